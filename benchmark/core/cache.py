@@ -1,0 +1,85 @@
+"""A cache of folders, keyed by everything that decides their content. Safe to share and to delete."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from benchmark.core.cost import Cost, measure
+from benchmark.core.files import digest, file_digest, read_json, staged, write_json
+from benchmark.core.progress import say
+
+MANIFEST = "entry.json"
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    cost: Cost
+    digests: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Cache:
+    root: Path
+
+    def has(self, stage: str, key: Any) -> bool:
+        return (self._path(stage, key) / MANIFEST).is_file()
+
+    def get(self, stage: str, key: Any, build: Callable[[Path], Cost | None], *, rebuild: bool = False) -> Entry:
+        """Return the entry for `key`; if it is missing or damaged, have `build` fill an empty folder first.
+
+        The entry's cost is that of `build`, unless `build` returns a cost of its own measuring.
+        """
+        path = self._path(stage, key)
+        if not rebuild and (entry := self._open(path)):
+            return entry
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(f"{path}.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            say(f"Waiting for another process to finish the {stage} stage")
+            lock.acquire()
+        try:
+            if not rebuild and (entry := self._open(path)):
+                return entry
+            for leftover in path.parent.glob(f".{path.name}.*"):  # drafts of a killed builder
+                shutil.rmtree(leftover, ignore_errors=True)
+            with staged(path) as draft:
+                with measure() as whole:
+                    cost = build(draft) or whole
+                files = sorted(file for file in draft.rglob("*") if file.is_file())
+                digests = {file.relative_to(draft).as_posix(): self.digest_of(file) for file in files}
+                write_json(draft / MANIFEST, {"key": key, "cost": asdict(cost), "digests": digests})
+            return Entry(path, cost, digests)
+        finally:
+            lock.release()
+
+    def digest_of(self, file: Path) -> str:
+        """Return the digest of a file's bytes. That of a large file is remembered by its path, size and times."""
+        stat = file.stat()
+        if stat.st_size < 2**24:
+            return file_digest(file)
+        # ctime, unlike mtime, also moves when a copy keeps the old file's date.
+        memo = self._path("digests", [str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
+        try:
+            return str(read_json(memo))
+        except (OSError, ValueError):
+            write_json(memo, value := file_digest(file))
+            return value
+
+    def _path(self, stage: str, key: Any) -> Path:
+        return self.root / stage / digest(key)
+
+    def _open(self, path: Path) -> Entry | None:
+        try:
+            manifest = read_json(path / MANIFEST)
+            if all(self.digest_of(path / name) == known for name, known in manifest["digests"].items()):
+                return Entry(path, replace(Cost(**manifest["cost"]), cached=True), manifest["digests"])
+        except (OSError, ValueError, KeyError, TypeError):
+            pass
+        return None

@@ -1,0 +1,46 @@
+"""Errors that a user can cure. The command line prints these without a traceback."""
+
+import difflib
+from collections.abc import Collection, Iterable
+
+
+class UserError(Exception):
+    """A mistake in the settings or the inputs. The message names the cause and the cure."""
+
+
+class UnavailableError(UserError):
+    """Weights or data cannot be had."""
+
+
+class NotEnoughMemoryError(UserError):
+    """The device cannot hold the work."""
+
+
+class InapplicableError(UserError):
+    """This method, model and dataset do not go together. A sweep records the cell as skipped."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Return " Did you mean ...?" with the closest choice, or nothing if none is close."""
+    close = difflib.get_close_matches(word.lower(), list(choices), n=1)
+    return f" Did you mean '{close[0]}'?" if close else ""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise UserError(message)
+
+
+def require_choice(key: str, value: str, choices: Collection[str]) -> None:
+    require(value in choices, f"Unknown {key} '{value}'.{suggest(value, choices)} Choices: {', '.join(choices)}.")
+
+
+def require_positive(section: str, **values: float | None) -> None:
+    """Check settings of one config section. None stands for "no limit" and passes."""
+    for key, value in values.items():
+        require(value is None or value > 0, f"{section}.{key} must be above 0, not {value}.")
+
+
+def require_non_negative(section: str, **values: float) -> None:
+    for key, value in values.items():
+        require(value >= 0, f"{section}.{key} must be 0 or more, not {value}.")

@@ -1,0 +1,128 @@
+"""Pin a model or dataset to exact files, and say quickly why if it cannot be had. Needs no torch."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmark.core.cache import Cache
+from benchmark.core.errors import UnavailableError
+from benchmark.core.files import digest, read_json
+
+TIMEOUT_SECONDS = 10
+WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+MODEL_SUFFIXES = {".safetensors", ".bin", ".json", ".txt", ".model"}
+
+
+class HubError(UnavailableError):
+    """Names the cause only. Whoever knows which setting asked for the files adds the cure."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A hub repository at one commit, or a folder (no commit) with the digest of its files."""
+
+    path: str
+    commit: str | None
+    fingerprint: str
+    config: dict[str, Any]
+
+    @classmethod
+    def find(cls, path: str, revision: str | None, cache: Cache, setting: str) -> "Checkpoint":
+        """Pin `path`, the value of the config key `setting`."""
+        folder = Path(path).expanduser()
+        if folder.is_dir():
+            if not (folder / "config.json").is_file():
+                raise UnavailableError(f"{setting}: {folder} has no config.json, so it is no Hugging Face checkpoint.")
+            files = [file for file in folder.iterdir() if file.suffix in MODEL_SUFFIXES and file.is_file()]
+            fingerprint = digest({file.name: cache.digest_of(file) for file in files})
+            return cls(str(folder.resolve()), None, fingerprint, _read_config(folder / "config.json"))
+        if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", path):
+            raise UnavailableError(f"{setting}: there is no folder {folder}, and that is no hub id either.")
+        with _offering_a_folder(setting):
+            file = fetch(path, "config.json", revision)
+        return cls(path, file.parent.name, file.parent.name, _read_config(file))
+
+    def require_weights(self, setting: str) -> None:
+        """Raise unless the weights are on this machine or the hub will serve them."""
+        from huggingface_hub import try_to_load_from_cache
+
+        if self.commit is None:
+            if any((Path(self.path) / name).is_file() for name in WEIGHT_FILES):
+                return
+        elif any(isinstance(try_to_load_from_cache(self.path, n, revision=self.commit), str) for n in WEIGHT_FILES):
+            return
+        else:
+            with _offering_a_folder(setting):
+                if any(_on_hub(self.path, name, self.commit, "model") for name in WEIGHT_FILES):
+                    return
+        raise UnavailableError(f"{setting}: {self.path} holds no weights (none of {', '.join(WEIGHT_FILES)}).")
+
+
+def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Path:
+    """Return one small file, in a folder named after its commit.
+
+    A copy on this machine wins, so that repeated runs need no network and stay on one commit.
+    """
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(local := try_to_load_from_cache(repo, name, revision=revision, repo_type=kind), str):
+        return Path(local)
+    if not _on_hub(repo, name, revision, kind):
+        raise HubError(f"{repo} has no {name} on the hub.")
+    with _explaining(repo, kind):
+        return Path(hf_hub_download(repo, name, revision=revision, repo_type=kind))
+
+
+def _on_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
+    """Ask once, with a short limit: the download functions retry for minutes and then hide the cause."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+    from huggingface_hub.errors import EntryNotFoundError
+
+    with _explaining(repo, kind):
+        try:
+            get_hf_file_metadata(hf_hub_url(repo, name, repo_type=kind, revision=revision), timeout=TIMEOUT_SECONDS)
+        except EntryNotFoundError:
+            return False
+    return True
+
+
+@contextmanager
+def _explaining(repo: str, kind: str) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    page = f"https://huggingface.co/{'datasets/' if kind == 'dataset' else ''}{repo}"
+    try:
+        yield
+    except errors.GatedRepoError:
+        raise HubError(f"{repo} is gated. Accept its terms at {page}, then run `hf auth login`.") from None
+    except errors.RevisionNotFoundError:
+        raise HubError(f"{repo} has no such revision on the hub.") from None
+    except errors.RepositoryNotFoundError:
+        raise HubError(f"The hub has no {repo}, or it is private. Check the name, or run `hf auth login`.") from None
+    except errors.OfflineModeIsEnabled:
+        raise HubError(f"{repo} is unreachable: it is not downloaded yet and HF_HUB_OFFLINE is set.") from None
+    except errors.HfHubHTTPError as error:
+        status = error.response.status_code
+        hint = f"If it is gated, accept its terms at {page} and run `hf auth login`; otherwise a proxy may block it."
+        hint = hint if status in (401, 403) else "Try again later."
+        raise HubError(f"{repo} is unreachable: the hub answered HTTP {status}. {hint}") from None
+    except Exception as error:  # transport errors have no common base across the hub client's HTTP libraries
+        raise HubError(f"{repo} is unreachable ({type(error).__name__}: {error}). Check the network.") from None
+
+
+@contextmanager
+def _offering_a_folder(setting: str) -> Iterator[None]:
+    try:
+        yield
+    except HubError as error:
+        raise UnavailableError(f"{error} To use a copy on this machine, set {setting}=<folder>.") from None
+
+
+def _read_config(file: Path) -> dict[str, Any]:
+    try:
+        return dict(read_json(file))
+    except (ValueError, TypeError) as error:
+        raise UnavailableError(f"{file} is not a valid model config: {error}.") from None

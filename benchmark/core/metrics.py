@@ -1,0 +1,93 @@
+"""A measured figure, and the catalogue of what each one means."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Direction = Literal["higher", "lower", "neither"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A value with its 95% interval and sample size. An undefined value is None, and `note` says why."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+    better: Direction
+    note: str | None = None
+    resamples: Any = field(default=None, repr=False, compare=False)
+
+    def to_json(self) -> dict[str, Any]:
+        record = {"value": self.value, "low": self.low, "high": self.high, "n": self.n, "better": self.better}
+        return record | ({"note": self.note} if self.note else {})
+
+
+@dataclass(frozen=True)
+class Definition:
+    label: str
+    better: Direction
+    meaning: str
+    ours: bool = False
+    headline: bool = False
+    of_subject: bool = False  # the same for every method
+    bounds: tuple[float, float] = (0, 1)
+
+
+_SIGNED = (-1, 1)
+
+# In the order of every table: the published metrics, then ours.
+DEFINITIONS = {
+    "accuracy": Definition("Accuracy", "higher", "The classifier against the gold labels.", of_subject=True),
+    "tail_agreement": Definition(
+        "Tail agreement", "higher", "RAcc with no bottleneck at all.", ours=True, of_subject=True
+    ),
+    "concept_sim_floor": Definition(
+        "ConceptSim floor", "neither", "ConceptSim of all texts.", ours=True, of_subject=True, bounds=_SIGNED
+    ),
+    "concept_sim_class": Definition(
+        "ConceptSim of classes", "neither", "ConceptSim of whole classes.", ours=True, of_subject=True, bounds=_SIGNED
+    ),
+    "racc": Definition("RAcc", "higher", "Predictions that the concepts alone reproduce.", headline=True),
+    "concept_sim": Definition(
+        "ConceptSim", "higher", "Mean cosine of texts that show one concept.", headline=True, bounds=_SIGNED
+    ),
+    "concept_sim_unweighted": Definition(
+        "ConceptSim, unweighted", "higher", "The same with equal weight for each concept.", bounds=_SIGNED
+    ),
+    "delta_f_cond": Definition("Δf_cond", "higher", "Predictions flipped by removing an active concept.", headline=True),
+    "delta_f_global": Definition("Δf_global", "higher", "The same over all texts."),
+    "delta_f_segment": Definition("Δf_segment", "higher", "The same for all of a class's concepts at once."),
+    "tvd_cond": Definition("TVD_cond", "higher", "Probability moved by removing an active concept.", headline=True),
+    "tvd_global": Definition("TVD_global", "higher", "The same over all texts."),
+    "tvd_segment": Definition("TVD_segment", "higher", "The same for all of a class's concepts at once."),
+    "delta_acc_cond": Definition("ΔAcc_cond", "lower", "Accuracy change on removing an active concept.", bounds=_SIGNED),
+    "delta_acc_global": Definition("ΔAcc_global", "lower", "The same over all texts.", bounds=_SIGNED),
+    "delta_acc_segment": Definition(
+        "ΔAcc_segment", "lower", "The same for all of a class's concepts at once.", bounds=_SIGNED
+    ),
+    **{
+        f"sentence_sim_{k}": Definition(
+            f"SentenceSim({k})", "higher", f"Mean cosine of texts that share {k} of their top concepts.", bounds=_SIGNED
+        )
+        for k in range(1, 5)
+    },
+    "activation_rate": Definition("Rate", "lower", "Texts on which a concept is active.", headline=True),
+    "activation_rate_max": Definition("Rate, largest", "lower", "The same for the most active concept."),
+    "alive": Definition("Alive", "higher", "Concepts active on the train split.", headline=True, bounds=(0, math.inf)),
+    "coverage": Definition("Coverage", "higher", "Texts that show at least one concept.", ours=True),
+    "detail": Definition(
+        "Detail", "higher", "Meaning explained within classes.", ours=True, headline=True, bounds=(-math.inf, 1)
+    ),
+    "erasure": Definition(
+        "Erasure",
+        "higher",
+        "Effect on the real model of erasing a concept's direction, less a random one's. A check, not a ranking.",
+        ours=True,
+        headline=True,
+        bounds=_SIGNED,
+    ),
+    "recovery": Definition("Recovery", "higher", "Match with the true sub-topics.", ours=True, headline=True),
+    "distraction": Definition("Distraction", "lower", "Concepts that follow an irrelevant attribute.", ours=True),
+}

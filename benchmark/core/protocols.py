@@ -1,0 +1,102 @@
+"""What the runner and the evaluator ask of tasks, subjects and methods."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import torch
+
+    from benchmark.core.activations import Activations
+    from benchmark.core.cost import Cost
+    from benchmark.core.metrics import Metric
+
+
+class Subject(Protocol):
+    """The model under study, with its data."""
+
+    cost: Cost
+    provenance: dict[str, Any]
+    protocol: dict[str, Any]
+    """What two results must share to be compared."""
+    examples: pd.DataFrame
+    """The test rows."""
+    history: list[dict[str, float]]
+
+    def store(self, directory: Path) -> Path:
+        """Copy what was trained into a folder under `directory`, unless it is there, and return that folder."""
+
+
+class Classified(Subject, Protocol):
+    """A classifier, read at one layer. Its examples have `text`, `label` and `prediction`, by class name."""
+
+    class_names: list[str]
+    train: Activations
+    test: Activations
+
+
+class Task(Protocol):
+    """Supplies the subject. Its constructor and `recipe` are quick and import no torch."""
+
+    def recipe(self) -> dict[str, Any]:
+        """Return everything that decides the subject: settings, versions and digests, but no paths."""
+
+    def plan(self) -> Plan: ...
+
+    def check(self) -> None:
+        """Raise if the weights that `subject` needs cannot be had."""
+
+    def subject(self) -> Subject: ...
+
+
+class Method(Protocol):
+    """Built from plain settings, which the constructor checks. It never scores itself."""
+
+    history: list[dict[str, float]]
+    effort: dict[str, float]
+    """The steps and samples that fitting took."""
+
+    def fit(self, subject: Any) -> None: ...
+
+    def inputs(self, subject: Any) -> tuple[Any, Any]:
+        """Return the test inputs and the classes to explain, as `explain` takes them."""
+
+    def explain(self, inputs: Any, targets: Any) -> Any: ...
+
+    def save(self, folder: Path) -> None: ...
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device) -> Self: ...
+
+
+@dataclass
+class Scores:
+    """The evaluator's verdict on one explanation."""
+
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    per_example: dict[str, Any] = field(default_factory=dict)
+    explanation: dict[str, Any] = field(default_factory=dict)
+    """The explanation itself, as further columns of the examples."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """Plain data for the report."""
+    protocol: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A step towards the subject, with the bytes of device memory and of cache that it is expected to need."""
+
+    name: str
+    cached: bool
+    memory: int
+    disk: int
+    advice: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    stages: list[Stage]
+    problems: list[str] = field(default_factory=list)

@@ -1,0 +1,98 @@
+"""Where and how work runs. None of this changes a result's id."""
+
+from __future__ import annotations
+
+import gc
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import psutil
+
+from benchmark.core.cache import Cache
+from benchmark.core.errors import UserError
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass
+class Runtime:
+    cache: Cache
+    data_dir: Path | None = None
+    requested_device: str = "auto"
+    requested_batch_tokens: int | None = None
+
+    @cached_property
+    def device(self) -> torch.device:
+        import torch
+
+        name = self.requested_device
+        if name == "auto":
+            name = "cuda" if torch.cuda.is_available() else "cpu"
+        if name == "cpu":
+            return torch.device("cpu")
+        index = int(name.partition(":")[2] or 0)
+        if index >= torch.cuda.device_count():
+            raise UserError(f"device={name}, but PyTorch sees {torch.cuda.device_count()} GPUs. Use device=auto.")
+        return torch.device("cuda", index)
+
+    @property
+    def batch_tokens(self) -> int:
+        return self.requested_batch_tokens or (8192 if self.device.type == "cuda" else 1024)
+
+    def device_memory(self) -> int:
+        """Return the bytes that the device could give this process if nothing else used it."""
+        import torch
+
+        if self.device.type == "cuda":
+            return int(torch.cuda.get_device_properties(self.device).total_memory)
+        return min([psutil.virtual_memory().total, *_cgroup_memory_limits()])
+
+    def hardware(self) -> dict[str, Any]:
+        import torch
+
+        gpu = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else None
+        return {
+            "device": str(self.device),
+            "gpu": gpu,
+            "machine": platform.machine(),
+            "cores": os.cpu_count(),
+            "threads": torch.get_num_threads(),
+            "batch_tokens": self.batch_tokens,
+        }
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch for the block, and leave the caller's random state as it was."""
+    import torch
+
+    with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
+        torch.manual_seed(seed)
+        yield
+
+
+def release_memory() -> None:
+    """Hand back what dropped models held: hooks and trainers leave them in reference cycles."""
+    gc.collect()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+
+
+def _cgroup_memory_limits() -> Iterator[int]:
+    """Yield the limits that a container or a SLURM job sets on this process, at any level of its group."""
+    root = Path("/sys/fs/cgroup")
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            group = Path(line.split(":", 2)[2].lstrip("/"))
+            for level in (group, *group.parents):
+                for file in (root / level / "memory.max", root / "memory" / level / "memory.limit_in_bytes"):
+                    with suppress(OSError, ValueError):
+                        yield int(file.read_text())

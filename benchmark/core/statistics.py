@@ -1,0 +1,66 @@
+"""The bootstrap behind every interval, and the tests that compare methods."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from benchmark.core.metrics import DEFINITIONS, Metric
+
+# A statistic is computed once for each row of a weight matrix: row 0 is the sample itself, the rest are resamples.
+Weights = Float[np.ndarray, "draw example"]
+Draws = Float[np.ndarray, "draw"]
+
+
+def bootstrap_weights(examples: int, resamples: int) -> Weights:
+    """Return how often each example is drawn. All methods get the same draws, which pairs their resamples."""
+    generator = np.random.default_rng(0)
+    weights = np.ones((1 + resamples, examples))
+    for draw in weights[1:]:
+        draw[:] = np.bincount(generator.integers(examples, size=examples), minlength=examples)
+    return weights
+
+
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """Divide, giving NaN where there is nothing to divide by."""
+    return numerator / np.where(denominator > 0, denominator, np.nan)
+
+
+def mean_of_defined(values: Float[np.ndarray, "draw item"]) -> Draws:
+    return ratio(np.nansum(values, axis=1), np.isfinite(values).sum(axis=1))
+
+
+def mean_draws(weights: Weights, values: np.ndarray) -> np.ndarray:
+    """Return the mean over examples, the first axis of `values`, in each draw."""
+    return weights @ values / weights.shape[1]
+
+
+def estimate(name: str, draws: Draws, n: int, *, centre: bool = False, if_undefined: str = "no examples") -> Metric:
+    """Turn a statistic's draws into a metric with a percentile interval.
+
+    Use `centre` for a statistic that picks a best fit or a maximum: repeated rows inflate it in every
+    resample, so the resamples give its spread but not its place.
+    """
+    value, resamples = float(draws[0]), draws[1:]
+    if not np.isfinite(value):
+        return undefined(name, if_undefined)
+    definition = DEFINITIONS[name]
+    if not np.isfinite(resamples).any():
+        return Metric(value, None, None, n, definition.better)
+    if centre:
+        resamples = resamples - np.nanmedian(resamples) + value
+    low, high = np.nanquantile(resamples, [0.025, 0.975]).clip(*definition.bounds)
+    return Metric(value, float(low), float(high), n, definition.better, resamples=resamples)
+
+
+def undefined(name: str, why: str) -> Metric:
+    return Metric(None, None, None, 0, DEFINITIONS[name].better, note=why)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Return Holm's adjusted p-values, in the order given."""
+    order = np.argsort(p_values, kind="stable")
+    scaled = np.asarray(p_values, dtype=float)[order] * np.arange(len(order), 0, -1)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(scaled).clip(max=1)
+    return adjusted.tolist()
