@@ -50,6 +50,7 @@ def run(
 
 def load_results(directory: str | Path = "outputs") -> pd.DataFrame:
     """Return every result under `directory`, one row per cell and metric."""
+    from benchmark.results import find_results
     from benchmark.results.frame import results_frame
 
-    return results_frame(Path(directory))
+    return results_frame(find_results(directory))

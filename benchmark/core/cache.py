@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from benchmark.core.cost import Cost, measure
-from benchmark.core.files import digest, file_digest, read_json, staged, write_json
+from benchmark.core.files import digest, file_digest, read_json, require_writable, staged, write_json
 from benchmark.core.progress import say
 
 MANIFEST = "entry.json"
@@ -26,8 +27,9 @@ class Entry:
 class Cache:
     root: Path
 
-    def has(self, stage: str, key: Any) -> bool:
-        return (self._path(stage, key) / MANIFEST).is_file()
+    def find(self, stage: str, key: Any) -> Entry | None:
+        """Return the entry for `key` if it is there and whole."""
+        return self._open(self._path(stage, key))
 
     def get(self, stage: str, key: Any, build: Callable[[Path], Cost | None], *, rebuild: bool = False) -> Entry:
         """Return the entry for `key`; if it is missing or damaged, have `build` fill an empty folder first.
@@ -37,7 +39,7 @@ class Cache:
         path = self._path(stage, key)
         if not rebuild and (entry := self._open(path)):
             return entry
-        path.parent.mkdir(parents=True, exist_ok=True)
+        require_writable(path.parent, "cache_dir")
         lock = FileLock(f"{path}.lock")
         try:
             lock.acquire(blocking=False)
@@ -69,7 +71,9 @@ class Cache:
         try:
             return str(read_json(memo))
         except (OSError, ValueError):
-            write_json(memo, value := file_digest(file))
+            value = file_digest(file)
+            with suppress(OSError):
+                write_json(memo, value)
             return value
 
     def _path(self, stage: str, key: Any) -> Path:

@@ -20,6 +20,10 @@ class InapplicableError(UserError):
     """This method, model and dataset do not go together. A sweep records the cell as skipped."""
 
 
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return " Did you mean ...?" with the closest choice, or nothing if none is close."""
     close = difflib.get_close_matches(word.lower(), list(choices), n=1)

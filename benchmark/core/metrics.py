@@ -31,6 +31,7 @@ class Definition:
     meaning: str
     ours: bool = False
     headline: bool = False
+    ranked: bool = True  # False where more or less is no merit in itself
     of_subject: bool = False  # the same for every method
     bounds: tuple[float, float] = (0, 1)
 
@@ -69,13 +70,13 @@ DEFINITIONS = {
     ),
     **{
         f"sentence_sim_{k}": Definition(
-            f"SentenceSim({k})", "higher", f"Mean cosine of texts that share {k} of their top concepts.", bounds=_SIGNED
+            f"SentenceSim({k})", "higher", f"Mean cosine of texts sharing {k} top concepts.", headline=k == 1, bounds=_SIGNED
         )
         for k in range(1, 5)
     },
-    "activation_rate": Definition("Rate", "lower", "Texts on which a concept is active.", headline=True),
-    "activation_rate_max": Definition("Rate, largest", "lower", "The same for the most active concept."),
-    "alive": Definition("Alive", "higher", "Concepts active on the train split.", headline=True, bounds=(0, math.inf)),
+    "activation_rate": Definition("Rate", "lower", "Texts on which a concept is active.", headline=True, ranked=False),
+    "activation_rate_max": Definition("Rate, largest", "lower", "The same for the most active concept.", ranked=False),
+    "alive": Definition("Alive", "higher", "Concepts active on the train split.", headline=True, ranked=False, bounds=(0, math.inf)),
     "coverage": Definition("Coverage", "higher", "Texts that show at least one concept.", ours=True),
     "detail": Definition(
         "Detail", "higher", "Meaning explained within classes.", ours=True, headline=True, bounds=(-math.inf, 1)
@@ -86,8 +87,14 @@ DEFINITIONS = {
         "Effect on the real model of erasing a concept's direction, less a random one's. A check, not a ranking.",
         ours=True,
         headline=True,
+        ranked=False,
         bounds=_SIGNED,
     ),
     "recovery": Definition("Recovery", "higher", "Match with the true sub-topics.", ours=True, headline=True),
-    "distraction": Definition("Distraction", "lower", "Concepts that follow an irrelevant attribute.", ours=True),
+    "distraction": Definition("Distraction", "lower", "Concepts that follow an irrelevant attribute.", ours=True, ranked=False),
 }
+
+
+def define(name: str, better: Direction) -> Definition:
+    """Return a metric's definition, or a bare one for a metric stored by another version."""
+    return DEFINITIONS.get(name) or Definition(name, better, "", bounds=(-math.inf, math.inf))

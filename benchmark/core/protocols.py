@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -12,12 +12,13 @@ if TYPE_CHECKING:
 
     from benchmark.core.activations import Activations
     from benchmark.core.cost import Cost
-    from benchmark.core.metrics import Metric
 
 
 class Subject(Protocol):
     """The model under study, with its data."""
 
+    fingerprint: str
+    """Changes with anything that a method or the evaluator can see of the subject."""
     cost: Cost
     provenance: dict[str, Any]
     protocol: dict[str, Any]
@@ -44,7 +45,7 @@ class Task(Protocol):
     def recipe(self) -> dict[str, Any]:
         """Return everything that decides the subject: settings, versions and digests, but no paths."""
 
-    def plan(self) -> Plan: ...
+    def plan(self) -> list[Stage]: ...
 
     def check(self) -> None:
         """Raise if the weights that `subject` needs cannot be had."""
@@ -72,19 +73,6 @@ class Method(Protocol):
     def load(cls, folder: Path, device: torch.device) -> Self: ...
 
 
-@dataclass
-class Scores:
-    """The evaluator's verdict on one explanation."""
-
-    metrics: dict[str, Metric] = field(default_factory=dict)
-    per_example: dict[str, Any] = field(default_factory=dict)
-    explanation: dict[str, Any] = field(default_factory=dict)
-    """The explanation itself, as further columns of the examples."""
-    details: dict[str, Any] = field(default_factory=dict)
-    """Plain data for the report."""
-    protocol: dict[str, Any] = field(default_factory=dict)
-
-
 @dataclass(frozen=True)
 class Stage:
     """A step towards the subject, with the bytes of device memory and of cache that it is expected to need."""
@@ -94,9 +82,3 @@ class Stage:
     memory: int
     disk: int
     advice: str
-
-
-@dataclass(frozen=True)
-class Plan:
-    stages: list[Stage]
-    problems: list[str] = field(default_factory=list)

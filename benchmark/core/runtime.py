@@ -21,6 +21,8 @@ from benchmark.core.errors import UserError
 if TYPE_CHECKING:
     import torch
 
+GB = 2**30
+
 
 @dataclass
 class Runtime:

@@ -1,0 +1,78 @@
+"""The command line. With the runner, the only code that knows Hydra."""
+
+import sys
+from collections.abc import Sequence
+
+from benchmark import __version__
+from benchmark.cli.arguments import parse
+from benchmark.core.errors import UserError, require, suggest
+from benchmark.core.progress import say
+
+SUBCOMMANDS = ("list", "plan", "report")
+HELP = """\
+glassbench: compare NLP interpretability methods, with intervals and controls.
+
+  python -m benchmark +experiment=quickstart               a first run, on generated data
+  python -m benchmark +method=classifsae +model=llama8b    one cell (the + is optional)
+  python -m benchmark -m +method=classifsae,ica seed=0,1   a sweep over every combination
+  python -m benchmark list                                 methods, models, datasets, experiments
+  python -m benchmark plan <overrides>                     cells, cache hits and memory; runs nothing
+  python -m benchmark report [DIR]                         tables of all results in DIR (outputs)
+
+Settings, as key=value:
+  method, model, dataset   what to run; a method brings a default model and dataset
+  seed                     the method's randomness; the classifier has model.seed
+  scale                    smoke (seconds), small (minutes on a CPU) or paper; the model sets the default
+  output_dir               default: outputs
+  cache_dir                default: $GLASSBENCH_CACHE, else your cache folder
+  data_dir                 default: $GLASSBENCH_DATA; <data_dir>/<dataset>/ if it exists, else the hub
+  device                   auto, cpu, cuda or cuda:N
+  wandb.mode               auto (online if logged in, else offline), online, offline or disabled
+  force                    true runs a finished cell again
+  method.lr, model.layer, dataset.test_size, ...    --cfg job shows them all
+
+Flags:
+  -m, --multirun           read comma lists as a sweep
+  --cfg job [--resolve]    print the settings and stop
+  --config-dir DIR         also look for methods, models, datasets and experiments in DIR
+  -h, --help, --version"""
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    try:
+        code = _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except UserError as error:
+        say(f"Error: {error}", "red")
+        code = 1
+    except KeyboardInterrupt:
+        say("Interrupted. The same command goes on from the last finished stage.")
+        code = 130
+    sys.exit(code)
+
+
+def _dispatch(argv: list[str]) -> int:
+    if not argv or {"-h", "--help"} & set(argv) or argv == ["help"]:
+        print(HELP)
+        return 0 if argv else 1
+    if argv == ["--version"]:
+        print(f"glassbench {__version__}")
+        return 0
+    first, rest = argv[0], argv[1:]
+    if first == "report":
+        from benchmark.cli.reporting import report
+
+        require(len(rest) <= 1, "report takes one folder: python -m benchmark report outputs")
+        return report(rest[0].removeprefix("output_dir=") if rest else "outputs")
+    if first == "list":
+        from benchmark.cli.listing import list_choices
+
+        return list_choices(parse(rest))
+    if first == "plan":
+        from benchmark.cli.planning import plan
+
+        return plan(parse(rest))
+    if first.isalpha() and (hint := suggest(first, SUBCOMMANDS)):
+        raise UserError(f"Unknown command '{first}'.{hint}")
+    from benchmark.cli.launching import launch
+
+    return launch(parse(argv))

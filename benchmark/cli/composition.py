@@ -1,0 +1,169 @@
+"""From overrides to cells, with mistakes explained in the user's terms."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_module
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from benchmark import conf
+from benchmark.cli.arguments import OPEN_PREFIXES, Command, key_of, quoted
+from benchmark.core.errors import UserError, require, require_choice, suggest
+from benchmark.core.files import flatten
+from benchmark.report.tracking import MODES
+from benchmark.runner import DESCRIPTIVE, Cell
+
+AXES = ("method", "model", "dataset")
+GROUPS = (*AXES, "experiment")
+
+
+class Composer:
+    def __init__(self, config_dirs: Sequence[Path] = ()) -> None:
+        self.folders = [Path(conf.__file__).parent, *config_dirs]
+        paths = ",".join(quoted(f"file://{folder}") for folder in config_dirs)
+        self.search_path = [f"hydra.searchpath=[{paths}]"] if config_dirs else []
+        self._composed: dict[tuple[str, ...], DictConfig] = {}
+        for group in GROUPS:  # Hydra would pass over the later file in silence
+            names = [file.stem for folder in self.folders for file in (folder / group).glob("*.yaml")]
+            for name in names:
+                require(names.count(name) == 1, f"{group}/{name}.yaml in --config-dir has a name that is taken. Rename it.")
+
+    def choices(self, group: str) -> list[str]:
+        return sorted(file.stem for folder in self.folders for file in (folder / group).glob("*.yaml"))
+
+    def expand(self, command: Command) -> list[list[str]]:
+        """Return the overrides of each cell."""
+        with _own_hydra():
+            cells = BasicSweeper.split_arguments(self._parse(self.sweep_overrides(command)), None)
+        return [list(overrides) for overrides in cells[0]]
+
+    def sweep_overrides(self, command: Command) -> list[str]:
+        """Return the command's overrides after those of its preset's grid, which they replace axis by axis."""
+        overrides = command.overrides
+        with _own_hydra():
+            parsed = self._parse(overrides)
+        for override in parsed:
+            require(
+                command.multirun or not override.is_sweep_override(),
+                f"{override.input_line} lists several values. Add -m to run them all.",
+            )
+        if presets := [own.input_line or "" for own in parsed if own.key_or_group == "experiment"][-1:]:
+            require("," not in presets[0] and "(" not in presets[0], "Run one experiment at a time.")
+            if (hydra := self.compose(presets).hydra).mode == RunMode.MULTIRUN:
+                overrides = [f"{key}={values}" for key, values in (hydra.sweeper.params or {}).items()] + overrides
+        return list({key_of(override): override for override in overrides}.values())
+
+    def compose(self, overrides: Sequence[str]) -> DictConfig:
+        if (key := tuple(overrides)) not in self._composed:
+            for override in overrides:
+                if (group := key_of(override)) in GROUPS:
+                    require_choice(group, override.partition("=")[2].strip("'\""), self.choices(group))
+            try:
+                with _own_hydra():
+                    self._composed[key] = compose("config", [*self.search_path, *overrides], return_hydra_config=True)
+            except (HydraException, OmegaConfBaseException) as error:
+                raise self._diagnose(overrides, error) from None
+        return self._composed[key]
+
+    def settings(self, overrides: Sequence[str]) -> dict[str, Any]:
+        """Return the resolved config as plain values."""
+        config = self.compose(overrides)
+        if "scale" in map(key_of, overrides):
+            require_choice("scale", config.scale, conf.SCALES)
+        try:
+            return {
+                str(key): OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+                if OmegaConf.is_config(value := config[key])
+                else value
+                for key in config
+                if key != "hydra"
+            }
+        except OmegaConfBaseException as error:
+            raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+
+    def cell(self, overrides: Sequence[str]) -> Cell:
+        choices = self.compose(overrides).hydra.runtime.choices
+        require(choices.method, f"Choose a method, as in +method=classifsae. Choices: {', '.join(self.choices('method'))}.")
+        config = self.settings(overrides)
+        _check_general_settings(config)
+        method, context = config["method"], [f"model={choices.model}", f"dataset={choices.dataset}"]
+
+        def defaults_of(name: str) -> dict[str, Any]:
+            return dict(self.settings([f"method={name}", *context, f"scale={config['scale']}"])["method"])
+
+        defaults = flatten(defaults_of(method["name"] if method["name"] in self.choices("method") else choices.method))
+        changed = {key: value for key, value in flatten(method).items() if value != defaults.get(key)}
+        variant = ",".join(f"{key}={value}" for key, value in changed.items() if key.split(".")[0] not in DESCRIPTIVE)
+        return Cell(config, variant, {name: defaults_of(name) | method["control_settings"] for name in method["controls"]})
+
+    def _parse(self, overrides: list[str]) -> list[Override]:
+        parser, parsed = OverridesParser.create(GlobalHydra.instance().config_loader()), []
+        for override in overrides:
+            try:
+                parsed.append(own := parser.parse_override(override))
+            except HydraException:
+                raise UserError(f"Cannot read the value in {override}. Put it in quotes: \"key='value'\".") from None
+            if own.is_sweep_override():
+                require(own.is_discrete_sweep(), f"{override}: list the values, as in seed=0,1,2.")
+                if (group := own.key_or_group) in GROUPS and hasattr(pattern := own.value(), "filter"):
+                    require(names := pattern.filter(self.choices(group)), f"{override} matches nothing.")
+                    parsed[-1] = parser.parse_override(f"{group}={','.join(names)}")
+        return parsed
+
+    def _diagnose(self, overrides: Sequence[str], error: Exception) -> UserError:
+        groups = [override for override in overrides if key_of(override) in GROUPS]
+        if len(groups) < len(overrides):
+            config = self.compose(groups)
+            plain: Any = OmegaConf.to_container(config)
+            known = [key for key in [*flatten(plain), *GROUPS] if not key.startswith(OPEN_PREFIXES)]
+            for key in map(key_of, overrides):
+                if not key.startswith(OPEN_PREFIXES) and not any(f"{own}.".startswith(f"{key}.") for own in known):
+                    return _unknown_key(key, known, config.hydra.runtime.choices)
+        reason = str(error.__cause__ or error).strip().splitlines()[0]
+        return UserError(f"{str(error).strip().splitlines()[0]}: {reason}" if error.__cause__ else reason)
+
+
+def _unknown_key(key: str, known: list[str], choices: Any) -> UserError:
+    section, _, name = key.partition(".")
+    if name and section in AXES and not choices[section]:
+        return UserError(f"Choose a method before setting {key}, as in +method=classifsae.")
+    owner = f" for {choices[section]}" if name and section in AXES else ""
+    # A right name in the wrong section is as likely as a slip of the finger.
+    same_name = [own for own in known if own.rpartition(".")[2] == key.rpartition(".")[2]]
+    same_name.sort(key=lambda own: not own.startswith(section))
+    siblings = [own for own in known if own.startswith(f"{section}.")]
+    near = suggest(name, [own.partition(".")[2] for own in siblings]).replace("'", f"'{section}.", 1)
+    hint = f" Did you mean '{same_name[0]}'?" if same_name else near if siblings else suggest(key, known)
+    return UserError(f"Unknown setting '{key}'{owner}.{hint} Add --cfg job to see them all.")
+
+
+def _check_general_settings(config: dict[str, Any]) -> None:
+    require(0 <= config["seed"] < 2**32, f"seed must be from 0 to 2^32 - 1, not {config['seed']}.")
+    require(re.fullmatch(r"auto|cpu|cuda(:\d+)?", config["device"]), "device must be auto, cpu, cuda or cuda:N.")
+    require((config["batch_tokens"] or 0) >= 0, "batch_tokens must be above 0, or null for the device's default.")
+    require_choice("wandb.mode", config["wandb"]["mode"], MODES)
+    for group in AXES:
+        name = config[group]["name"]
+        require(re.fullmatch(r"[^\W_][\w.-]*", name), f"{group}.name names a folder: use letters, digits, _ . and -.")
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Use our configs for the block, also inside someone else's Hydra application."""
+    state = GlobalHydra.instance()
+    outer, state.hydra = state.hydra, None
+    try:
+        with initialize_config_module("benchmark.conf", version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = outer

@@ -1,0 +1,25 @@
+"""`list`: what can be run, and what fits what."""
+
+from benchmark.cli.arguments import Command
+from benchmark.cli.composition import Composer
+from benchmark.core.errors import require
+from benchmark.report.terminal import plain_table, show, show_table
+
+
+def list_choices(command: Command) -> int:
+    require(not command.overrides, "list takes no settings. To see one cell's, use +method=NAME --cfg job.")
+    composer = Composer(command.config_dirs)
+    columns = {"method": ("task",), "model": ("task", "default_scale"), "dataset": ("task",)}
+    for group, keys in columns.items():
+        table = plain_table(group, *(key.replace("_", " ") for key in keys), "", text_columns=4)
+        for name in composer.choices(group):
+            config = composer.compose([f"{group}={name}"])[group]
+            table.add_row(name, *(config[key] for key in keys), config.get("description", ""))
+        show_table(table)
+        show()
+    table = plain_table("experiment", "", text_columns=2)
+    for name in composer.choices("experiment"):
+        table.add_row(name, composer.compose([f"experiment={name}"]).description)
+    show_table(table)
+    show("\nA method fits every model and dataset of its task.")
+    return 0

@@ -1,0 +1,188 @@
+"""Compare methods: means over seeds, paired tests against the best method, and Holm's correction.
+
+A mean is uncertain through the choice of test examples and through the seed. The first variance comes from the
+stored bootstrap resamples, which all methods on the same examples share; the second from the spread of the seeds.
+Their sum is referred to Student's t with Satterthwaite's degrees of freedom.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from benchmark.core.files import digest, flatten
+from benchmark.core.metrics import Definition, Metric, define
+from benchmark.core.progress import warn
+from benchmark.core.statistics import holm
+from benchmark.results.record import DamagedResultError, Result, find_results
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Summary:
+    value: float
+    low: float | None
+    high: float | None
+    seeds: int
+    p_value: float | None = None
+    """Against the best method, Holm-corrected within the column. None for the best itself."""
+    rivals_best: bool = False
+    """It is the best method, or not shown to be worse."""
+
+
+@dataclass
+class Row:
+    label: str
+    is_control: bool
+    by_seed: dict[int, dict[str, Metric]] = field(default_factory=dict, repr=False)
+    results: dict[int, Result] = field(default_factory=dict, repr=False)
+    summaries: dict[str, Summary] = field(default_factory=dict)
+
+    def metric(self, name: str) -> list[Metric]:
+        """Return the metric for each seed in which it is defined."""
+        return [own[name] for own in self.by_seed.values() if name in own and own[name].value is not None]
+
+
+@dataclass
+class Comparison:
+    """Results on one subject, with the same examples and protocol. No others are ever pooled with them."""
+
+    title: str
+    rows: list[Row]
+    definitions: dict[str, Definition]
+    """Of the metrics that at least one row has."""
+    example: Result = field(repr=False)
+
+    @property
+    def of_subject(self) -> dict[str, Summary]:
+        """The figures that describe the classifier, and so are the same in every row."""
+        return {name: own for name, own in self.rows[0].summaries.items() if self.definitions[name].of_subject}
+
+    @property
+    def headline(self) -> list[str]:
+        return [name for name, definition in self.definitions.items() if definition.headline]
+
+
+def compare(results: str | Path | Iterable[Result]) -> list[Comparison]:
+    """Compare the finished results in a folder, or the given ones."""
+    groups: dict[str, list[Result]] = defaultdict(list)
+    for result in find_results(results) if isinstance(results, str | Path) else results:
+        if result.status == "ok":
+            key = [result.model, result.dataset, result.scale, result.comparable, result.provenance["subject_recipe"]]
+            groups[digest(key)].append(result)
+    comparisons = [comparison for group in groups.values() if (comparison := _comparison(group))]
+    namesakes = defaultdict(list)
+    for comparison in comparisons:
+        namesakes[comparison.title].append(comparison)
+    for same in namesakes.values():
+        _tell_apart(same)
+    return sorted(comparisons, key=lambda comparison: comparison.title)
+
+
+def summarise(seeds: Sequence[Metric], bounds: tuple[float, float] = (-math.inf, math.inf)) -> Summary:
+    value = _mean(seeds)
+    if all(metric == seeds[0] for metric in seeds):  # one seed, or nothing random: its own interval is exact
+        return Summary(value, seeds[0].low, seeds[0].high, len(seeds))
+    error, freedom = _standard_error(_mean_resamples(seeds), seeds)
+    margin = float(stats.t.ppf(1 - ALPHA / 2, freedom)) * error
+    return Summary(value, max(bounds[0], value - margin), min(bounds[1], value + margin), len(seeds))
+
+
+def paired_test(first: Sequence[Metric], second: Sequence[Metric]) -> float:
+    """Return the two-sided p-value for equal means, given one metric for each seed of two methods."""
+    difference = abs(_mean(first) - _mean(second))
+    error, freedom = _standard_error(_mean_resamples(first) - _mean_resamples(second), first, second)
+    return float(2 * stats.t.sf(difference / error, freedom)) if error else float(difference < 1e-12)
+
+
+def _mean(seeds: Sequence[Metric]) -> float:
+    return float(np.mean([metric.value or 0 for metric in seeds]))
+
+
+def _mean_resamples(seeds: Sequence[Metric]) -> np.ndarray:
+    if any(metric.resamples is None for metric in seeds):  # not a statistic of the examples
+        return np.zeros(1)
+    return np.mean([metric.resamples for metric in seeds], axis=0, dtype=np.float64)
+
+
+def _standard_error(resamples: np.ndarray, *methods: Sequence[Metric]) -> tuple[float, float]:
+    """Return the standard error and its degrees of freedom."""
+    defined = resamples[np.isfinite(resamples)]
+    by_seed = [(np.var([m.value or 0 for m in own], ddof=1) / len(own), len(own) - 1) for own in methods if len(own) > 1]
+    variance = (defined.var() if len(defined) else 0) + sum(part for part, _ in by_seed)
+    spread = sum(part**2 / freedom for part, freedom in by_seed)
+    return math.sqrt(variance), float(variance**2 / spread) if spread else math.inf
+
+
+def _comparison(results: list[Result]) -> Comparison | None:
+    control_names = list(dict.fromkeys(name for result in results for name in result.controls))
+    versions = defaultdict(set)
+    for result in results:
+        versions[result.label].add(result.provenance["method_recipe"])
+    rows: dict[str, Row] = {}
+    # Oldest first, so that the latest run of a seed is the one that counts.
+    for result in sorted(results, key=lambda result: result.provenance["finished"]):
+        try:
+            columns = {name: column.to_numpy() for name, column in result.resamples.items()}
+        except DamagedResultError as error:
+            warn(str(error))
+            continue
+        label = result.label
+        if len(versions[label]) > 1:  # one name, but another release's code or defaults
+            label += f" [{result.provenance['method_recipe'][:6]}]"
+        scored = [(name, f"{name}/", metrics) for name, metrics in result.controls.items()]
+        for name, prefix, metrics in [*scored, (label, "", result.metrics)]:
+            row = rows.setdefault(name, Row(name, name in control_names))
+            row.by_seed[result.seed] = {key: replace(m, resamples=columns.get(prefix + key)) for key, m in metrics.items()}
+        rows[label].results[result.seed] = result
+    if not rows:
+        return None
+    ordered = [rows[name] for name in (*sorted(rows.keys() - set(control_names)), *control_names) if name in rows]
+    directions = {name: m.better for row in ordered for own in row.by_seed.values() for name, m in own.items()}
+    definitions = {n: define(n, better) for n, better in directions.items() if any(row.metric(n) for row in ordered)}
+    for name, definition in definitions.items():
+        _fill_column([row for row in ordered if row.metric(name)], name, definition)
+    first = results[0]
+    title = f"{first.model} on {first.dataset}{' (generated data)' * first.is_generated}, scale {first.scale}"
+    return Comparison(title, ordered, definitions, first)
+
+
+def _fill_column(rows: list[Row], name: str, definition: Definition) -> None:
+    for row in rows:
+        row.summaries[name] = summarise(row.metric(name), definition.bounds)
+    methods = [row for row in rows if not row.is_control]
+    if not methods or not definition.ranked or definition.of_subject or definition.better == "neither":
+        return
+
+    def merit(row: Row) -> float:
+        return row.summaries[name].value * (1 if definition.better == "higher" else -1)
+
+    best = max(methods, key=merit)
+    others = [row for row in rows if row is not best]
+    for row, p_value in zip(others, holm([paired_test(r.metric(name), best.metric(name)) for r in others]), strict=True):
+        rivals = p_value >= ALPHA or merit(row) >= merit(best)
+        row.summaries[name] = replace(row.summaries[name], p_value=p_value, rivals_best=rivals)
+    best.summaries[name] = replace(best.summaries[name], rivals_best=True)
+
+
+def _tell_apart(comparisons: list[Comparison]) -> None:
+    """Add to equal titles the settings in which they differ."""
+
+    def settings(result: Result) -> dict[str, Any]:
+        own = flatten({section: result.config.get(section, {}) for section in ("model", "dataset", "evaluator")})
+        files = {key: str(result.provenance.get(key))[:8] for key in ("model_revision", "data_fingerprint")}
+        return own | {"method.concepts": result.config["method"].get("concepts")} | files
+
+    if len(comparisons) == 1:
+        return
+    every = [settings(comparison.example) for comparison in comparisons]
+    differing = [key for key in every[0] if any(other.get(key) != every[0][key] for other in every)]
+    for comparison, own in zip(comparisons, every, strict=True):
+        spelled = ", ".join(f"{key}={own.get(key)}" for key in differing)
+        comparison.title += f", {spelled or 'recipe ' + comparison.example.provenance['subject_recipe'][:6]}"

@@ -1,0 +1,26 @@
+"""Results as one long table."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from benchmark.results.record import Result
+
+CELL = ("method", "variant", "model", "dataset", "seed", "kind", "scale", "status", "reason", "comparable")
+METRIC = ("metric", "value", "low", "high", "n", "better", "note")
+
+
+def results_frame(results: Iterable[Result]) -> pd.DataFrame:
+    """Return a row per cell and metric, with a `control_<name>` column for each control's value.
+
+    A cell that failed or was skipped has one row, with no metric.
+    """
+    rows = []
+    for result in results:
+        cell = {key: getattr(result, key) for key in CELL} | {"id": result.path.name, "path": str(result.path)}
+        for name, metric in result.metrics.items():
+            controls = {f"control_{control}": own[name].value for control, own in result.controls.items() if name in own}
+            rows.append(cell | {"metric": name} | metric.to_json() | controls)
+        if not result.metrics:
+            rows.append(cell)
+    return pd.DataFrame(rows, columns=list(dict.fromkeys([*CELL, *METRIC, "id", "path", *(k for r in rows for k in r)])))

@@ -1,0 +1,160 @@
+"""One cell's folder, in format 1. docs/results.md describes every file."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from benchmark.core.cost import Cost
+from benchmark.core.errors import UserError, require
+from benchmark.core.files import read_json, write_json
+from benchmark.core.metrics import Metric
+from benchmark.core.progress import warn
+from benchmark.core.scores import Scores
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+RECORD, EXAMPLES, RESAMPLES, DETAILS = "result.json", "examples.parquet", "resamples.parquet", "details.json"
+METHOD, REPORT = "method", "report.html"
+
+
+class DamagedResultError(UserError):
+    pass
+
+
+@dataclass
+class Result:
+    path: Path
+    status: str
+    reason: str | None
+    method: str
+    variant: str
+    model: str
+    dataset: str
+    seed: int
+    kind: str
+    scale: str
+    comparable: str | None = None
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    controls: dict[str, dict[str, Metric]] = field(default_factory=dict)
+    cost: dict[str, Cost] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict, repr=False)
+    provenance: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def label(self) -> str:
+        return f"{self.method} ({self.variant})" if self.variant else self.method
+
+    @property
+    def title(self) -> str:
+        return f"{self.label} on {self.model} and {self.dataset}, seed {self.seed}"
+
+    @property
+    def is_generated(self) -> bool:
+        return self.provenance.get("data_origin") == "generated"
+
+    @property
+    def is_whole(self) -> bool:
+        return self.status == "ok" and all((self.path / name).exists() for name in (EXAMPLES, RESAMPLES, DETAILS, METHOD))
+
+    @property
+    def method_path(self) -> Path:
+        return self.path / METHOD
+
+    @property
+    def subject_path(self) -> Path:
+        return self.path.parents[3] / "_subjects" / self.provenance["subject"]
+
+    @cached_property
+    def examples(self) -> pd.DataFrame:
+        return self._table(EXAMPLES)
+
+    @cached_property
+    def resamples(self) -> pd.DataFrame:
+        """Each metric in each bootstrap resample. A control's columns are named `<control>/<metric>`."""
+        return self._table(RESAMPLES)
+
+    @cached_property
+    def details(self) -> dict[str, Any]:
+        try:
+            return dict(read_json(self.path / DETAILS))
+        except (OSError, ValueError) as error:
+            raise DamagedResultError(f"{self.path / DETAILS} is damaged: {error}") from None
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Result:
+        file = Path(folder) / RECORD
+        try:
+            record = read_json(file)
+            require(record["format"] <= FORMAT, f"{file} is in format {record['format']}. Upgrade glassbench to open it.")
+            record |= {
+                "metrics": _metrics(record["metrics"]),
+                "controls": {name: _metrics(metrics) for name, metrics in record["controls"].items()},
+                "cost": {stage: _build(Cost, cost) for stage, cost in record["cost"].items()},
+            }
+            return _build(cls, record | {"path": file.parent.absolute()})
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise DamagedResultError(f"{file} is damaged ({type(error).__name__}: {error}).") from None
+
+    def to_json(self) -> dict[str, Any]:
+        record = {part.name: getattr(self, part.name) for part in fields(self) if part.name != "path"}
+        return {"format": FORMAT, **record} | {
+            "metrics": _records(self.metrics),
+            "controls": {name: _records(metrics) for name, metrics in self.controls.items()},
+            "cost": {stage: asdict(cost) for stage, cost in self.cost.items()},
+        }
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / RECORD, self.to_json())
+
+    def _table(self, name: str) -> pd.DataFrame:
+        import pandas as pd
+
+        try:
+            return pd.read_parquet(self.path / name)
+        except (OSError, ValueError) as error:
+            raise DamagedResultError(f"{self.path / name} is damaged: {error}") from None
+
+
+def write_tables(folder: Path, examples: pd.DataFrame, scores: Scores, controls: dict[str, Scores]) -> None:
+    import pandas as pd
+
+    per_example, resamples = scores.explanation | scores.per_example, dict(scores.resamples)
+    for control, own in controls.items():
+        per_example |= {f"{control}/{name}": values for name, values in own.per_example.items()}
+        resamples |= {f"{control}/{name}": values for name, values in own.resamples.items()}
+    table = pd.concat([examples, pd.DataFrame(per_example)], axis=1)
+    table.to_parquet(folder / EXAMPLES, index=False, compression="zstd")
+    pd.DataFrame(resamples, dtype="float32").to_parquet(folder / RESAMPLES, index=False, compression="zstd")
+
+
+def find_results(directory: str | Path) -> list[Result]:
+    """Load every result under `directory`. One that cannot be opened is named and passed over."""
+    require(Path(directory).expanduser().is_dir(), f"There is no folder {directory}.")
+    results = []
+    for folder, subfolders, files in os.walk(Path(directory).expanduser()):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))  # unfinished drafts
+        if RECORD in files:
+            try:
+                results.append(Result.load(folder))
+            except UserError as error:
+                warn(str(error))
+    return results
+
+
+def _build(kind: Any, record: dict[str, Any]) -> Any:
+    """Pass over unknown keys: a later release may add some without changing the format."""
+    return kind(**{part.name: record[part.name] for part in fields(kind) if part.name in record})
+
+
+def _metrics(records: dict[str, Any]) -> dict[str, Metric]:
+    return {name: _build(Metric, record) for name, record in records.items()}
+
+
+def _records(metrics: dict[str, Metric]) -> dict[str, Any]:
+    return {name: metric.to_json() for name, metric in metrics.items()}

@@ -1,0 +1,244 @@
+"""One cell, stage by stage: task → subject → fit → explain → evaluate → result → report."""
+
+import platform
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from hydra.utils import get_class
+from platformdirs import user_cache_path
+
+from benchmark import __version__
+from benchmark.core.cache import Cache
+from benchmark.core.cost import Cost, measure
+from benchmark.core.errors import InapplicableError, NotEnoughMemoryError, UserError, describe
+from benchmark.core.files import digest, read_json, require_writable, staged, write_json
+from benchmark.core.progress import say, warn
+from benchmark.core.protocols import Method, Subject, Task
+from benchmark.core.runtime import GB, Runtime, release_memory
+from benchmark.core.scores import Scores
+from benchmark.evaluator import Evaluator
+from benchmark.results.record import DETAILS, METHOD, RECORD, REPORT, Result, write_tables
+
+# Keys that describe a config group's choice; all its other keys go to the constructor that `_target_` names.
+DESCRIPTIVE = {"_target_", "name", "description", "task", "kind", "version", "default_scale"}
+DESCRIPTIVE |= {"controls", "control_settings", "extras"}
+LIBRARIES = ("torch", "transformers", "pytorch-lightning", "sentence-transformers", "datasets", "scikit-learn", "numpy")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One method, model, dataset and seed, as resolved plain settings."""
+
+    config: dict[str, Any]
+    variant: str
+    controls: dict[str, dict[str, Any]]
+
+    def result(self, path: Path, status: str, reason: str | None = None, **measured: Any) -> Result:
+        config = self.config
+        names = {group: config[group]["name"] for group in ("method", "model", "dataset")}
+        facts = {"seed": config["seed"], "kind": config["method"]["kind"], "scale": config["scale"]}
+        return Result(path, status, reason, variant=self.variant, config=config, **names, **facts, **measured)
+
+    def unfinished(self, path: Path, error: Exception) -> Result:
+        return self.result(path, "skipped" if isinstance(error, InapplicableError) else "failed", describe(error))
+
+
+def run_cell(cell: Cell) -> Result:
+    """Return the cell's result, computing it unless it has finished before. A failure is recorded, then raised."""
+    return Job(cell).run()
+
+
+class Job:
+    """Making one, and finding its folder, imports no torch: a repeated command ends at once."""
+
+    def __init__(self, cell: Cell) -> None:
+        self.cell, self.config = cell, cell.config
+        method, model, dataset = (self.config[group] for group in ("method", "model", "dataset"))
+        for group in (model, dataset):
+            if group["task"] != method["task"]:
+                raise InapplicableError(f"{method['name']} is for {method['task']}; {group['name']} is for {group['task']}.")
+        self.output_dir = Path(self.config["output_dir"]).expanduser().absolute()
+        self.runtime = Runtime(
+            Cache(Path(self.config["cache_dir"] or user_cache_path("glassbench")).expanduser()),
+            Path(self.config["data_dir"]).expanduser() if self.config["data_dir"] else None,
+            self.config["device"],
+            self.config["batch_tokens"],
+        )
+        self.task: Task = _build(model, _build(dataset, dataset["name"], self.runtime), self.runtime)
+        self.evaluator = Evaluator(self.runtime, **self.config["evaluator"])
+        self.extras = method["extras"]
+
+    @cached_property
+    def recipe(self) -> dict[str, Any]:
+        """Everything that decides the numbers, and nothing about where they are computed."""
+        return {
+            "subject": self.task.recipe(),
+            "method": _method_recipe(self.config["method"]),
+            "controls": {name: _method_recipe(control) for name, control in self.cell.controls.items()},
+            "evaluator": self.evaluator.recipe(self.extras),
+            "seed": self.config["seed"],
+            "scale": self.config["scale"],
+        }
+
+    @property
+    def folder(self) -> Path:
+        names = (self.config[group]["name"] for group in ("method", "model", "dataset"))
+        return self.output_dir.joinpath(*names, digest(self.recipe))
+
+    def finished(self) -> Result | None:
+        folder = self.folder
+        with suppress(UserError):
+            if (folder / RECORD).exists() and (result := Result.load(folder)).is_whole:
+                return result
+        return None
+
+    def run(self) -> Result:
+        earlier = self.finished()
+        if earlier and not self.config["force"]:
+            say("Finished before; force=true runs it again.")
+            if not (earlier.path / REPORT).exists():
+                _optional("write report.html", self._write_page, earlier)
+            return earlier
+        require_writable(self.output_dir, "output_dir")
+        try:
+            result = self._compute()
+        except Exception as error:
+            if not earlier:  # a forced run that fails leaves the finished one in place
+                with suppress(OSError):
+                    self.cell.unfinished(self.folder, error).write(self.folder)
+            raise
+        finally:
+            release_memory()
+        _optional("write report.html", self._write_page, result)
+        _optional("log to W&B", self._track, result)
+        return result
+
+    def _compute(self) -> Result:
+        # All that can be refused is refused before the long work starts.
+        self.task.check()
+        self._check_memory()
+        method = self._method(self.config["method"])
+        controls = {name: self._method(config) for name, config in self.cell.controls.items()}
+
+        subject = self.task.subject()
+        cost = {"subject": subject.cost, "embeddings": self.evaluator.prepare(subject)}
+        method, cost["fit"], history = self._fit(method, subject)
+        scores, cost["explain"], cost["evaluate"] = self._score(method, subject, self.extras)
+        scored = {name: self._control(name, control, subject) for name, control in controls.items()}
+        if scored:
+            cost["controls"] = Cost.total({name: own_cost for name, (_, own_cost) in scored.items()})
+        control_scores = {name: own for name, (own, _) in scored.items()}
+
+        result = self.cell.result(
+            self.folder,
+            "ok",
+            comparable=digest([subject.protocol, scores.protocol]),
+            metrics=scores.metrics,
+            controls={name: own.metrics for name, own in control_scores.items()},
+            cost=cost,
+            provenance=self._provenance(subject),
+        )
+        subject.store(self.output_dir / "_subjects")
+        with staged(self.folder) as draft:
+            method.save(draft / METHOD)
+            write_tables(draft, subject.examples, scores, control_scores)
+            write_json(draft / DETAILS, scores.details | {"history": {"subject": subject.history, "fit": history}})
+            result.write(draft)
+        return Result.load(self.folder)
+
+    def _method(self, config: dict[str, Any]) -> Method:
+        return _build(config, seed=self.config["seed"])
+
+    def _fit(self, method: Method, subject: Subject) -> tuple[Method, Cost, Any]:
+        """Cached, so that a failure in scoring or a change to the evaluator does not cost the fit."""
+
+        def build(folder: Path) -> Cost:
+            with measure() as cost:
+                method.fit(subject)
+            cost.details = dict(method.effort)
+            method.save(folder / METHOD)
+            write_json(folder / "history.json", method.history)
+            return cost
+
+        key = [subject.fingerprint, self.recipe["method"], self.config["seed"]]
+        entry = self.runtime.cache.get("fit", key, build, rebuild=self.config["force"])
+        return method.load(entry.path / METHOD, self.runtime.device), entry.cost, read_json(entry.path / "history.json")
+
+    def _score(self, method: Method, subject: Subject, extras: list[str]) -> tuple[Scores, Cost, Cost]:
+        with measure() as explaining:
+            explanation = method.explain(*method.inputs(subject))
+        with measure() as evaluating:
+            scores = self.evaluator.evaluate(subject, method, explanation, extras)
+        return scores, explaining, evaluating
+
+    def _control(self, name: str, control: Method, subject: Subject) -> tuple[Scores, Cost]:
+        def build(folder: Path) -> None:
+            say(f"Scoring the control {name}")
+            control.fit(subject)
+            self._score(control, subject, [])[0].save_figures(folder)
+
+        key = [subject.fingerprint, self.recipe["controls"][name], self.config["seed"], self.evaluator.recipe()]
+        entry = self.runtime.cache.get("control", key, build)
+        return Scores.load_figures(entry.path), entry.cost
+
+    def _check_memory(self) -> None:
+        stages = [stage for stage in self.task.plan() if not stage.cached]
+        stage, device = max(stages, key=lambda stage: stage.memory), self.runtime.device
+        if self.config["check_memory"] and stage.memory > (capacity := self.runtime.device_memory()):
+            raise NotEnoughMemoryError(
+                f"Not enough memory: {stage.name} for {self.config['model']['name']} needs about "
+                f"{stage.memory / GB:.1f} GB, and {device} has {capacity / GB:.1f} GB. Use a larger device, a smaller "
+                f"model, or {stage.advice}. To try anyway, set check_memory=false."
+            )
+        if device.type == "cpu" and self.config["scale"] == "paper" and len(stages) > 1:
+            warn("scale=paper on a CPU can take days. Use a GPU, or scale=small.")
+
+    def _provenance(self, subject: Subject) -> dict[str, Any]:
+        versions = {"glassbench": __version__, "python": platform.python_version()}
+        return subject.provenance | {
+            "subject_recipe": digest(self.recipe["subject"]),
+            "method_recipe": digest(self.recipe["method"]),
+            "sentence_encoder_revision": self.evaluator.encoder.fingerprint,
+            "versions": versions | {name: version(name) for name in LIBRARIES},
+            "hardware": self.runtime.hardware(),
+            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        }
+
+    def _write_page(self, result: Result) -> None:
+        from benchmark.report.page import write_page
+
+        write_page(result)
+
+    def _track(self, result: Result) -> None:
+        from benchmark.report.tracking import log_result
+
+        log_result(result, self.output_dir, **self.config["wandb"])
+
+
+def _settings(config: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if key not in DESCRIPTIVE}
+
+
+def _method_recipe(config: dict[str, Any]) -> dict[str, Any]:
+    return {"class": config["_target_"], "version": config["version"], **_settings(config)}
+
+
+def _build(config: dict[str, Any], *arguments: Any, **keywords: Any) -> Any:
+    try:
+        target = get_class(config["_target_"])
+    except (ImportError, ValueError) as error:
+        raise UserError(f"Cannot import {config['_target_']} for {config['name']}: {error.__cause__ or error}") from error
+    return target(*arguments, **_settings(config), **keywords)
+
+
+def _optional(what: str, step: Callable[[Result], None], result: Result) -> None:
+    try:
+        step(result)
+    except Exception as error:
+        warn(f"could not {what} ({describe(error)}). The result is safe in {result.path}.")

@@ -1,0 +1,15 @@
+# @package _global_
+# What all concept methods share.
+defaults:
+  - override /model: minilm
+  - override /dataset: ag_news
+
+method:
+  task: classification
+  kind: concepts
+  version: 1  # a method raises its own when a change to its code alters its results
+  concepts: 20
+  controls: [pca, kmeans, random_concepts, class_level, class_split, class_random]
+  control_settings:
+    concepts: ${method.concepts}
+  extras: []

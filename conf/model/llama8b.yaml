@@ -1,0 +1,13 @@
+defaults:
+  - /schema/model/classifier@_here_
+  - /recipe/decoder@_here_
+  - _self_
+
+name: llama8b
+description: Llama-3.1-8B-Instruct decoder (gated)
+path: meta-llama/Llama-3.1-8B-Instruct
+default_scale: paper
+precision: bfloat16
+tuning: soft_prompt
+training:
+  gradient_checkpointing: true

@@ -1,0 +1,13 @@
+defaults:
+  - /schema/model/classifier@_here_
+  - /recipe/decoder@_here_
+  - _self_
+
+name: mistral7b
+description: Mistral-7B-Instruct decoder
+path: mistralai/Mistral-7B-Instruct-v0.1
+default_scale: paper
+precision: bfloat16
+tuning: soft_prompt
+training:
+  gradient_checkpointing: true

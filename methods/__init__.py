@@ -1,0 +1,1 @@
+"""Explanation methods, a folder per family and a file per method."""

@@ -1,0 +1,139 @@
+"""The contract of a concept method: encode a text's vector into K activations, and decode them back."""
+
+from abc import ABC, abstractmethod
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self
+
+import pytorch_lightning as pl
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from benchmark.core.activations import Activations, Hidden, Indices
+from benchmark.core.batching import training_batches
+from benchmark.core.cost import measure
+from benchmark.core.errors import UserError, require, require_positive
+from benchmark.core.explanations import Codes, Concepts
+from benchmark.core.files import read_json, write_json
+from benchmark.core.protocols import Classified
+from benchmark.core.runtime import seeded
+from benchmark.core.trainer import History, train
+
+ROWS_PER_CHUNK = 4096
+CONFIG, WEIGHTS = "config.json", "weights.safetensors"
+
+
+class ConceptMethod(pl.LightningModule, ABC):
+    """A constructor takes plain settings and checks them; `build` makes the weights once the sizes are known."""
+
+    def __init__(self, concepts: int, seed: int) -> None:
+        super().__init__()
+        self.save_hyperparameters(logger=False)  # the subclass's arguments too
+        require_positive("method", concepts=concepts)
+        self.concepts, self.seed = concepts, seed
+        self.history: History = []
+        self.effort: dict[str, float] = {}
+
+    @abstractmethod
+    def build(self, width: int, classes: int) -> None: ...
+
+    @abstractmethod
+    def learn(self, data: Activations) -> None: ...
+
+    def select(self, data: Activations) -> None:
+        """Pick the concepts among more features, if there are more. Timed apart from learning."""
+
+    @abstractmethod
+    def encode(self, hidden: Hidden) -> Codes: ...
+
+    @abstractmethod
+    def decode(self, codes: Codes) -> Hidden: ...
+
+    @property
+    @abstractmethod
+    def directions(self) -> Float[Tensor, "concept hidden"]:
+        """Where each concept points, at any length."""
+
+    def strengths(self, hidden: Hidden, codes: Codes) -> Codes:
+        return codes
+
+    def fit(self, subject: Classified) -> None:
+        data = subject.train
+        require(
+            len(data) > self.concepts,
+            f"{len(data)} training rows are too few for {self.concepts} concepts. "
+            "Raise dataset.train_size, or lower method.concepts.",
+        )
+        self.sizes = {"width": data.hidden.shape[1], "classes": data.classes}
+        with seeded(self.seed):
+            self.build(**self.sizes)
+            self.to(data.hidden.device)
+            with measure() as learning:
+                self.learn(data)
+            with measure() as selection:
+                self.select(data)
+        samples = self.effort.setdefault("samples", len(data))
+        self.effort |= {
+            "training_seconds": learning.seconds,
+            "selection_seconds": selection.seconds,
+            "seconds_per_million_samples": learning.seconds / samples * 1e6,
+        }
+        self.requires_grad_(False).eval()
+
+    def inputs(self, subject: Classified) -> tuple[Hidden, Indices]:
+        return subject.test.hidden, subject.test.predicted
+
+    @torch.no_grad()
+    def explain(self, inputs: Hidden, targets: Indices) -> Concepts:
+        codes = torch.cat([self.encode(chunk) for chunk in inputs.split(ROWS_PER_CHUNK)])
+        return Concepts(codes, self.strengths(inputs, codes), F.normalize(self.directions, dim=1), self.decode)
+
+    def predict_step(self, batch: tuple[Hidden, Indices]) -> Concepts:
+        return self.explain(*batch)
+
+    def train_on(self, data: Activations, steps: int, batch_size: int) -> None:
+        """Run Lightning. `training_step` gets row numbers, which index `self.data` on the device."""
+        self.data, self.total_steps, device = data, steps, data.hidden.device
+        batches = map(torch.from_numpy, training_batches(len(data), batch_size, steps, self.seed))
+        try:
+            self.history = train(self, batches, steps, device, f"Fitting {type(self).__name__}")
+        finally:
+            del self.data
+        self.to(device)  # Lightning leaves a module on the CPU
+        self.effort = {"steps": steps, "samples": steps * min(batch_size, len(data))}
+        if not all(parameter.isfinite().all() for parameter in self.parameters()):
+            raise self._diverged()
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if batch_idx % 20 == 0 and not outputs["loss"].isfinite():  # each look waits for the GPU
+            raise self._diverged()
+
+    @property
+    def in_second_half(self) -> bool:
+        return 2 * self.global_step >= self.total_steps
+
+    def save(self, folder: Path) -> None:
+        target = f"{type(self).__module__}.{type(self).__name__}"
+        write_json(folder / CONFIG, {"format": 1, "class": target, "settings": dict(self.hparams), **self.sizes})
+        save_file({name: value.cpu().contiguous() for name, value in self.state_dict().items()}, folder / WEIGHTS)
+
+    @classmethod
+    def load(cls, folder: str | Path, device: torch.device | str = "cpu") -> Self:
+        """Load whichever concept method was saved in `folder`."""
+        config = read_json(Path(folder) / CONFIG)
+        require(config["format"] == 1, f"{folder} was stored by a newer glassbench. Upgrade to open it.")
+        module, _, name = config["class"].rpartition(".")
+        stored_class = getattr(import_module(module), name)
+        require(isinstance(stored_class, type) and issubclass(stored_class, cls), f"{folder} holds no {cls.__name__}.")
+        method = stored_class(**config["settings"])
+        method.sizes = {key: config[key] for key in ("width", "classes")}
+        with seeded(0):
+            method.build(**method.sizes)
+        method.load_state_dict(load_file(Path(folder) / WEIGHTS))
+        return method.requires_grad_(False).eval().to(device)
+
+    def _diverged(self) -> UserError:
+        return UserError(f"{type(self).__name__} diverged: its loss or weights are not finite. Lower method.lr.")

@@ -1,0 +1,81 @@
+"""ClassifSAE (Le Bail, Dentan, Buscaldi and Vanier, arXiv:2506.23951)."""
+
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from benchmark.core.activations import Activations, Indices
+from benchmark.core.errors import require, require_non_negative
+from benchmark.core.progress import warn
+from benchmark.methods.concepts.sae import SparseAutoencoder
+from benchmark.methods.concepts.sparse import SparseCodes, surplus_activation
+
+
+class ClassifSAE(SparseAutoencoder):
+    """A sparse autoencoder whose first K features, z_class, also feed a linear head that learns the predictions.
+
+        L = λ1 (L_rec + L_ghost) + λ2 cross-entropy(head(z_class), ŷ) + λ3 L_rate
+
+    The head serves training only; no metric uses it. `tail_weight` is our addition and is 0 by default: it adds
+    the cross-entropy of the classifier's own tail on decode(z_class).
+    """
+
+    def __init__(
+        self,
+        rate: float,
+        reconstruction_weight: float,
+        classification_weight: float,
+        rate_weight: float,
+        tail_weight: float,
+        **autoencoder: Any,
+    ) -> None:
+        super().__init__(**autoencoder)
+        require(0 < rate <= 1, f"method.rate is a share of the texts, above 0 and at most 1, not {rate}.")
+        self.rate = rate
+        self.weights = {
+            "reconstruction": reconstruction_weight,
+            "classification": classification_weight,
+            "rate": rate_weight,
+            "tail": tail_weight,
+        }
+        require_non_negative("method", **{f"{name}_weight": weight for name, weight in self.weights.items()})
+        self._allowed(self.batch_size)
+
+    def build(self, width: int, classes: int) -> None:
+        super().build(width, classes)
+        bound = math.sqrt(6 / self.concepts)
+        self.head = nn.Parameter(torch.empty(classes, self.concepts).uniform_(-bound, bound))
+        self.head_bias = nn.Parameter(torch.zeros(classes))
+
+    def learn(self, data: Activations) -> None:
+        if self.concepts * self.rate < 1.5:
+            warn("method.concepts × method.rate is not well above 1, so many texts will be left with no concept.")
+        super().learn(data)
+
+    def losses(self, rows: Indices, codes: SparseCodes) -> dict[str, Tensor]:
+        predicted, z_class, decoded = self.data.predicted[rows], codes.columns(self.selected), codes
+        if self.in_second_half:  # from here on, reconstruction no longer moves the concepts' encoder rows
+            decoded = codes._replace(values=codes.values.where(codes.features >= self.concepts, codes.values.detach()))
+        reconstruction, ghost = self.autoencoding_losses(self.data.hidden[rows], decoded)
+        terms = {
+            "reconstruction": reconstruction,
+            "classification": F.cross_entropy(F.linear(z_class, self.head, self.head_bias), predicted),
+            "rate": surplus_activation(codes, self._allowed(len(rows))),
+        }
+        if self.weights["tail"]:
+            terms["tail"] = F.cross_entropy(self.data.logits(self.decode(z_class), rows), predicted)
+        loss = sum((self.weights[name] * term for name, term in terms.items()), self.weights["reconstruction"] * ghost)
+        return {"loss": loss, "ghost": ghost, **terms}
+
+    def _allowed(self, batch_size: int) -> int:
+        """Return on how many rows of a batch a feature may fire for free."""
+        allowed = math.floor(self.rate * batch_size + 1e-9)  # 0.29 × 100 is 28.999… in floating point
+        require(
+            allowed >= 1,
+            f"With method.rate={self.rate}, a batch of {batch_size} rows turns the rate loss into a plain L1 penalty. "
+            f"method.batch_size and dataset.train_size must be at least {math.ceil(1 / self.rate)}.",
+        )
+        return allowed

@@ -1,0 +1,39 @@
+"""Independent component analysis, by scikit-learn's FastICA."""
+
+import warnings
+
+import torch
+from sklearn.decomposition import FastICA
+from sklearn.exceptions import ConvergenceWarning
+
+from benchmark.core.activations import Hidden
+from benchmark.core.errors import require, require_positive
+from benchmark.core.progress import warn
+from benchmark.methods.concepts.linear import Basis, LinearConcepts, principal_components
+
+
+class ICA(LinearConcepts):
+    """Parallel FastICA with log-cosh on the K whitened principal components, so codes have unit variance."""
+
+    def __init__(self, concepts: int, max_iterations: int, seed: int) -> None:
+        super().__init__(concepts, seed)
+        require_positive("method", max_iterations=max_iterations)
+        self.max_iterations = max_iterations
+
+    def bases(self, centred: Hidden) -> tuple[Basis, Basis]:
+        # Whitened here, on the device: FastICA's own whitening takes a full SVD of the data.
+        variances, components = principal_components(centred, self.concepts)
+        require(
+            variances[-1] > 1e-12 * variances[0],
+            f"The activations vary in fewer than {self.concepts} directions. Lower method.concepts.",
+        )
+        deviations = variances.sqrt()[:, None]
+        whitening = components / deviations
+        ica = FastICA(whiten=False, max_iter=self.max_iterations, random_state=self.seed)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            ica.fit((centred @ whitening.T.to(centred)).double().cpu().numpy())
+        if ica.n_iter_ >= self.max_iterations:
+            warn(f"ICA did not converge in method.max_iterations={self.max_iterations}; using its last estimate.")
+        self.effort = {"steps": ica.n_iter_, "samples": ica.n_iter_ * len(centred)}
+        rotation = torch.from_numpy(ica.components_).to(components)
+        return rotation @ whitening, rotation @ (components * deviations)

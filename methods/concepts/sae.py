@@ -1,0 +1,131 @@
+"""The TopK sparse autoencoder under both ClassifSAE and TopK-SAE."""
+
+import math
+from abc import abstractmethod
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from benchmark.core.activations import Activations, Hidden, Indices
+from benchmark.core.errors import require, require_positive
+from benchmark.core.explanations import Codes
+from benchmark.methods.concepts.base import ConceptMethod
+from benchmark.methods.concepts.sparse import SparseCodes, top_k_codes
+
+FINAL_LR_SHARE = 0.01
+
+
+class SparseAutoencoder(ConceptMethod):
+    """With s = √d / ‖h‖:  z = relu(TopK(W_enc s h + b_enc))  and  ĥ = (W_decᵀ z + b_dec) / s.
+
+    The concepts are the features listed in `selected`. They compete with all the others for the k slots.
+    """
+
+    selected: Tensor
+    idle_steps: Tensor
+
+    def __init__(
+        self,
+        concepts: int,
+        k: int,
+        expansion: int,
+        steps: int,
+        batch_size: int,
+        lr: float,
+        dead_after: int | None,
+        seed: int,
+    ) -> None:
+        super().__init__(concepts, seed)
+        require_positive("method", k=k, expansion=expansion, steps=steps, lr=lr, dead_after=dead_after)
+        require(batch_size > 1, "method.batch_size must be at least 2: the loss is scaled by the batch's spread.")
+        self.k, self.expansion, self.dead_after = k, expansion, dead_after
+        self.steps, self.batch_size, self.lr = steps, batch_size, lr
+
+    def build(self, width: int, classes: int) -> None:
+        features, bound = self.expansion * width, math.sqrt(6 / width)
+        require(
+            features >= max(self.k, self.concepts),
+            f"method.k and method.concepts cannot exceed the {features} features. Lower them or raise method.expansion.",
+        )
+        self.encoder = nn.Parameter(torch.empty(features, width).uniform_(-bound, bound))
+        self.encoder_bias = nn.Parameter(torch.zeros(features))
+        self.decoder = nn.Parameter(F.normalize(self.encoder.detach(), dim=1))
+        self.decoder_bias = nn.Parameter(torch.zeros(width))
+        self.register_buffer("selected", torch.arange(self.concepts))
+        self.register_buffer("idle_steps", torch.zeros(features, dtype=torch.long), persistent=False)
+
+    def features(self, hidden: Hidden) -> SparseCodes:
+        return top_k_codes(hidden * input_scale(hidden), self.encoder, self.encoder_bias, self.k)
+
+    def encode(self, hidden: Hidden) -> Codes:
+        return self.features(hidden).columns(self.selected)
+
+    def decode(self, codes: Codes) -> Hidden:
+        return codes @ self.directions + self.decoder_bias
+
+    @property
+    def directions(self) -> Float[Tensor, "concept hidden"]:
+        return self.decoder[self.selected]
+
+    @abstractmethod
+    def losses(self, rows: Indices, codes: SparseCodes) -> dict[str, Tensor]:
+        """Return `loss` and its terms."""
+
+    def autoencoding_losses(self, hidden: Hidden, codes: SparseCodes) -> tuple[Tensor, Tensor]:
+        """Return L_rec and L_ghost."""
+        scale = input_scale(hidden)
+        restored = (codes.times(self.decoder) + self.decoder_bias) / scale
+        errors = scaled_errors(restored, hidden)
+        reconstruction = errors.sum(dim=1).mean()
+        if self.dead_after is None or not len(dead := (self.idle_steps > self.dead_after).nonzero()[:, 0]):
+            return reconstruction, hidden.new_zeros(())
+        # Ghost gradients: the dead features, through exp instead of TopK, try to explain what the rest missed.
+        residual = (hidden - restored).detach()
+        ghost = F.linear(hidden * scale, self.encoder[dead], self.encoder_bias[dead]).exp() @ self.decoder[dead]
+        ghost = ghost * (_norms(residual) / (2 * _norms(ghost.detach()) + 1e-6))
+        ghost_errors = scaled_errors(ghost, residual)
+        return reconstruction, ((errors / (ghost_errors + 1e-6)).detach() * ghost_errors).mean()
+
+    def learn(self, data: Activations) -> None:
+        self.train_on(data, self.steps, self.batch_size)
+        self._normalise_decoder()
+
+    def training_step(self, rows: Indices) -> dict[str, Tensor]:
+        self._normalise_decoder()
+        codes = self.features(self.data.hidden[rows])
+        terms = self.losses(rows, codes)
+        self.idle_steps += 1
+        self.idle_steps[codes.features[codes.values > 0]] = 0
+        return terms
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        # The part of a row's gradient along the row would only be undone by the next normalisation.
+        gradient, rows = self.decoder.grad, self.decoder.detach()
+        assert gradient is not None
+        gradient.addcmul_(torch.linalg.vecdot(gradient, rows)[:, None], rows, value=-1)
+        nn.utils.clip_grad_norm_(self.parameters(), 1.0)
+
+    def configure_optimizers(self) -> Any:
+        optimizer = torch.optim.Adam(self.parameters(), lr=self.lr, fused=True)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, self.steps, self.lr * FINAL_LR_SHARE)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    @torch.no_grad()
+    def _normalise_decoder(self) -> None:
+        self.decoder.div_(_norms(self.decoder))
+
+
+def input_scale(hidden: Hidden) -> Float[Tensor, "batch 1"]:
+    return math.sqrt(hidden.shape[1]) / _norms(hidden).clamp(min=1e-12)
+
+
+def scaled_errors(estimate: Hidden, target: Hidden) -> Hidden:
+    """Return squared errors over each target's distance from the batch mean (not squared, as published)."""
+    return (estimate - target).square() / (_norms(target - target.mean(dim=0)) + 1e-6)
+
+
+def _norms(rows: Float[Tensor, "row column"]) -> Float[Tensor, "row 1"]:
+    return rows.norm(dim=1, keepdim=True)

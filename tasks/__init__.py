@@ -1,0 +1,1 @@
+"""Tasks load data and supply the subject, the model under study."""

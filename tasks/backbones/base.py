@@ -1,0 +1,113 @@
+"""The adapter's contract, and the parts that all families share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor, nn
+
+from benchmark.core.activations import Hidden, Indices, Logits
+
+States = Float[Tensor, "batch token hidden"]
+Mask = Bool[Tensor, "batch token"]
+
+
+class Context(NamedTuple):
+    """What the blocks above a layer need to know of a text's tokens to run on a changed read-out vector."""
+
+    values: Float[Tensor, "batch token ..."]
+    mask: Mask
+
+
+class Reading(NamedTuple):
+    hidden: Hidden
+    logits: Logits
+    context: Context | None
+
+
+class Backbone(nn.Module, ABC):
+    """A stock model as blocks, a read-out position and a head. Layer ℓ is the state after ℓ blocks."""
+
+    auto_class: ClassVar[Any]
+    blocks_name: ClassVar[str]
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    @property
+    def trunk(self) -> Any:
+        return self.model.base_model
+
+    @property
+    def blocks(self) -> nn.ModuleList:
+        return self.trunk.get_submodule(self.blocks_name)
+
+    @property
+    @abstractmethod
+    def head(self) -> nn.Sequential:
+        """The stock modules between the last block and the class logits."""
+
+    @abstractmethod
+    def read_out(self, mask: Mask) -> Indices:
+        """Return the position that the head reads in each row, whichever side is padded."""
+
+    @abstractmethod
+    def lone_token(self, block: Any, hidden: Hidden) -> Hidden:
+        """Run a block on sequences of one token, whose attention is just its own value: no queries, keys or mask."""
+
+    @abstractmethod
+    def in_context(self, hidden: Hidden, context: Context) -> Logits:
+        """Run all blocks and the head on `hidden` as the read-out token of a text, given its left-padded context."""
+
+    @abstractmethod
+    def read(self, embeddings: States, mask: Mask, layer: int, *, with_context: bool = False) -> Reading:
+        """Return the read-out vector at `layer` and the logits, from one pass."""
+
+    def position_ids(self, mask: Mask) -> Int[Tensor, "batch token"]:
+        return (mask.cumsum(dim=1) - 1).clamp(min=0)
+
+    def logits(self, hidden: Hidden) -> Logits:
+        # Always float32: label logits can lie near 1,000 and differ by less than half precision resolves.
+        with torch.autocast(hidden.device.type, enabled=False):
+            return self.head(hidden.float())
+
+    def save_tail(self, layer: int, folder: Path) -> None:
+        """Cut this model down to the blocks above `layer` and the head, and save it as a stock checkpoint."""
+        config, classes = self.model.config, self.head[-1].out_features
+        self.trunk.set_submodule(self.blocks_name, self.blocks[layer:])
+        self.model.set_input_embeddings(nn.Embedding.from_pretrained(torch.zeros(classes, config.hidden_size)))
+        config.num_hidden_layers, config.vocab_size, config.tie_word_embeddings = len(self.blocks), classes, False
+        config.pad_token_id, config.bos_token_id, config.eos_token_id = 0, None, None
+        self.model.save_pretrained(folder)
+
+    def _states(self, embeddings: States, mask: Mask, layer: int, **options: Any) -> tuple[States, States]:
+        """Return the states at `layer` and after the last block, keeping no others."""
+        kept: dict[str, States] = {}
+
+        def keep_output(_block: nn.Module, _inputs: Any, output: Any) -> None:
+            kept["last"] = output[0] if isinstance(output, tuple) else output
+
+        hooks = [self.blocks[-1].register_forward_hook(keep_output)]
+        if layer < len(self.blocks):
+            hooks.append(self.blocks[layer].register_forward_pre_hook(lambda _, inputs: kept.update(layer=inputs[0])))
+        options.setdefault("position_ids", self.position_ids(mask))
+        try:
+            self.trunk(inputs_embeds=embeddings, attention_mask=mask.long(), **options)
+        finally:
+            for hook in hooks:
+                hook.remove()
+        return kept.get("layer", kept["last"]), kept["last"]
+
+    def _at_read_out(self, states: States, mask: Mask) -> Hidden:
+        return states[torch.arange(len(states), device=states.device), self.read_out(mask)]
+
+    @contextmanager
+    def _entering_with(self, states: States) -> Iterator[None]:
+        """Have the first block receive `states` as they are, whatever the embedding layer made of them."""
+        with self.blocks[0].register_forward_pre_hook(lambda _, inputs: (states, *inputs[1:])):
+            yield

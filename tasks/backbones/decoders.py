@@ -1,0 +1,93 @@
+"""Decoders: a class's logit is the next-token logit of its label token, read at the last token."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from transformers import AutoModelForCausalLM, DynamicCache
+
+from benchmark.core.activations import Hidden, Indices, Logits
+from benchmark.tasks.backbones.base import Backbone, Context, Mask, Reading, States
+
+
+class Decoder(Backbone):
+    auto_class = AutoModelForCausalLM
+    blocks_name = "layers"
+    norm_name: ClassVar[str]
+
+    @property
+    def head(self) -> nn.Sequential:
+        return nn.Sequential(self.trunk.get_submodule(self.norm_name), self.model.get_output_embeddings())
+
+    def keep_label_rows(self, tokens: Sequence[int]) -> None:
+        """Replace the output matrix by a copy of these rows; tied input embeddings stay as they are."""
+        whole = self.model.get_output_embeddings()
+        rows = nn.Linear(whole.in_features, len(tokens), bias=whole.bias is not None, device="meta")
+        rows.load_state_dict({name: value[list(tokens)] for name, value in whole.state_dict().items()}, assign=True)
+        self.model.set_output_embeddings(rows)
+
+    def read_out(self, mask: Mask) -> Indices:
+        return mask.cumsum(dim=1).argmax(dim=1)
+
+    def read(self, embeddings: States, mask: Mask, layer: int, *, with_context: bool = False) -> Reading:
+        cache: Any = DynamicCache() if with_context else None
+        states, last = self._states(embeddings, mask, layer, cache=cache, use_cache=with_context)
+        context = None
+        if with_context:
+            pairs = torch.stack([torch.stack([block.keys, block.values]) for block in cache.layers[layer:]])
+            before_read_out = mask & (mask.cumsum(dim=1) < mask.sum(dim=1, keepdim=True))
+            context = Context(pairs.permute(2, 4, 0, 1, 3, 5), before_read_out)  # batch token block pair head channel
+        return Reading(self._at_read_out(states, mask), self.logits(self._at_read_out(last, mask)), context)
+
+    def in_context(self, hidden: Hidden, context: Context) -> Logits:
+        # Earlier tokens cannot see the change, so one token runs against their stored keys and values.
+        cache = DynamicCache()
+        for index, (keys, values) in enumerate(context.values.permute(2, 3, 0, 4, 1, 5)):
+            cache.update(keys, values, index)
+        mask, position = F.pad(context.mask, (0, 1), value=True), context.mask.sum(dim=1, keepdim=True)
+        with self._entering_with(hidden[:, None]):
+            _, last = self._states(hidden[:, None], mask, 0, position_ids=position, cache=cache, use_cache=True)
+        return self.logits(last[:, 0])
+
+
+class Gpt2(Decoder):
+    blocks_name, norm_name = "h", "ln_f"
+
+    def lone_token(self, block: Any, hidden: Hidden) -> Hidden:
+        fused, width = block.attn.c_attn, hidden.shape[1]
+        value = torch.addmm(fused.bias[-width:], block.ln_1(hidden), fused.weight[:, -width:])
+        hidden = hidden + block.attn.c_proj(value)
+        return hidden + block.mlp(block.ln_2(hidden))
+
+
+class GptJ(Decoder):
+    blocks_name, norm_name = "h", "ln_f"
+
+    def lone_token(self, block: Any, hidden: Hidden) -> Hidden:
+        normed = block.ln_1(hidden)
+        return hidden + block.attn.out_proj(block.attn.v_proj(normed)) + block.mlp(normed)
+
+
+class GptNeoX(Decoder):
+    norm_name = "final_layer_norm"
+
+    def lone_token(self, block: Any, hidden: Hidden) -> Hidden:
+        fused, per_head = block.attention.query_key_value, (-1, 3, block.attention.head_size)
+        weight = fused.weight.unflatten(0, per_head)[:, 2].flatten(0, 1)
+        bias = None if fused.bias is None else fused.bias.unflatten(0, per_head)[:, 2].flatten()
+        attended = hidden + block.attention.dense(F.linear(block.input_layernorm(hidden), weight, bias))
+        return attended + block.mlp(block.post_attention_layernorm(hidden if block.use_parallel_residual else attended))
+
+
+class Llama(Decoder):
+    """Also Mistral and SmolLM2."""
+
+    norm_name = "norm"
+
+    def lone_token(self, block: Any, hidden: Hidden) -> Hidden:
+        attention = block.self_attn
+        values = attention.v_proj(block.input_layernorm(hidden)).unflatten(1, (-1, attention.head_dim))
+        hidden = hidden + attention.o_proj(values.repeat_interleave(attention.num_key_value_groups, dim=1).flatten(1))
+        return hidden + block.mlp(block.post_attention_layernorm(hidden))

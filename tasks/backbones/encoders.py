@@ -1,0 +1,77 @@
+"""Encoders: the stock classification head reads the first token."""
+
+from typing import Any
+
+from jaxtyping import Int
+from torch import Tensor, nn
+from transformers import AutoModelForSequenceClassification
+from transformers.activations import ACT2FN
+
+from benchmark.core.activations import Hidden, Indices, Logits
+from benchmark.tasks.backbones.base import Backbone, Context, Mask, Reading, States
+
+
+class Encoder(Backbone):
+    auto_class = AutoModelForSequenceClassification
+    blocks_name = "encoder.layer"
+
+    def read_out(self, mask: Mask) -> Indices:
+        return mask.long().argmax(dim=1)
+
+    def read(self, embeddings: States, mask: Mask, layer: int, *, with_context: bool = False) -> Reading:
+        states, last = self._states(embeddings, mask, layer)
+        context = Context(states, mask) if with_context else None
+        return Reading(self._at_read_out(states, mask), self.logits(self._at_read_out(last, mask)), context)
+
+    def in_context(self, hidden: Hidden, context: Context) -> Logits:
+        # The other tokens react to the change, so they all run again.
+        is_read_out = context.mask & (context.mask.cumsum(dim=1) == 1)
+        states = hidden[:, None].where(is_read_out[..., None], context.values)
+        with self._entering_with(states):
+            return self.read(states.detach(), context.mask, layer=0).logits
+
+
+class Bert(Encoder):
+    @property
+    def head(self) -> nn.Sequential:
+        pooler = self.trunk.pooler
+        return nn.Sequential(pooler.dense, pooler.activation, self.model.dropout, self.model.classifier)
+
+    def lone_token(self, block: Any, hidden: Hidden) -> Hidden:
+        hidden = block.attention.output(self._value(block)(hidden), hidden)
+        return block.output(block.intermediate(hidden), hidden)
+
+    def _value(self, block: Any) -> nn.Module:
+        return block.attention.self.value
+
+
+class Roberta(Bert):
+    @property
+    def head(self) -> nn.Sequential:
+        head = self.model.classifier
+        return nn.Sequential(head.dropout, head.dense, nn.Tanh(), head.dropout, head.out_proj)
+
+    def position_ids(self, mask: Mask) -> Int[Tensor, "batch token"]:
+        return super().position_ids(mask) + self.model.config.pad_token_id + 1
+
+
+class Deberta(Bert):
+    @property
+    def head(self) -> nn.Sequential:
+        pooler, activation = self.model.pooler, ACT2FN[self.model.config.pooler_hidden_act]
+        return nn.Sequential(pooler.dropout, pooler.dense, activation, self.model.dropout, self.model.classifier)
+
+    def _value(self, block: Any) -> nn.Module:
+        return block.attention.self.value_proj
+
+
+class DistilBert(Encoder):
+    blocks_name = "transformer.layer"
+
+    @property
+    def head(self) -> nn.Sequential:
+        return nn.Sequential(self.model.pre_classifier, nn.ReLU(), self.model.dropout, self.model.classifier)
+
+    def lone_token(self, block: Any, hidden: Hidden) -> Hidden:
+        hidden = block.sa_layer_norm(hidden + block.attention.out_lin(block.attention.v_lin(hidden)))
+        return block.output_layer_norm(hidden + block.ffn.ff_chunk(hidden))

@@ -1,0 +1,1 @@
+"""Text classification: data, the tuned classifier, its activations and its tail."""

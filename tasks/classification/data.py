@@ -1,0 +1,209 @@
+"""Labelled texts from `data_dir` or the hub, and seeded samples of them."""
+
+from __future__ import annotations
+
+import glob
+import os
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from benchmark.core import hub
+from benchmark.core.errors import UnavailableError, UserError, require, require_choice, require_positive, suggest
+from benchmark.core.progress import warn
+from benchmark.core.runtime import Runtime
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+VERSION = 1
+SPLITS = ("train", "test")
+
+
+@dataclass
+class SampleSettings:
+    train_size: int | None = None
+    test_size: int | None = None
+    """None takes all rows."""
+    seed: int = 0
+    evaluate_on: str = "test"
+    """`validation` scores on rows that are in neither split: use it to choose settings."""
+
+    def check(self) -> None:
+        require_positive("dataset", train_size=self.train_size, test_size=self.test_size)
+        require(self.seed >= 0, f"dataset.seed must be 0 or more, not {self.seed}.")
+        require_choice("dataset.evaluate_on", self.evaluate_on, ("test", "validation"))
+
+
+@dataclass
+class TextSettings(SampleSettings):
+    hub_id: str = "???"
+    hub_config: str | None = None
+    revision: str | None = None
+    text: str = "text"
+    label: str = "label"
+    class_names: list[str] = field(default_factory=list)
+    """In the order of the label ids. A decoder sees them in its prompt."""
+    test_splits: list[str] = field(default_factory=lambda: ["test"])
+    train_rows: int = 0
+    test_rows: int = 0
+    longest: int = 512
+    """The published sizes and the tokens of the longest text, for memory estimates only."""
+
+
+class Corpus(ABC):
+    """Two splits as tables of `example_id`, `text` and `label` (an id), and perhaps known answers."""
+
+    class_names: list[str]
+    longest: int
+    origin: str
+
+    @abstractmethod
+    def recipe(self, split: str) -> dict[str, Any]:
+        """Return what decides a split's rows, without reading them."""
+
+    @abstractmethod
+    def expected_rows(self, split: str) -> int: ...
+
+    @abstractmethod
+    def load(self, split: str) -> pd.DataFrame:
+        """Return a split; `attrs["dropped"]` counts the unusable rows that were left out."""
+
+
+class LabelledTexts(Corpus):
+    def __init__(self, name: str, runtime: Runtime, **settings: Any) -> None:
+        self.name, self.runtime, self.settings = name, runtime, TextSettings(**settings)
+        self.settings.check()
+        self.class_names, self.longest = self.settings.class_names, self.settings.longest
+        require(len(set(self.class_names)) == len(self.class_names) > 1, "dataset.class_names needs 2+ distinct names.")
+        require(self.settings.test_splits, "dataset.test_splits needs at least one split.")
+        require(
+            self.settings.evaluate_on == "test" or self.settings.test_size,
+            "dataset.evaluate_on=validation needs dataset.test_size: the number of train rows to hold out.",
+        )
+        self.folder = runtime.data_dir / name if runtime.data_dir else None
+        self.is_local = self.folder is not None and self.folder.is_dir()
+        self.origin = "data_dir" if self.is_local else f"hub: {self.settings.hub_id}"
+
+    def recipe(self, split: str) -> dict[str, Any]:
+        settings = self.settings
+        if self.is_local:
+            source = [self.runtime.cache.digest_of(file) for name in self._sources(split) for file in self._files(name)]
+        else:
+            source = [settings.hub_id, str(settings.hub_config), self._commit, *self._sources(split)]
+        unused = {"hub_id", "hub_config", "revision", "test_splits", "train_rows", "test_rows", "longest"}
+        if settings.evaluate_on == "test":
+            unused.add("test_size" if split == "train" else "train_size")
+        kept = {key: value for key, value in asdict(settings).items() if key not in unused}
+        return {"version": VERSION, "split": split, "source": source, **kept}
+
+    def expected_rows(self, split: str) -> int:
+        return getattr(self.settings, f"{split}_size") or getattr(self.settings, f"{split}_rows")
+
+    def load(self, split: str) -> pd.DataFrame:
+        import pandas as pd
+
+        settings, size = self.settings, getattr(self.settings, f"{split}_size")
+        tables = [self._read(name) for name in self._sources(split)]
+        table = pd.concat(tables, ignore_index=True)
+        order = stratified_order(table["label"].to_numpy(), settings.seed)
+        if settings.evaluate_on == "validation" and (held_out := settings.test_size):
+            require(held_out < len(order), f"Cannot hold out {held_out} of {len(order)} rows: lower dataset.test_size.")
+            order = order[:-held_out] if split == "train" else order[-held_out:]
+        if size is not None and size > len(order):
+            warn(f"dataset.{split}_size={size}, but {self.name} has {len(order)} such rows; using them all.")
+        sample = table.iloc[order[:size]].reset_index(drop=True)
+        sample.attrs = {"dropped": sum(part.attrs["dropped"] for part in tables)}
+        return sample
+
+    def _sources(self, split: str) -> list[str]:
+        return self.settings.test_splits if split == "test" and self.settings.evaluate_on == "test" else ["train"]
+
+    def _files(self, split: str) -> list[Path]:
+        assert self.folder is not None
+        whole = self.folder / f"{split}.parquet"
+        files = [whole] if whole.is_file() else sorted(self.folder.glob(f"{glob.escape(split)}-*-of-*.parquet"))
+        if not files:
+            raise UnavailableError(f"{whole} is missing. Add it, or point data_dir at a complete copy of {self.name}.")
+        return files
+
+    @cached_property
+    def _commit(self) -> str:
+        try:
+            return hub.fetch(self.settings.hub_id, "README.md", self.settings.revision, "dataset").parent.name
+        except hub.HubError as error:
+            raise self._unavailable(str(error)) from None
+
+    def _unavailable(self, cause: str) -> UnavailableError:
+        local = f"there is no folder {self.folder}" if self.folder else "data_dir is not set"
+        files = " and ".join(f"{self.name}/{split}.parquet" for split in ("train", *self.settings.test_splits))
+        return UnavailableError(
+            f"Cannot get the dataset {self.name}: {local}, and {cause} "
+            f"To use files, set data_dir (or GLASSBENCH_DATA) to a folder that holds {files}."
+        )
+
+    def _read(self, split: str) -> pd.DataFrame:
+        import pandas as pd
+
+        if self.is_local:
+            table = pd.concat([_read_parquet(file) for file in self._files(split)], ignore_index=True)
+            return self._tidy(table, split, where=f"the {split} split in {self.folder}")
+        os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
+        import datasets
+
+        settings, commit = self.settings, self._commit
+        try:
+            rows = datasets.load_dataset(settings.hub_id, settings.hub_config, split=split, revision=commit)
+        except (OSError, ValueError) as error:
+            raise self._unavailable(f"loading {settings.hub_id} from the hub failed ({error}).") from error
+        return self._tidy(rows.to_pandas(), split, where=f"the {split} split of {settings.hub_id}")
+
+    def _tidy(self, raw: pd.DataFrame, split: str, where: str) -> pd.DataFrame:
+        """Check the two columns, and drop rows with no text or no label (the hub writes -1 for that)."""
+        import pandas as pd
+
+        columns = [str(column) for column in raw.columns]
+        for key in ("text", "label"):
+            name = getattr(self.settings, key)
+            advice = f"{suggest(name, columns)} Set dataset.{key} to one of: {', '.join(columns)}."
+            require(name in columns, f"No column '{name}' in {where}.{advice}")
+        texts, labels = raw[self.settings.text].astype(object), raw[self.settings.label].astype(object)
+        blank = texts.isna() | texts.map(lambda text: isinstance(text, str) and not text.strip())
+        usable = ~(blank | labels.isna() | (labels == -1))
+        require(usable.any(), f"No row of {where} has both a text and a label.")
+        texts, labels = texts[usable], labels[usable]
+        for row, text in texts.items():
+            require(isinstance(text, str), f"Row {row} of {where}: '{self.settings.text}' holds no text.")
+        for row, label in labels[~labels.isin(range(len(self.class_names)))].head(1).items():
+            raise UserError(
+                f"Row {row} of {where} has the label {label!r}, but labels must be the ids 0 to "
+                f"{len(self.class_names) - 1} of dataset.class_names ({', '.join(self.class_names)})."
+            )
+        ids = [f"{split}-{row}" for row in texts.index]
+        table = pd.DataFrame({"example_id": ids, "text": texts, "label": labels.astype(int)})
+        table.attrs = {"dropped": int((~usable).sum())}
+        return table
+
+
+def stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:
+    """Return a random order of the rows, every prefix of which keeps the shares of the classes."""
+    import numpy as np
+
+    generator = np.random.default_rng(seed)
+    place = np.empty(len(labels))
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        place[generator.permutation(rows)] = (np.arange(len(rows)) + generator.random(len(rows))) / len(rows)
+    return np.argsort(place)
+
+
+def _read_parquet(file: Path) -> pd.DataFrame:
+    import pyarrow.parquet as pq
+
+    try:
+        return pq.ParquetFile(file).read().to_pandas(ignore_metadata=True)
+    except (OSError, ValueError) as error:
+        raise UnavailableError(f"{file}, under data_dir, is not a readable Parquet file: {error}") from None

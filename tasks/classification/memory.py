@@ -1,0 +1,94 @@
+"""Bytes that each stage needs for its tensors, from the backbone's sizes alone. Python and CUDA add about 1 GB."""
+
+from dataclasses import dataclass
+
+from benchmark.tasks.backbones.shapes import Shape
+from benchmark.tasks.classification.settings import BYTES, ClassifierSettings
+
+FLOAT32 = 4
+
+
+@dataclass(frozen=True)
+class Footprint:
+    shape: Shape
+    settings: ClassifierSettings
+    layer: int
+    length: int
+    """Tokens of the longest input."""
+
+    @property
+    def tuned_parameters(self) -> int:
+        if self.settings.tuning == "top_layers":
+            return self._blocks_with_gradients * self.shape.block_parameters
+        return self.shape.parameters if self.settings.tuning == "full" else 0
+
+    def loading(self) -> int:
+        return max(self._weights, (self.shape.parameters + self.shape.output_parameters) * self._bytes)
+
+    def tuning(self) -> int:
+        training, blocks = self.settings.training, self._blocks_with_gradients
+        tokens = training.batch_size * self.length
+        optimizer = 3 * FLOAT32 * self.tuned_parameters  # gradients and Adam's two moments
+        if training.gradient_checkpointing:  # each block's input, and one block run again
+            per_token = blocks * self.shape.width * self._bytes + self._kept_for_backward
+        else:
+            per_token = blocks * self._kept_for_backward
+        return max(self.loading(), self._weights + self._casts + optimizer + tokens * (per_token + self._in_flight))
+
+    def reading(self, batch_tokens: int) -> int:
+        tokens = max(batch_tokens, self.length)
+        cache = 2 * self.shape.blocks * self.shape.key_value_width * self._bytes if self._context_width else 0
+        return max(self.loading(), self._weights + self._casts + tokens * (self._in_flight + cache))
+
+    def scoring(self, rows: int) -> int:
+        """The tail and the activations, with room for a fit's own copy of them."""
+        return self.tail() + 2 * FLOAT32 * rows * self.shape.width
+
+    def tail(self) -> int:
+        return FLOAT32 * (self.shape.blocks - self.layer) * self.shape.block_parameters
+
+    def activations_on_disk(self, rows: int) -> int:
+        """An upper bound with contexts, as if every text were the longest."""
+        return rows * (FLOAT32 * self.shape.width + self.length * self._context_width * self._bytes)
+
+    @property
+    def _bytes(self) -> int:
+        return BYTES[self.settings.precision]
+
+    @property
+    def _weights(self) -> int:
+        return (self.shape.parameters - self.tuned_parameters) * self._bytes + self.tuned_parameters * FLOAT32
+
+    @property
+    def _casts(self) -> int:
+        """Half-precision copies of the tuned weights, which autocast keeps for one pass."""
+        return self.tuned_parameters * self._bytes if self._bytes < FLOAT32 else 0
+
+    @property
+    def _blocks_with_gradients(self) -> int:
+        if self.settings.tuning == "top_layers":
+            return min(self.settings.training.top_layers, self.shape.blocks)
+        return self.shape.blocks
+
+    @property
+    def _attention_rows(self) -> int:
+        """Per token, for the one family with no fused attention kernel."""
+        return 4 * self.shape.heads * self.length if self.shape.family == "deberta-v2" else 0
+
+    @property
+    def _in_flight(self) -> int:
+        """Per token, at the widest point of one block."""
+        return (3 * self.shape.inner + 6 * self.shape.width + self._attention_rows) * self._bytes
+
+    @property
+    def _kept_for_backward(self) -> int:
+        """Per token and block."""
+        inner = (4 if self.shape.gated else 2) * self.shape.inner
+        return (inner + 10 * self.shape.width + self._attention_rows) * self._bytes
+
+    @property
+    def _context_width(self) -> int:
+        above = self.shape.blocks - self.layer
+        if self.settings.tail == "isolated" or not above:
+            return 0
+        return 2 * above * self.shape.key_value_width if self.shape.causal else self.shape.width

@@ -1,0 +1,67 @@
+"""The `model.*` settings of a classifier."""
+
+from dataclasses import dataclass, field
+
+from benchmark.core.errors import require, require_choice, require_non_negative, require_positive
+
+BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
+
+
+@dataclass
+class Training:
+    """How the classifier is tuned: AdamW, with the gradient norm clipped at 1."""
+
+    steps: int | None = None
+    epochs: float | None = 1
+    """Training stops at `steps` or after `epochs`, whichever comes first."""
+    batch_size: int = 16
+    lr: float = 3e-5
+    head_lr: float | None = None
+    """For the last linear layer; None means `lr`."""
+    schedule: str = "linear"
+    warmup: float = 0.1
+    """The share of the steps."""
+    final_lr_share: float = 0.0
+    weight_decay: float = 0.01
+    top_layers: int = 2
+    prompt_length: int = 10
+    gradient_checkpointing: bool = False
+
+    def check(self) -> None:
+        section = "model.training"
+        require(self.steps is not None or self.epochs is not None, f"Set {section}.steps or {section}.epochs.")
+        require_positive(section, steps=self.steps, epochs=self.epochs, batch_size=self.batch_size, lr=self.lr)
+        require_positive(section, head_lr=self.head_lr, prompt_length=self.prompt_length)
+        require_non_negative(section, weight_decay=self.weight_decay, top_layers=self.top_layers)
+        require(0 <= self.warmup < 1, f"{section}.warmup is a share of the steps, from 0 to below 1.")
+        require(0 <= self.final_lr_share <= 1, f"{section}.final_lr_share must be from 0 to 1.")
+        require_choice(f"{section}.schedule", self.schedule, ("linear", "cosine"))
+
+
+@dataclass
+class ClassifierSettings:
+    path: str = "???"
+    """A hub id or a checkpoint folder."""
+    revision: str | None = None
+    precision: str = "float32"
+    """Of the frozen weights and the blocks' arithmetic. Tuned weights and the head are always float32."""
+    max_length: int | None = None
+    """In tokens, prompt included. The model's own limit always holds."""
+    tuning: str = "top_layers"
+    training: Training = field(default_factory=Training)
+    seed: int = 42
+    layer: int | None = None
+    """How many blocks lie below the vector read. None: all for an encoder, all but the last for a decoder."""
+    tail: str = "isolated"
+
+    def check(self) -> None:
+        require_choice("model.precision", self.precision, BYTES)
+        require_choice("model.tuning", self.tuning, ("full", "top_layers", "soft_prompt", "none"))
+        require_choice("model.tail", self.tail, ("isolated", "context"))
+        require_positive("model", max_length=self.max_length)
+        require_non_negative("model", seed=self.seed)
+        self.training.check()
+
+    @property
+    def prompt_length(self) -> int:
+        return self.training.prompt_length if self.tuning == "soft_prompt" else 0

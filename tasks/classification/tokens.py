@@ -1,0 +1,98 @@
+"""From texts to padded token ids, with a decoder's prompt and label tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Int
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from benchmark.core.batching import Rows
+from benchmark.core.errors import InapplicableError, require
+
+TEXTS_PER_CALL = 1000
+
+
+class Batch(NamedTuple):
+    ids: Int[Tensor, "batch token"]
+    mask: Bool[Tensor, "batch token"]
+    content: Bool[Tensor, "batch token"]
+    """The text's own tokens: neither special nor part of the prompt."""
+
+
+@dataclass(frozen=True)
+class Tokenized:
+    ids: list[Int[Tensor, "token"]]
+    content: list[Bool[Tensor, "token"]]
+    shortened: int
+    pad_id: int
+
+    @property
+    def lengths(self) -> list[int]:
+        return [len(ids) for ids in self.ids]
+
+    def batch(self, rows: Rows, device: torch.device) -> Batch:
+        """Pad on the right. The mask comes from lengths, since a text may itself contain the padding token."""
+        ids = pad_sequence([self.ids[row] for row in rows], batch_first=True, padding_value=self.pad_id)
+        mask = torch.arange(ids.shape[1]) < torch.tensor([len(self.ids[row]) for row in rows])[:, None]
+        content = pad_sequence([self.content[row] for row in rows], batch_first=True)
+        return Batch(ids.to(device), mask.to(device), content.to(device))
+
+
+def options_prompt(class_names: Sequence[str]) -> str:
+    """Return what follows the text for a decoder, which answers with a class's number."""
+    return "\n\nOPTIONS:\n" + "".join(f"{index}({name})\n" for index, name in enumerate(class_names))
+
+
+def label_tokens(tokenizer: Any, classes: int) -> list[int]:
+    """Return each class number's last token: SentencePiece may put a space piece before it."""
+    tokens = [tokenizer.encode(str(index), add_special_tokens=False)[-1] for index in range(classes)]
+    for index, token in enumerate(tokens):
+        if (first := tokens.index(token)) != index:
+            raise InapplicableError(
+                f"This tokenizer ends the labels {first} and {index} in the same token, so the model cannot tell "
+                "them apart. Use an encoder, or at most 10 classes."
+            )
+    return tokens
+
+
+def padding_id(tokenizer: Any) -> int:
+    """Return the padding token, else the end-of-text token, else 0. Padding is masked, so any stand-in does."""
+    return next(token for token in (tokenizer.pad_token_id, tokenizer.eos_token_id, 0) if token is not None)
+
+
+def tokenize(tokenizer: Any, texts: Sequence[str], prompt: str, limit: int) -> Tokenized:
+    """Tokenize each text with `prompt` after it. Past `limit` the text loses its end; the other tokens stay."""
+    all_ids, all_content, shortened = [], [], 0
+    for start in range(0, len(texts), TEXTS_PER_CALL):
+        chunk = texts[start : start + TEXTS_PER_CALL]
+        encoded = tokenizer(
+            [text + prompt for text in chunk],
+            truncation=False,
+            padding=False,
+            return_offsets_mapping=True,
+            return_special_tokens_mask=True,
+            verbose=False,
+        )
+        columns = encoded["input_ids"], encoded["special_tokens_mask"], encoded["offset_mapping"]
+        for text, ids, special, spans in zip(chunk, *columns, strict=True):
+            ordinary = ~np.array(special, dtype=bool)
+            content = ordinary & (np.array([begin for begin, _ in spans]) < len(text))
+            keep = np.ones(len(ids), dtype=bool)
+            if prompt:  # the answer follows the prompt directly, so a closing end-of-text token goes
+                keep[np.flatnonzero(ordinary)[-1] + 1 :] = False
+            if (excess := keep.sum() - limit) > 0:
+                needed = keep.sum() - content.sum()
+                require(
+                    needed < limit,
+                    f"A limit of {limit} tokens leaves no room for the text beside {needed} special and prompt "
+                    "tokens. Raise model.max_length.",
+                )
+                keep[np.flatnonzero(content)[-excess:]] = False
+                shortened += 1
+            all_ids.append(torch.from_numpy(np.array(ids, dtype=np.int64)[keep]))
+            all_content.append(torch.from_numpy(content[keep]))
+    return Tokenized(all_ids, all_content, shortened, padding_id(tokenizer))

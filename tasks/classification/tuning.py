@@ -1,0 +1,103 @@
+"""Classifier fine-tuning."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+import torch.nn.functional as F
+from pytorch_lightning.plugins.precision import MixedPrecision
+from torch import Tensor, nn
+
+from benchmark.core.batching import Rows, is_out_of_memory, step_budget, training_batches
+from benchmark.core.errors import NotEnoughMemoryError, UserError
+from benchmark.core.runtime import seeded
+from benchmark.core.trainer import History, train
+from benchmark.tasks.classification.classifier import Classifier
+from benchmark.tasks.classification.settings import Training
+from benchmark.tasks.classification.tokens import Tokenized
+
+
+class Tuner(pl.LightningModule):
+    def __init__(
+        self, classifier: Classifier, texts: Tokenized, labels: Tensor, ids: Sequence[str], training: Training
+    ) -> None:
+        super().__init__()
+        # Lightning owns only the tuned weights, or it would copy a frozen 8B model to the CPU when it is done.
+        self.tuned = nn.ParameterList(classifier.tuned_parameters().values())
+        self.classify = classifier.__call__
+        self.output_weights = set(classifier.backbone.head[-1].parameters())
+        self.texts, self.labels, self.ids, self.settings = texts, labels, ids, training
+        self.steps = step_budget(training.steps, training.epochs, len(labels), training.batch_size)
+        self.scales_loss = classifier.dtype == torch.float16
+
+    def training_step(self, rows: Rows) -> dict[str, Tensor]:
+        self.rows = rows
+        logits = self.classify(self.texts.batch(rows, self.device))
+        losses = F.cross_entropy(logits, self.labels[rows].to(self.device), reduction="none")
+        if not (finite := losses.isfinite()).all():
+            raise self._not_finite("loss", rows[~finite.cpu().numpy()])
+        return {"loss": losses.mean()}
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        # With a scaled loss an overflow is routine: the scaler skips that step.
+        if not nn.utils.clip_grad_norm_(self.tuned, 1.0).isfinite() and not self.scales_loss:
+            raise self._not_finite("gradient", self.rows)
+
+    def configure_optimizers(self) -> Any:
+        settings = self.settings
+        groups = [
+            {"params": [p for p in self.tuned if p not in self.output_weights], "lr": settings.lr},
+            {"params": [p for p in self.tuned if p in self.output_weights], "lr": settings.head_lr or settings.lr},
+        ]
+        # Fused AdamW needs no weight-sized temporaries, but it would unscale the gradients after we clip them.
+        optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=not self.scales_loss)
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: lr_share(step, self.steps, settings))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def _not_finite(self, what: str, rows: Rows) -> UserError:
+        return UserError(
+            f"The {what} is not finite at tuning step {self.global_step + 1}, on "
+            f"{', '.join(self.ids[row] for row in rows[:4])}. Use a wider model.precision (bfloat16 or float32), "
+            "or lower model.training.lr."
+        )
+
+
+def lr_share(step: int, steps: int, training: Training) -> float:
+    warmup = int(training.warmup * steps)
+    if step < warmup:
+        return (step + 1) / warmup
+    done = (step - warmup) / (steps - warmup)
+    remaining = 1 - done if training.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
+    return training.final_lr_share + (1 - training.final_lr_share) * remaining
+
+
+def tune(
+    classifier: Classifier, texts: Sequence[str], labels: Sequence[int], ids: Sequence[str], training: Training
+) -> History:
+    """Train the classifier's tuned weights in place. Frozen blocks run without dropout and keep no graph."""
+    device, seed, tokenized = classifier.device, classifier.blueprint.seed, classifier.tokenize(texts)
+    tuner = Tuner(classifier, tokenized, torch.tensor(labels), ids, training)
+    for module in classifier.tuned_modules():
+        module.train()
+    if training.gradient_checkpointing:
+        classifier.backbone.model.gradient_checkpointing_enable({"use_reentrant": False})
+        classifier.backbone.model.disable_input_require_grads()  # or the backward pass runs through frozen blocks
+        for block in classifier.backbone.blocks:
+            block.training = True  # switches checkpointing on; dropout follows the flags of the block's parts
+    scaling = MixedPrecision("16-mixed", device.type, torch.amp.GradScaler(device.type)) if tuner.scales_loss else None
+    batches = training_batches(len(labels), training.batch_size, tuner.steps, seed, tokenized.lengths)
+    try:
+        with seeded(seed):
+            history = train(tuner, batches, tuner.steps, device, "Tuning the classifier", scaling)
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise NotEnoughMemoryError(
+            "Out of memory while tuning the classifier. Lower model.training.batch_size or model.max_length, "
+            "or set model.training.gradient_checkpointing=true."
+        ) from None
+    classifier.zero_grad()
+    classifier.to(device).eval()
+    return history
