@@ -15,6 +15,7 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from benchmark import conf
 from benchmark.cli.arguments import OPEN_PREFIXES, Command, key_of, quoted
@@ -71,7 +72,7 @@ class Composer:
             try:
                 with _own_hydra():
                     self._composed[key] = compose("config", [*self.search_path, *overrides], return_hydra_config=True)
-            except (HydraException, OmegaConfBaseException) as error:
+            except (HydraException, OmegaConfBaseException, YAMLError) as error:
                 raise self._diagnose(overrides, error) from None
         return self._composed[key]
 
@@ -96,10 +97,12 @@ class Composer:
         require(choices.method, f"Choose a method, as in +method=classifsae. Choices: {', '.join(self.choices('method'))}.")
         config = self.settings(overrides)
         _check_general_settings(config)
-        method, context = config["method"], [f"model={choices.model}", f"dataset={choices.dataset}"]
+        method, root = config["method"], OmegaConf.create({key: config[key] for key in (*AXES, "scale", "seed")})
 
-        def defaults_of(name: str) -> dict[str, Any]:
-            return dict(self.settings([f"method={name}", *context, f"scale={config['scale']}"])["method"])
+        def defaults_of(name: str) -> Any:
+            """Resolve a method's own file against this cell. It is composed once for a whole sweep."""
+            root.method = self.compose([f"method={name}"]).method
+            return OmegaConf.to_container(root.method, resolve=True)
 
         defaults = flatten(defaults_of(method["name"] if method["name"] in self.choices("method") else choices.method))
         changed = {key: value for key, value in flatten(method).items() if value != defaults.get(key)}
@@ -121,6 +124,8 @@ class Composer:
         return parsed
 
     def _diagnose(self, overrides: Sequence[str], error: Exception) -> UserError:
+        if isinstance(error, YAMLError):
+            return UserError(f"A config file is not valid YAML: {error}")
         groups = [override for override in overrides if key_of(override) in GROUPS]
         if len(groups) < len(overrides):
             config = self.compose(groups)
@@ -129,8 +134,7 @@ class Composer:
             for key in map(key_of, overrides):
                 if not key.startswith(OPEN_PREFIXES) and not any(f"{own}.".startswith(f"{key}.") for own in known):
                     return _unknown_key(key, known, config.hydra.runtime.choices)
-        reason = str(error.__cause__ or error).strip().splitlines()[0]
-        return UserError(f"{str(error).strip().splitlines()[0]}: {reason}" if error.__cause__ else reason)
+        return UserError(": ".join(line for own in (error, error.__cause__ or "") for line in str(own).splitlines()[:1]))
 
 
 def _unknown_key(key: str, known: list[str], choices: Any) -> UserError:

@@ -70,7 +70,7 @@ DEFINITIONS = {
     ),
     **{
         f"sentence_sim_{k}": Definition(
-            f"SentenceSim({k})", "higher", f"Mean cosine of texts sharing {k} top concepts.", headline=k == 1, bounds=_SIGNED
+            f"SentenceSim({k})", "higher", f"Mean cosine of texts with {k} in common among their top concepts.", headline=k == 1, bounds=_SIGNED
         )
         for k in range(1, 5)
     },

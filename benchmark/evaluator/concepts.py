@@ -158,10 +158,8 @@ class _ScoreSheet:
         scores, explanation = self.scores, self.explanation
         scores.metrics = {name: scores.metrics.get(name) or undefined(name, self._why_not(name)) for name in DEFINITIONS}
         scores.explanation = {"concepts": list(explanation.codes.cpu().numpy())}
-        scores.details |= {
-            "concepts": [self._card(concept) for members in self.by_class for concept in members],
-            "map": concept_map(self.subject.test, explanation.directions),
-        }
+        cards = [self._card(concept) for members in self.by_class for concept in members]
+        scores.details |= {"concepts": cards, "map": concept_map(self.subject.test, [c["strongest"] for c in cards])}
         return scores
 
     def _card(self, concept: int) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont
 from matplotlib.patches import Circle, Wedge
+from matplotlib.patheffects import withStroke
 from wordcloud import WordCloud
 
 from benchmark.results import Result
@@ -18,7 +19,8 @@ from benchmark.results import Result
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 STYLE: Any = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
-LARGEST_PIE = 0.03
+LARGEST_PIE = 0.03  # of the map's span
+SMALLEST_PIE_SHARE = 0.45  # of the largest, so that its number fits
 
 
 def class_colours(names: Sequence[str]) -> dict[str, str]:
@@ -29,30 +31,46 @@ def class_colours(names: Sequence[str]) -> dict[str, str]:
 
 @mpl.rc_context(STYLE)
 def concept_map(result: Result, colours: dict[str, str]) -> str:
-    places, cards = result.details["map"], result.details["concepts"]
-    figure = Figure(figsize=(9, 7), layout="constrained")
+    places = result.details["map"]
+    figure = Figure(figsize=(9, 6.5), layout="constrained")
     axes = figure.subplots()
     texts = np.array(places["texts"])
     predicted = result.examples["prediction"][: len(texts)]
-    axes.scatter(*texts.T, s=7, c=[colours[name] for name in predicted], alpha=0.18, linewidths=0)
-    for (name, colour), place in zip(colours.items(), places["classes"], strict=True):
-        if place:
-            axes.scatter(*place, marker="^", s=170, color=colour, edgecolors="black", zorder=5)
-            label = {"fontweight": "bold", "zorder": 6, "bbox": {"fc": "white", "ec": "none", "alpha": 0.7, "pad": 1}}
-            axes.annotate(name, place, xytext=(9, 5), textcoords="offset points", **label)
-    centres = np.array([places["concepts"][card["index"]] for card in cards]).reshape(-1, 2)
-    span = np.ptp(np.vstack([texts, centres]), axis=0).max() or 1
-    largest = max((card["mean_activation"] for card in cards), default=1)
-    for card, centre in zip(cards, centres, strict=True):
-        radius = span * LARGEST_PIE * max(card["mean_activation"] / largest, 0.15)  # the faintest stay visible
+    axes.scatter(*texts.T, s=8, c=[colours[name] for name in predicted], alpha=0.2, linewidths=0)
+    classes = {name: place for name, place in zip(colours, places["classes"], strict=True) if place}
+    for name, place in classes.items():
+        axes.scatter(*place, marker="^", s=150, color=colours[name], edgecolors="black", zorder=5, label=name)
+
+    shown = [(card, place) for card, place in zip(result.details["concepts"], places["concepts"], strict=True) if place]
+    span = np.ptp(texts, axis=0).max() or 1
+    strengths = np.array([card["mean_activation"] for card, _ in shown])
+    radii = span * LARGEST_PIE * (strengths / strengths.max(initial=1e-12)).clip(min=SMALLEST_PIE_SHARE)
+    anchors = np.array([place for _, place in shown]).reshape(-1, 2)
+    centres = spread(anchors, radii + span * 0.008, np.array(list(classes.values())), span * 0.02)
+    for (card, anchor), centre, radius in zip(shown, centres, radii, strict=True):
+        axes.plot(*zip(anchor, centre, strict=True), color="#444444", linewidth=0.6, zorder=2)
         angles = 90 + 360 * np.cumsum([0, *card["class_shares"]])
         for colour, start, end in zip(colours.values(), angles, angles[1:], strict=False):
             if end - start > 0.5:
                 axes.add_patch(Wedge(centre, radius, start, end, facecolor=colour, zorder=3))
         axes.add_patch(Circle(centre, radius, fill=False, edgecolor="black", linewidth=0.6, zorder=3))
-        axes.annotate(str(card["index"]), (centre[0], centre[1] + radius), ha="center", va="bottom", zorder=4)
-    axes.set(xlabel="First principal component", ylabel="Second principal component", aspect="equal")
+        outline = [withStroke(linewidth=2, foreground="black")]
+        axes.text(*centre, str(card["index"]), color="white", ha="center", va="center_baseline", path_effects=outline)
+    axes.set(xlabel="First principal component", ylabel="Second principal component")
+    axes.set_aspect("equal", adjustable="datalim")
+    figure.legend(loc="outside upper center", ncols=min(len(classes), 6), frameon=False)
     return _figure_url(figure)
+
+
+def spread(centres: np.ndarray, radii: np.ndarray, fixed: np.ndarray, fixed_radius: float) -> np.ndarray:
+    """Push overlapping discs apart, and off the fixed ones: a class's concepts often lie on top of each other."""
+    centres = centres + np.random.default_rng(0).normal(size=centres.shape) * fixed_radius * 0.01
+    reach = radii[:, None] + np.concatenate([radii, np.full(len(fixed), fixed_radius)])
+    for _ in range(200):
+        apart = centres[:, None] - np.vstack([centres, fixed])
+        distance = np.linalg.norm(apart, axis=2).clip(min=1e-12)
+        centres = centres + (apart * ((reach - distance).clip(min=0) / distance)[..., None]).sum(axis=1) / 4
+    return centres
 
 
 @mpl.rc_context(STYLE)

@@ -2,6 +2,6 @@
 defaults:
   - override /model: minilm
   - override /dataset: topics
-  - override /method: classifsae
+  - override /method: classifsae_quick
 
 description: ClassifSAE on MiniLM and generated data, in about a minute on a CPU

@@ -11,5 +11,5 @@ method:
   extras: [shapley]
   threshold: >-
     ${pick:${model.name},0.3,{
-      mistral7b:${pick:${dataset.name},0.3,{ag_news:0.2,imdb:0.2,tweet_eval_sentiment:0.2}},
-      llama8b:${pick:${dataset.name},0.3,{ag_news:0.2,imdb:0.2,tweet_eval_sentiment:0.1}}}}
+    mistral7b:${pick:${dataset.name},0.3,{ag_news:0.2,imdb:0.2,tweet_eval_sentiment:0.2}},
+    llama8b:${pick:${dataset.name},0.3,{ag_news:0.2,imdb:0.2,tweet_eval_sentiment:0.1}}}}

@@ -12,5 +12,5 @@ tuning: top_layers  # the paper tunes all weights, which takes about 96 GB with 
 training:
   steps: >-
     ${pick:${..tuning},
-      ${by_scale:6,120,${pick:${dataset.name},5000,{imdb:12500,tweet_eval_offensive:15000,tweet_eval_sentiment:12000}}},
-      {soft_prompt:${by_scale:6,120,2000}}}
+    ${by_scale:6,120,${pick:${dataset.name},5000,{imdb:12500,tweet_eval_offensive:15000,tweet_eval_sentiment:12000}}},
+    {soft_prompt:${by_scale:6,120,2000}}}

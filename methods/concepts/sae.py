@@ -84,7 +84,8 @@ class SparseAutoencoder(ConceptMethod):
             return reconstruction, hidden.new_zeros(())
         # Ghost gradients: the dead features, through exp instead of TopK, try to explain what the rest missed.
         residual = (hidden - restored).detach()
-        ghost = F.linear(hidden * scale, self.encoder[dead], self.encoder_bias[dead]).exp() @ self.decoder[dead]
+        encoder, bias, decoder = (part.index_select(0, dead) for part in (self.encoder, self.encoder_bias, self.decoder))
+        ghost = F.linear(hidden * scale, encoder, bias).exp() @ decoder
         ghost = ghost * (_norms(residual) / (2 * _norms(ghost.detach()) + 1e-6))
         ghost_errors = scaled_errors(ghost, residual)
         return reconstruction, ((errors / (ghost_errors + 1e-6)).detach() * ghost_errors).mean()

@@ -54,6 +54,6 @@ class _TopK(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor, Tensor, None]:
         inputs, features = ctx.saved_tensors
-        # The bias is one more weight, whose input is always 1.
-        both = SparseCodes(gradients[0], features).transposed_times(F.pad(inputs, (0, 1), value=1), ctx.features)
-        return None, both[:, :-1], both[:, -1], None
+        gradient = SparseCodes(gradients[0], features)
+        weight, bias = (gradient.transposed_times(x, ctx.features) for x in (inputs, inputs.new_ones(len(inputs), 1)))
+        return None, weight, bias[:, 0], None

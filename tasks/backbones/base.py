@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
+from transformers.utils import logging
 
 from benchmark.core.activations import Hidden, Indices, Logits
 
@@ -83,7 +84,8 @@ class Backbone(nn.Module, ABC):
         self.model.set_input_embeddings(nn.Embedding.from_pretrained(torch.zeros(classes, config.hidden_size)))
         config.num_hidden_layers, config.vocab_size, config.tie_word_embeddings = len(self.blocks), classes, False
         config.pad_token_id, config.bos_token_id, config.eos_token_id = 0, None, None
-        self.model.save_pretrained(folder)
+        with quiet():
+            self.model.save_pretrained(folder)
 
     def _states(self, embeddings: States, mask: Mask, layer: int, **options: Any) -> tuple[States, States]:
         """Return the states at `layer` and after the last block, keeping no others."""
@@ -111,3 +113,16 @@ class Backbone(nn.Module, ABC):
         """Have the first block receive `states` as they are, whatever the embedding layer made of them."""
         with self.blocks[0].register_forward_pre_hook(lambda _, inputs: (states, *inputs[1:])):
             yield
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hold back transformers' report on a new head, and its progress bars for work that is over at once."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"delay": 2}))
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(hook)
+        logging.set_verbosity(verbosity)

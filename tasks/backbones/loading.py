@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers.utils import logging
 
 from benchmark.core.errors import UnavailableError
-from benchmark.tasks.backbones.base import Backbone
+from benchmark.tasks.backbones.base import Backbone, quiet
 from benchmark.tasks.backbones.decoders import Gpt2, GptJ, GptNeoX, Llama
 from benchmark.tasks.backbones.encoders import Bert, Deberta, DistilBert, Roberta
 
@@ -41,12 +40,9 @@ def load_backbone(
 
 @contextmanager
 def reading_checkpoint(path: str) -> Iterator[None]:
-    """Name the checkpoint if it cannot be read, and hold back transformers' report on the new head."""
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
+    """Name the checkpoint if it cannot be read."""
     try:
-        yield
+        with quiet():
+            yield
     except (OSError, ValueError, SafetensorError) as error:
         raise UnavailableError(f"Could not load {path}: {error}") from error
-    finally:
-        logging.set_verbosity(verbosity)
