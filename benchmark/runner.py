@@ -23,7 +23,7 @@ from benchmark.core.protocols import Method, Subject, Task
 from benchmark.core.runtime import GB, Runtime, release_memory
 from benchmark.core.scores import Scores
 from benchmark.evaluator import Evaluator
-from benchmark.results.record import DETAILS, METHOD, RECORD, REPORT, Result, write_tables
+from benchmark.results.record import DETAILS, METHOD, RECORD, REPORT, Result, file_sizes, write_tables
 
 # Keys that describe a config group's choice; all its other keys go to the constructor that `_target_` names.
 DESCRIPTIVE = {"_target_", "name", "description", "task", "kind", "version", "default_scale"}
@@ -62,7 +62,9 @@ class Job:
         method, model, dataset = (self.config[group] for group in ("method", "model", "dataset"))
         for group in (model, dataset):
             if group["task"] != method["task"]:
-                raise InapplicableError(f"{method['name']} is for {method['task']}; {group['name']} is for {group['task']}.")
+                raise InapplicableError(
+                    f"{method['name']} is for {method['task']}; {group['name']} is for {group['task']}."
+                )
         self.output_dir = Path(self.config["output_dir"]).expanduser().absolute()
         self.runtime = Runtime(
             Cache(Path(self.config["cache_dir"] or user_cache_path("glassbench")).expanduser()),
@@ -149,6 +151,7 @@ class Job:
             method.save(draft / METHOD)
             write_tables(draft, subject.examples, scores, control_scores)
             write_json(draft / DETAILS, scores.details | {"history": {"subject": subject.history, "fit": history}})
+            result.provenance["files"] = file_sizes(draft)
             result.write(draft)
         return Result.load(self.folder)
 
@@ -233,7 +236,9 @@ def _build(config: dict[str, Any], *arguments: Any, **keywords: Any) -> Any:
     try:
         target = get_class(config["_target_"])
     except (ImportError, ValueError) as error:
-        raise UserError(f"Cannot import {config['_target_']} for {config['name']}: {error.__cause__ or error}") from error
+        raise UserError(
+            f"Cannot import {config['_target_']} for {config['name']}: {error.__cause__ or error}"
+        ) from error
     return target(*arguments, **_settings(config), **keywords)
 
 

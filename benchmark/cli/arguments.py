@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchmark.core.errors import UserError, require, suggest
+from benchmark.core.errors import UserError, require, require_choice, suggest
 
 OPEN_PREFIXES = ("hydra.", "hydra/")  # the only places where + may add a key
 PATH_KEYS = {"output_dir", "cache_dir", "data_dir", "model.path", "evaluator.sentence_encoder"}
@@ -41,6 +41,8 @@ def parse(argv: Sequence[str]) -> Command:
                 require(Path(value).expanduser().is_dir(), f"--config-dir: there is no folder {value}.")
                 command.config_dirs.append(Path(value).expanduser().absolute())
             else:
+                if OPTIONS[flag] == "--cfg":
+                    require_choice("--cfg", value, ("job", "hydra", "all"))
                 command.printing += [OPTIONS[flag], value]
         elif argument not in SWITCHES:
             hint = suggest(flag, [*SWITCHES, *OPTIONS, "--help", "--version"])
@@ -63,7 +65,9 @@ def quoted(text: str) -> str:
 
 def _override(argument: str, multirun: bool) -> str:
     if argument.startswith("~"):
-        require(key_of(argument).startswith(OPEN_PREFIXES), f"Cannot remove {key_of(argument)}; set it to null instead.")
+        require(
+            key_of(argument).startswith(OPEN_PREFIXES), f"Cannot remove {key_of(argument)}; set it to null instead."
+        )
         return argument
     match = re.fullmatch(r"(\+{0,2})(\w[\w./@-]*)=(.*)", argument, re.DOTALL)
     if not match:

@@ -37,7 +37,9 @@ class Composer:
         for group in GROUPS:  # Hydra would pass over the later file in silence
             names = [file.stem for folder in self.folders for file in (folder / group).glob("*.yaml")]
             for name in names:
-                require(names.count(name) == 1, f"{group}/{name}.yaml in --config-dir has a name that is taken. Rename it.")
+                require(
+                    names.count(name) == 1, f"{group}/{name}.yaml in --config-dir has a name that is taken. Rename it."
+                )
 
     def choices(self, group: str) -> list[str]:
         return sorted(file.stem for folder in self.folders for file in (folder / group).glob("*.yaml"))
@@ -94,7 +96,9 @@ class Composer:
 
     def cell(self, overrides: Sequence[str]) -> Cell:
         choices = self.compose(overrides).hydra.runtime.choices
-        require(choices.method, f"Choose a method, as in +method=classifsae. Choices: {', '.join(self.choices('method'))}.")
+        require(
+            choices.method, f"Choose a method, as in +method=classifsae. Choices: {', '.join(self.choices('method'))}."
+        )
         config = self.settings(overrides)
         _check_general_settings(config)
         method, root = config["method"], OmegaConf.create({key: config[key] for key in (*AXES, "scale", "seed")})
@@ -107,7 +111,9 @@ class Composer:
         defaults = flatten(defaults_of(method["name"] if method["name"] in self.choices("method") else choices.method))
         changed = {key: value for key, value in flatten(method).items() if value != defaults.get(key)}
         variant = ",".join(f"{key}={value}" for key, value in changed.items() if key.split(".")[0] not in DESCRIPTIVE)
-        return Cell(config, variant, {name: defaults_of(name) | method["control_settings"] for name in method["controls"]})
+        return Cell(
+            config, variant, {name: defaults_of(name) | method["control_settings"] for name in method["controls"]}
+        )
 
     def _parse(self, overrides: list[str]) -> list[Override]:
         parser, parsed = OverridesParser.create(GlobalHydra.instance().config_loader()), []
@@ -134,7 +140,9 @@ class Composer:
             for key in map(key_of, overrides):
                 if not key.startswith(OPEN_PREFIXES) and not any(f"{own}.".startswith(f"{key}.") for own in known):
                     return _unknown_key(key, known, config.hydra.runtime.choices)
-        return UserError(": ".join(line for own in (error, error.__cause__ or "") for line in str(own).splitlines()[:1]))
+        return UserError(
+            ": ".join(line for own in (error, error.__cause__ or "") for line in str(own).splitlines()[:1])
+        )
 
 
 def _unknown_key(key: str, known: list[str], choices: Any) -> UserError:
@@ -154,7 +162,7 @@ def _unknown_key(key: str, known: list[str], choices: Any) -> UserError:
 def _check_general_settings(config: dict[str, Any]) -> None:
     require(0 <= config["seed"] < 2**32, f"seed must be from 0 to 2^32 - 1, not {config['seed']}.")
     require(re.fullmatch(r"auto|cpu|cuda(:\d+)?", config["device"]), "device must be auto, cpu, cuda or cuda:N.")
-    require((config["batch_tokens"] or 0) >= 0, "batch_tokens must be above 0, or null for the device's default.")
+    require(config["batch_tokens"] is None or config["batch_tokens"] > 0, "batch_tokens must be above 0, or null.")
     require_choice("wandb.mode", config["wandb"]["mode"], MODES)
     for group in AXES:
         name = config[group]["name"]

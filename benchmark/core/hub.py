@@ -1,7 +1,7 @@
 """Pin a model or dataset to exact files, and say quickly why if it cannot be had. Needs no torch."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +9,15 @@ from typing import Any
 
 from benchmark.core.cache import Cache
 from benchmark.core.errors import UnavailableError
-from benchmark.core.files import digest, read_json
+from benchmark.core.files import digest, file_digest, read_json
 
 TIMEOUT_SECONDS = 10
-WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
 MODEL_SUFFIXES = {".safetensors", ".bin", ".json", ".txt", ".model"}
 
 
@@ -36,8 +41,7 @@ class Checkpoint:
         if folder.is_dir():
             if not (folder / "config.json").is_file():
                 raise UnavailableError(f"{setting}: {folder} has no config.json, so it is no Hugging Face checkpoint.")
-            files = [file for file in folder.iterdir() if file.suffix in MODEL_SUFFIXES and file.is_file()]
-            fingerprint = digest({file.name: cache.digest_of(file) for file in files})
+            fingerprint = folder_fingerprint(folder, cache.digest_of)
             return cls(str(folder.resolve()), None, fingerprint, _read_config(folder / "config.json"))
         if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", path):
             raise UnavailableError(f"{setting}: there is no folder {folder}, and that is no hub id either.")
@@ -59,6 +63,11 @@ class Checkpoint:
                 if any(_on_hub(self.path, name, self.commit, "model") for name in WEIGHT_FILES):
                     return
         raise UnavailableError(f"{setting}: {self.path} holds no weights (none of {', '.join(WEIGHT_FILES)}).")
+
+
+def folder_fingerprint(folder: Path, digest_of: Callable[[Path], str] = file_digest) -> str:
+    files = [file for file in folder.iterdir() if file.suffix in MODEL_SUFFIXES and file.is_file()]
+    return digest({file.name: digest_of(file) for file in files})
 
 
 def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Path:

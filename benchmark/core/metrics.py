@@ -57,26 +57,36 @@ DEFINITIONS = {
     "concept_sim_unweighted": Definition(
         "ConceptSim, unweighted", "higher", "The same with equal weight for each concept.", bounds=_SIGNED
     ),
-    "delta_f_cond": Definition("Δf_cond", "higher", "Predictions flipped by removing an active concept.", headline=True),
+    "delta_f_cond": Definition(
+        "Δf_cond", "higher", "Predictions flipped by removing an active concept.", headline=True
+    ),
     "delta_f_global": Definition("Δf_global", "higher", "The same over all texts."),
     "delta_f_segment": Definition("Δf_segment", "higher", "The same for all of a class's concepts at once."),
     "tvd_cond": Definition("TVD_cond", "higher", "Probability moved by removing an active concept.", headline=True),
     "tvd_global": Definition("TVD_global", "higher", "The same over all texts."),
     "tvd_segment": Definition("TVD_segment", "higher", "The same for all of a class's concepts at once."),
-    "delta_acc_cond": Definition("ΔAcc_cond", "lower", "Accuracy change on removing an active concept.", bounds=_SIGNED),
+    "delta_acc_cond": Definition(
+        "ΔAcc_cond", "lower", "Accuracy change on removing an active concept.", bounds=_SIGNED
+    ),
     "delta_acc_global": Definition("ΔAcc_global", "lower", "The same over all texts.", bounds=_SIGNED),
     "delta_acc_segment": Definition(
         "ΔAcc_segment", "lower", "The same for all of a class's concepts at once.", bounds=_SIGNED
     ),
     **{
         f"sentence_sim_{k}": Definition(
-            f"SentenceSim({k})", "higher", f"Mean cosine of texts with {k} in common among their top concepts.", headline=k == 1, bounds=_SIGNED
+            f"SentenceSim({k})",
+            "higher",
+            f"Mean cosine of texts with {k} in common among their top concepts.",
+            headline=k == 1,
+            bounds=_SIGNED,
         )
         for k in range(1, 5)
     },
     "activation_rate": Definition("Rate", "lower", "Texts on which a concept is active.", headline=True, ranked=False),
     "activation_rate_max": Definition("Rate, largest", "lower", "The same for the most active concept.", ranked=False),
-    "alive": Definition("Alive", "higher", "Concepts active on the train split.", headline=True, ranked=False, bounds=(0, math.inf)),
+    "alive": Definition(
+        "Alive", "higher", "Concepts active on the train split.", headline=True, ranked=False, bounds=(0, math.inf)
+    ),
     "coverage": Definition("Coverage", "higher", "Texts that show at least one concept.", ours=True),
     "detail": Definition(
         "Detail", "higher", "Meaning explained within classes.", ours=True, headline=True, bounds=(-math.inf, 1)
@@ -91,7 +101,9 @@ DEFINITIONS = {
         bounds=_SIGNED,
     ),
     "recovery": Definition("Recovery", "higher", "Match with the true sub-topics.", ours=True, headline=True),
-    "distraction": Definition("Distraction", "lower", "Concepts that follow an irrelevant attribute.", ours=True, ranked=False),
+    "distraction": Definition(
+        "Distraction", "lower", "Concepts that follow an irrelevant attribute.", ours=True, ranked=False
+    ),
 }
 
 

@@ -54,7 +54,9 @@ def sentence_similarity(
     top: Sets, meanings: Meanings, weights: Weights, device: torch.device
 ) -> dict[int, tuple[Float[np.ndarray, "draw"], int]]:
     """Return SentenceSim(k) for k = 1..4, each with the number of texts that have a partner."""
-    concepts, vectors, counts = (torch.as_tensor(x, dtype=torch.float32, device=device) for x in (top, meanings, weights))
+    concepts, vectors, counts = (
+        torch.as_tensor(x, dtype=torch.float32, device=device) for x in (top, meanings, weights)
+    )
     totals, texts = torch.zeros(2, TOP_CONCEPTS - 1, len(weights), dtype=torch.float64, device=device)
     # Texts with the same concepts go together, so that a block needs only the partners of a few patterns.
     order = torch.from_numpy(np.lexsort(top.T)).to(device)

@@ -156,7 +156,9 @@ class _ScoreSheet:
 
     def finish(self) -> Scores:
         scores, explanation = self.scores, self.explanation
-        scores.metrics = {name: scores.metrics.get(name) or undefined(name, self._why_not(name)) for name in DEFINITIONS}
+        scores.metrics = {
+            name: scores.metrics.get(name) or undefined(name, self._why_not(name)) for name in DEFINITIONS
+        }
         scores.explanation = {"concepts": list(explanation.codes.cpu().numpy())}
         cards = [self._card(concept) for members in self.by_class for concept in members]
         scores.details |= {"concepts": cards, "map": concept_map(self.subject.test, [c["strongest"] for c in cards])}

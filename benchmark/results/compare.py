@@ -91,7 +91,8 @@ def summarise(seeds: Sequence[Metric], bounds: tuple[float, float] = (-math.inf,
         return Summary(value, seeds[0].low, seeds[0].high, len(seeds))
     error, freedom = _standard_error(_mean_resamples(seeds), seeds)
     margin = float(stats.t.ppf(1 - ALPHA / 2, freedom)) * error
-    return Summary(value, max(bounds[0], value - margin), min(bounds[1], value + margin), len(seeds))
+    low, high = np.clip([value - margin, value + margin], *bounds).tolist()
+    return Summary(value, low, high, len(seeds))
 
 
 def paired_test(first: Sequence[Metric], second: Sequence[Metric]) -> float:
@@ -114,7 +115,9 @@ def _mean_resamples(seeds: Sequence[Metric]) -> np.ndarray:
 def _standard_error(resamples: np.ndarray, *methods: Sequence[Metric]) -> tuple[float, float]:
     """Return the standard error and its degrees of freedom."""
     defined = resamples[np.isfinite(resamples)]
-    by_seed = [(np.var([m.value or 0 for m in own], ddof=1) / len(own), len(own) - 1) for own in methods if len(own) > 1]
+    by_seed = [
+        (np.var([m.value or 0 for m in own], ddof=1) / len(own), len(own) - 1) for own in methods if len(own) > 1
+    ]
     variance = (defined.var() if len(defined) else 0) + sum(part for part, _ in by_seed)
     spread = sum(part**2 / freedom for part, freedom in by_seed)
     return math.sqrt(variance), float(variance**2 / spread) if spread else math.inf
@@ -139,7 +142,9 @@ def _comparison(results: list[Result]) -> Comparison | None:
         scored = [(name, f"{name}/", metrics) for name, metrics in result.controls.items()]
         for name, prefix, metrics in [*scored, (label, "", result.metrics)]:
             row = rows.setdefault(name, Row(name, name in control_names))
-            row.by_seed[result.seed] = {key: replace(m, resamples=columns.get(prefix + key)) for key, m in metrics.items()}
+            row.by_seed[result.seed] = {
+                key: replace(m, resamples=columns.get(prefix + key)) for key, m in metrics.items()
+            }
         rows[label].results[result.seed] = result
     if not rows:
         return None
@@ -165,7 +170,9 @@ def _fill_column(rows: list[Row], name: str, definition: Definition) -> None:
 
     best = max(methods, key=merit)
     others = [row for row in rows if row is not best]
-    for row, p_value in zip(others, holm([paired_test(r.metric(name), best.metric(name)) for r in others]), strict=True):
+    for row, p_value in zip(
+        others, holm([paired_test(r.metric(name), best.metric(name)) for r in others]), strict=True
+    ):
         rivals = p_value >= ALPHA or merit(row) >= merit(best)
         row.summaries[name] = replace(row.summaries[name], p_value=p_value, rivals_best=rivals)
     best.summaries[name] = replace(best.summaries[name], rivals_best=True)

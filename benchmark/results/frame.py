@@ -19,8 +19,12 @@ def results_frame(results: Iterable[Result]) -> pd.DataFrame:
     for result in results:
         cell = {key: getattr(result, key) for key in CELL} | {"id": result.path.name, "path": str(result.path)}
         for name, metric in result.metrics.items():
-            controls = {f"control_{control}": own[name].value for control, own in result.controls.items() if name in own}
+            controls = {
+                f"control_{control}": own[name].value for control, own in result.controls.items() if name in own
+            }
             rows.append(cell | {"metric": name} | metric.to_json() | controls)
         if not result.metrics:
             rows.append(cell)
-    return pd.DataFrame(rows, columns=list(dict.fromkeys([*CELL, *METRIC, "id", "path", *(k for r in rows for k in r)])))
+    return pd.DataFrame(
+        rows, columns=list(dict.fromkeys([*CELL, *METRIC, "id", "path", *(k for r in rows for k in r)]))
+    )

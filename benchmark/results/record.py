@@ -60,7 +60,9 @@ class Result:
 
     @property
     def is_whole(self) -> bool:
-        return self.status == "ok" and all((self.path / name).exists() for name in (EXAMPLES, RESAMPLES, DETAILS, METHOD))
+        """It finished, and every file that it wrote is still there at its full size."""
+        sizes = self.provenance.get("files", {})
+        return self.status == "ok" and file_sizes(self.path).items() >= sizes.items()
 
     @property
     def method_path(self) -> Path:
@@ -91,7 +93,9 @@ class Result:
         file = Path(folder) / RECORD
         try:
             record = read_json(file)
-            require(record["format"] <= FORMAT, f"{file} is in format {record['format']}. Upgrade glassbench to open it.")
+            require(
+                record["format"] <= FORMAT, f"{file} is in format {record['format']}. Upgrade glassbench to open it."
+            )
             record |= {
                 "metrics": _metrics(record["metrics"]),
                 "controls": {name: _metrics(metrics) for name, metrics in record["controls"].items()},
@@ -131,6 +135,11 @@ def write_tables(folder: Path, examples: pd.DataFrame, scores: Scores, controls:
     table = pd.concat([examples, pd.DataFrame(per_example)], axis=1)
     table.to_parquet(folder / EXAMPLES, index=False, compression="zstd")
     pd.DataFrame(resamples, dtype="float32").to_parquet(folder / RESAMPLES, index=False, compression="zstd")
+
+
+def file_sizes(folder: Path) -> dict[str, int]:
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
 
 
 def find_results(directory: str | Path) -> list[Result]:

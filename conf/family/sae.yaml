@@ -6,7 +6,5 @@ defaults:
 method:
   k: 10
   expansion: 2  # features per hidden unit
-  steps: ${by_scale:40,1000,20000}
-  batch_size: ${by_scale:64,256,500}
   lr: ${by_scale:1e-2,1e-3,5e-5}  # falls to a hundredth along a cosine
   dead_after: 100  # idle steps before a feature gets ghost gradients; null: never

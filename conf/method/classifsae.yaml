@@ -9,7 +9,17 @@ method:
   description: Sparse autoencoder trained with a classifier on its concepts
   _target_: benchmark.methods.concepts.classifsae.ClassifSAE
   rate: 0.1  # γ, the share of texts on which a feature may fire for free
-  reconstruction_weight: ${.rate_weight}  # λ1
+  reconstruction_weight: &lambda >-  # λ1
+    ${pick:${dataset.name},0.02,{
+    tweet_eval_offensive:${pick:${model.name},0.02,{pythia1b:0.01,gptj:0.01,mistral7b:0.01,llama8b:0.01}},
+    tweet_eval_sentiment:${pick:${model.name},0.02,{pythia1b:0.01,mistral7b:0.01,llama8b:0.01}}}}
   classification_weight: 1.0  # λ2
-  rate_weight: 0.02  # λ3
+  rate_weight: *lambda  # λ3
   tail_weight: 0.0  # ours: also learn through the classifier's tail
+  # At paper scale, always 10 million samples.
+  batch_size: >-
+    ${by_scale:64,256,${pick:${dataset.name},500,{
+    tweet_eval_offensive:1000,tweet_eval_sentiment:1000,ag_news:${pick:${model.name},500,{gptj:1000}}}}}
+  steps: >-
+    ${by_scale:40,1000,${pick:${dataset.name},20000,{
+    tweet_eval_offensive:10000,tweet_eval_sentiment:10000,ag_news:${pick:${model.name},20000,{gptj:10000}}}}}

@@ -35,7 +35,9 @@ class ConceptSHAP(ConceptMethod):
         seed: int,
     ) -> None:
         super().__init__(concepts, seed)
-        require_positive("method", decoder_width=decoder_width, steps=steps, epochs=epochs, batch_size=batch_size, lr=lr)
+        require_positive(
+            "method", decoder_width=decoder_width, steps=steps, epochs=epochs, batch_size=batch_size, lr=lr
+        )
         require_non_negative("method", near_weight=near_weight, far_weight=far_weight)
         require(steps or epochs, "Set method.steps or method.epochs.")
         require(0 <= threshold < 1, f"method.threshold must be from 0 to below 1, not {threshold}.")

@@ -48,7 +48,7 @@ class SparseAutoencoder(ConceptMethod):
         features, bound = self.expansion * width, math.sqrt(6 / width)
         require(
             features >= max(self.k, self.concepts),
-            f"method.k and method.concepts cannot exceed the {features} features. Lower them or raise method.expansion.",
+            f"method.k and method.concepts cannot exceed the {features} features. Or raise method.expansion.",
         )
         self.encoder = nn.Parameter(torch.empty(features, width).uniform_(-bound, bound))
         self.encoder_bias = nn.Parameter(torch.zeros(features))
@@ -84,7 +84,9 @@ class SparseAutoencoder(ConceptMethod):
             return reconstruction, hidden.new_zeros(())
         # Ghost gradients: the dead features, through exp instead of TopK, try to explain what the rest missed.
         residual = (hidden - restored).detach()
-        encoder, bias, decoder = (part.index_select(0, dead) for part in (self.encoder, self.encoder_bias, self.decoder))
+        encoder, bias, decoder = (
+            part.index_select(0, dead) for part in (self.encoder, self.encoder_bias, self.decoder)
+        )
         ghost = F.linear(hidden * scale, encoder, bias).exp() @ decoder
         ghost = ghost * (_norms(residual) / (2 * _norms(ghost.detach()) + 1e-6))
         ghost_errors = scaled_errors(ghost, residual)

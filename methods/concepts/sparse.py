@@ -26,7 +26,10 @@ class SparseCodes(NamedTuple):
 
 
 def top_k_codes(
-    inputs: Float[Tensor, "batch hidden"], weight: Float[Tensor, "feature hidden"], bias: Float[Tensor, "feature"], k: int
+    inputs: Float[Tensor, "batch hidden"],
+    weight: Float[Tensor, "feature hidden"],
+    bias: Float[Tensor, "feature"],
+    k: int,
 ) -> SparseCodes:
     """Return each row's k largest pre-activations, clipped at 0. No gradient reaches `inputs`."""
     values, features = _TopK.apply(inputs, weight, bias, k)

@@ -46,7 +46,7 @@ class Shape:
             key_value_width=first("num_key_value_heads", default=heads) * first("head_dim", default=width // heads),
             vocabulary=first("vocab_size"),
             positions=first("max_position_embeddings", "n_positions") - reserved,
-            tied=config.get("tie_word_embeddings", family == "gpt2"),
+            tied=family in DECODERS and config.get("tie_word_embeddings", family == "gpt2"),
         )
 
     @property

@@ -11,10 +11,11 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 from transformers import AutoTokenizer
 
-from benchmark.core.activations import Logits
+from benchmark.core.activations import Hidden, Logits
 from benchmark.core.batching import Rows, in_token_batches
 from benchmark.core.errors import UnavailableError, require
 from benchmark.core.files import read_json, write_json
+from benchmark.core.hub import folder_fingerprint
 from benchmark.core.runtime import seeded
 from benchmark.tasks.backbones.base import Mask, Reading, States
 from benchmark.tasks.backbones.decoders import Decoder
@@ -31,6 +32,7 @@ class Blueprint:
 
     path: str
     commit: str | None
+    fingerprint: str
     family: str
     class_names: list[str]
     precision: str
@@ -91,17 +93,13 @@ class Classifier(nn.Module):
     def forward(self, batch: Batch) -> Logits:
         return self.read(self.embed(batch), batch.mask, len(self.backbone.blocks)).logits
 
-    @torch.no_grad()
     def predict(self, texts: Sequence[str], batch_tokens: int = 4096) -> Logits:
         """Return the class logits of new texts."""
-        tokenized = self.tokenize(texts)
-        logits = torch.empty(len(texts), len(self.blueprint.class_names))
+        return self._read_texts(texts, len(self.backbone.blocks), batch_tokens).logits
 
-        def process(rows: Rows) -> None:
-            logits[rows] = self(tokenized.batch(rows, self.device)).cpu()
-
-        in_token_batches(tokenized.lengths, batch_tokens, process)
-        return logits
+    def hidden(self, texts: Sequence[str], layer: int, batch_tokens: int = 4096) -> Hidden:
+        """Return the vectors of new texts after `layer` blocks, as a concept method encodes them."""
+        return self._read_texts(texts, layer, batch_tokens).hidden
 
     def save(self, folder: Path) -> None:
         write_json(folder / CONFIG, {"format": 1, **asdict(self.blueprint)})
@@ -109,15 +107,43 @@ class Classifier(nn.Module):
         save_file(changed, folder / WEIGHTS)
 
     @classmethod
-    def load(cls, folder: str | Path, device: torch.device | str = "cpu", *, path: str | None = None) -> "Classifier":
-        """Load a stored classifier. Give `path` if the base model was a folder and has moved."""
+    def load(
+        cls, folder: str | Path, device: torch.device | str = "cpu", *, path: str | None = None, verify: bool = True
+    ) -> "Classifier":
+        """Load a stored classifier. If its base model was a folder, give `path` where that has moved.
+
+        `verify` reads such a folder through to check that it is still the one that was tuned.
+        """
         stored = read_json(Path(folder) / CONFIG)
         require(stored.pop("format") == 1, f"{folder} was stored by a newer glassbench. Upgrade to open it.")
-        classifier = cls(Blueprint(**stored | ({"path": path} if path else {})), torch.device(device))
+        blueprint = Blueprint(**stored | ({"path": path} if path else {}))
+        if verify and blueprint.commit is None:
+            require(
+                Path(blueprint.path).is_dir() and folder_fingerprint(Path(blueprint.path)) == blueprint.fingerprint,
+                f"The base model in {blueprint.path} has changed or moved since {folder} was tuned from it. "
+                "Pass path= a copy of the original.",
+            )
+        classifier = cls(blueprint, torch.device(device))
         changed = load_file(Path(folder) / WEIGHTS)
         require(changed.keys() == classifier.tuned_parameters().keys(), f"{folder} does not fit its base model.")
         classifier.load_state_dict(changed, strict=False)
         return classifier
+
+    @torch.no_grad()
+    def _read_texts(self, texts: Sequence[str], layer: int, batch_tokens: int) -> Reading:
+        require(not isinstance(texts, str), "Pass a list of texts, not one string.")
+        require(1 <= layer <= len(self.backbone.blocks), f"layer must be from 1 to {len(self.backbone.blocks)}.")
+        tokenized = self.tokenize(list(texts))
+        hidden = torch.empty(len(texts), self.backbone.model.config.hidden_size, device=self.device)
+        logits = hidden.new_empty(len(texts), len(self.blueprint.class_names))
+
+        def process(rows: Rows) -> None:
+            batch = tokenized.batch(rows, self.device)
+            reading = self.read(self.embed(batch), batch.mask, layer)
+            hidden[rows], logits[rows] = reading.hidden.float(), reading.logits
+
+        in_token_batches(tokenized.lengths, batch_tokens, process)
+        return Reading(hidden, logits, None)
 
     def _require_trained(self, fresh: set[str]) -> None:
         """Refuse weights that are random and will stay so; only an encoder's head may start afresh."""

@@ -128,6 +128,10 @@ class LabelledTexts(Corpus):
         files = [whole] if whole.is_file() else sorted(self.folder.glob(f"{glob.escape(split)}-*-of-*.parquet"))
         if not files:
             raise UnavailableError(f"{whole} is missing. Add it, or point data_dir at a complete copy of {self.name}.")
+        if (total := files[0].stem.rpartition("-of-")[2]).isdigit() and int(total) != len(files):
+            raise UnavailableError(
+                f"{self.folder}, under data_dir, holds {len(files)} of the {int(total)} files of {split}."
+            )
         return files
 
     @cached_property

@@ -73,6 +73,7 @@ class ClassifierSubject:
         blueprint = Blueprint(
             path=task.checkpoint.path,
             commit=task.checkpoint.commit,
+            fingerprint=task.checkpoint.fingerprint,
             family=task.shape.family,
             class_names=self.class_names,
             precision=settings.precision,
@@ -95,7 +96,7 @@ class ClassifierSubject:
         @cache
         def classifier() -> Classifier:
             # From the stored weights even right after tuning, so that a first run and a later one read alike.
-            return Classifier.load(self._tuned.path, runtime.device, path=task.checkpoint.path)
+            return Classifier.load(self._tuned.path, runtime.device, path=task.checkpoint.path, verify=False)
 
         def read(split: str, folder: Path) -> None:
             write_activations(

@@ -82,7 +82,7 @@ def tune(
     for module in classifier.tuned_modules():
         module.train()
     if training.gradient_checkpointing:
-        classifier.backbone.model.gradient_checkpointing_enable({"use_reentrant": False})
+        classifier.backbone.model.activation_checkpointing_enable({"use_reentrant": False})
         classifier.backbone.model.disable_input_require_grads()  # or the backward pass runs through frozen blocks
         for block in classifier.backbone.blocks:
             block.training = True  # switches checkpointing on; dropout follows the flags of the block's parts

@@ -1,0 +1,94 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import benchmark
+from benchmark.cli import main
+from benchmark.cli.arguments import parse
+from benchmark.cli.composition import Composer
+from benchmark.runner import Job
+from tests import tiny
+
+REAL_DATA = os.environ.get("GLASSBENCH_DATA")
+STARTED_IN = Path.cwd()
+COMPOSER = Composer()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test sees the user's cache, data or W&B account."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("GLASSBENCH_DATA", raising=False)
+        patch.setenv("GLASSBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("WANDB_MODE", "disabled")
+        yield
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """Return a family's tiny checkpoint. Tests must not change it."""
+    return cache(lambda family: tiny.save_checkpoint(tmp_path_factory.mktemp(family), family))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not REAL_DATA or not (STARTED_IN / REAL_DATA / "ag_news").is_dir():
+        pytest.skip("needs the real datasets: set GLASSBENCH_DATA")
+    return (STARTED_IN / REAL_DATA).resolve()
+
+
+class Bench:
+    """Runs cells in seconds: a tiny random BERT on `topics`, with no controls unless they are asked for."""
+
+    def __init__(self, folder, encoder):
+        self.output_dir, self.cache_dir = folder / "outputs", folder / "cache"
+        self.defaults = [
+            "method=pca",
+            "dataset=topics",
+            "scale=smoke",
+            "method.controls=[]",
+            f"model.path={encoder}",
+            f"evaluator.sentence_encoder={encoder}",
+            "evaluator.resamples=50",
+            f"output_dir={self.output_dir}",
+            f"cache_dir={self.cache_dir}",
+        ]
+
+    def job(self, *overrides):
+        return Job(COMPOSER.cell(COMPOSER.expand(parse([*self.defaults, *overrides]))[0]))
+
+    def run(self, *overrides):
+        return self.job(*overrides).run()
+
+    def run_as_user(self, *overrides):
+        return benchmark.run(overrides=[*self.defaults, *overrides])
+
+
+@pytest.fixture
+def bench(tmp_path, checkpoint, monkeypatch, request):
+    if not request.node.get_closest_marker("pages"):  # drawing a page takes longer than the cell itself
+        monkeypatch.setattr(Job, "_write_page", lambda self, result: None)
+    return Bench(tmp_path, checkpoint("bert"))
+
+
+@pytest.fixture(scope="session")
+def full_result(tmp_path_factory, checkpoint):
+    """A ClassifSAE cell with all six controls and 1,000 test rows. Tests must not change it."""
+    bench = Bench(tmp_path_factory.mktemp("full"), checkpoint("bert"))
+    bench.defaults.remove("method.controls=[]")
+    return bench.run_as_user("method=classifsae", "dataset.test_size=1000")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process, and return its exit code and all that it printed."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return stop.value.code, printed.err + printed.out
+
+    return run

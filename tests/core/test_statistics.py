@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from benchmark.core.statistics import bootstrap_weights, estimate, holm, mean_draws
+
+
+def test_the_interval_of_a_mean_agrees_with_scipy():
+    values = np.random.default_rng(1).beta(1, 4, size=300)
+    metric = estimate("racc", mean_draws(bootstrap_weights(300, 4000), values), 300)
+    expected = stats.bootstrap((values,), np.mean, method="percentile", rng=0).confidence_interval
+    assert (metric.value, metric.n, metric.better) == (pytest.approx(values.mean()), 300, "higher")
+    assert (metric.low, metric.high) == pytest.approx(expected, abs=0.0015)
+
+
+def test_an_undefined_value_is_none_with_its_reason():
+    metric = estimate("concept_sim", np.full(21, np.nan), 5, if_undefined="no pairs")
+    assert metric.to_json() == {
+        "value": None,
+        "low": None,
+        "high": None,
+        "n": 0,
+        "better": "higher",
+        "note": "no pairs",
+    }
+
+
+def test_holm_by_hand():
+    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+    assert holm([0.7, 0.8]) == [1, 1]
+    assert holm([]) == []

@@ -1,0 +1,94 @@
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmark.report.keywords import keywords, tidy
+from benchmark.report.page import write_page
+from benchmark.report.plots import spread
+
+MARKUP = "<script>document.title = 'changed'</script><img src=x> $a^{$"
+
+
+@pytest.fixture
+def copy(full_result, tmp_path):
+    return replace(full_result, path=shutil.copytree(full_result.path, tmp_path / "outputs" / "a cell"))
+
+
+def test_the_page_stands_alone_with_a_card_for_each_living_concept(full_result):
+    page = (full_result.path / "report.html").read_text("utf-8")
+    assert len(re.findall('id="concept-', page)) == full_result.metrics["alive"].value
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
+    assert "Generated data" in page
+    assert f"{full_result.controls['kmeans']['concept_sim'].high:.3f}]" in page
+    card = full_result.details["concepts"][0]
+    activations = np.stack(full_result.examples["concepts"])[:, card["index"]]
+    assert card["strongest"][:10] == np.argsort(-activations)[:10].tolist()
+    assert full_result.examples["text"][card["strongest"][0]].replace("'", "&#39;") in page
+
+
+def test_a_browser_shows_every_picture_and_a_users_markup_as_text(copy, tmp_path):
+    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium")
+    copy.examples["text"] = MARKUP
+    write_page(copy)
+    shown = "[...document.images].map(image => +!!image.naturalWidth).join('')"
+    count = f"<script>onload = () => document.title += ' shown ' + {shown}</script>"
+    (page := tmp_path / "page.html").write_text((copy.path / "report.html").read_text("utf-8") + count, "utf-8")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    flags += " --disable-component-update" + " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [browser, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", page.as_uri()]
+    dom = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120).stdout
+    assert re.search(r"<title>classifsae on .* shown 1{10,}</title>", dom)
+    assert "&lt;script&gt;document.title" in dom
+
+
+def test_report_prints_and_writes_the_same_figures_in_every_form(cli, copy, bench):
+    copy.variant = "x=a_b|<i>%"
+    copy.write(copy.path)
+    replace(copy, status="failed", reason="=1+1", seed=7, metrics={}).write(bench.output_dir / "failed")
+    code, printed = cli("report", bench.output_dir)
+    files = {file.name: file.read_text("utf-8") for file in (bench.output_dir / "report").iterdir()}
+    racc = copy.metrics["racc"]
+    assert code == 0
+    for text in (printed, files["index.html"], files["tables.md"], files["tables.tex"]):
+        assert f"[{racc.low:.3f}, {racc.high:.3f}]" in text
+        assert "generated data" in text
+        assert "kmeans" in text
+    assert f"| classifsae (x=a\\_b\\|\\<i\\>%) | 1 | **{racc.value:.3f}**" in files["tables.md"]
+    assert r"classifsae (x=a\_b\textbar{}\textless{}i\textgreater{}\%) & 1 & \textbf{" in files["tables.tex"]
+    assert files["tables.tex"].isascii()
+    assert 'href="../a%20cell/report.html"' in files["index.html"]
+    assert "seed 7: failed. =1+1" in files["index.html"]
+    table = pd.read_csv(bench.output_dir / "report" / "results.csv")
+    assert table.set_index("metric").loc["racc", "value"] == pytest.approx(racc.value)
+    assert table["reason"].dropna().tolist() == ["'=1+1"]
+
+
+def test_debris_is_removed_for_display():
+    assert (
+        tidy(r"Intel #39;s  quot;big quot; \$5\chip &lt;b&gt;now&lt;/b&gt;<br />AT amp;T")
+        == 'Intel\'s "big" $5 chip now AT&T'
+    )
+    assert tidy(r"it\u2019s 3 < 4 &amp; #1") == "it’s 3 < 4 & #1"
+
+
+def test_keywords_are_what_sets_a_group_apart_with_its_phrases_joined():
+    texts = (
+        ["The report on crude oil is in"] * 6 + ["A report on the Olympic Games, at 10"] * 6 + ["Report: other news"]
+    )
+    oil, games, none = keywords(texts, [range(6), range(6, 12), []])
+    assert (list(oil), list(games), none) == (["crude_oil", "report"], ["olympic_games", "report"], {})
+    assert keywords(["is it", "12"], [[0]]) == [{}]
+
+
+def test_pies_that_coincide_are_pushed_apart_and_a_lone_one_stays():
+    centres = spread(np.array([[0.0, 0]] * 5 + [[9, 9]]), np.ones(6), np.zeros((1, 2)), 0.5)
+    gaps = np.linalg.norm(centres[:, None] - centres, axis=2) + 9 * np.eye(6)
+    assert gaps.min() > 1.95
+    assert centres[-1] == pytest.approx([9, 9], abs=0.05)

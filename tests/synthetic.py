@@ -1,0 +1,36 @@
+"""Activations with a known structure, and methods at their smoke settings."""
+
+from types import SimpleNamespace
+
+import torch
+
+from benchmark.core.activations import Activations
+from benchmark.runner import _build
+from tests.conftest import COMPOSER
+
+
+def identity_tail(vectors, rows):
+    return vectors
+
+
+def activations(hidden, classes=None, tail=identity_tail):
+    hidden = torch.as_tensor(hidden, dtype=torch.get_default_dtype())
+    rows = torch.arange(len(hidden))
+    return Activations(hidden, tail(hidden, rows).argmax(dim=1), classes or hidden.shape[1], tail)
+
+
+def clustered(rows=300, width=32, classes=3, seed=0):
+    """Return train and test splits of twelve noisy clusters, with a linear tail."""
+    generator = torch.Generator().manual_seed(seed)
+    centres = torch.randn(12, width, generator=generator)
+    head = centres.view(classes, -1, width).sum(dim=1).T / 4
+
+    def split():
+        hidden = centres[torch.arange(rows) % 12] + 0.3 * torch.randn(rows, width, generator=generator)
+        return activations(hidden, classes, lambda vectors, rows: vectors @ head)
+
+    return SimpleNamespace(train=split(), test=split())
+
+
+def method(name, seed=0, **changes):
+    return _build(COMPOSER.settings([f"method={name}", "scale=smoke"])["method"] | changes, seed=seed)

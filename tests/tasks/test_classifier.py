@@ -1,0 +1,155 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from tokenizers import processors
+
+from benchmark.core.errors import InapplicableError, UserError
+from benchmark.tasks.backbones.shapes import DECODERS
+from benchmark.tasks.classification.classifier import Classifier
+from benchmark.tasks.classification.tokens import Batch, label_tokens, options_prompt, tokenize
+from tests import tiny
+
+SHORT, LONG = "The jury made headlines today", " ".join(["the floods and the hurricane"] * 12)
+CPU = torch.device("cpu")
+
+
+def batch_of(classifier, texts):
+    return classifier.tokenize(texts).batch(np.arange(len(texts)), CPU)
+
+
+def padded_left(batch):
+    shifts = (~batch.mask).sum(dim=1).tolist()
+    return Batch(*(torch.stack([row.roll(n) for row, n in zip(part, shifts, strict=True)]) for part in batch))
+
+
+@pytest.mark.parametrize(
+    ("family", "prompt_length"), [*((family, 0) for family in tiny.FAMILIES), ("llama", 3), ("gpt2", 3)]
+)
+def test_padding_on_either_side_changes_nothing(checkpoint, family, prompt_length):
+    """Pitfall: a five-word text alone, and beside a sixty-word one."""
+    classifier = tiny.classifier(checkpoint(family), prompt_length=prompt_length)
+    alone, together = batch_of(classifier, [SHORT]), batch_of(classifier, [SHORT, LONG])
+    classifier.tokenizer.padding_side = "left"
+    expected = classifier.read(classifier.embed(alone), alone.mask, layer=2)
+    for batch in (together, padded_left(together), batch_of(classifier, [SHORT, LONG])):
+        reading = classifier.read(classifier.embed(batch), batch.mask, layer=2)
+        torch.testing.assert_close(reading.hidden[:1], expected.hidden, atol=2e-5, rtol=1e-4)
+        torch.testing.assert_close(reading.logits[:1], expected.logits, atol=2e-5, rtol=1e-4)
+        assert batch.content[0].sum() == alone.content.sum()
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_logits_from_embeddings_of_a_mixed_batch_equal_the_stock_models_from_ids(checkpoint, family):
+    """Pitfall: given embeddings, a decoder must still read each row's last real token."""
+    classifier, texts = tiny.classifier(checkpoint(family)), [SHORT, LONG, "Yes"]
+    batch = batch_of(classifier, texts)
+    logits = classifier.read(classifier.embed(batch), batch.mask, layer=1).logits
+    stock = transformers.AutoModelForCausalLM.from_pretrained(checkpoint(family)) if family in DECODERS else None
+    for text, own in zip(texts, logits, strict=True):
+        ids = torch.tensor([classifier.tokenizer.encode(text + classifier.prompt)])
+        expected = (
+            stock(ids).logits[0, -1, classifier.label_tokens] if stock else classifier.backbone.model(ids).logits[0]
+        )
+        torch.testing.assert_close(own, expected, atol=2e-5, rtol=1e-4)
+
+
+def test_a_tokenizer_with_no_padding_token_and_a_text_with_the_end_marker(checkpoint, bench):
+    """Pitfall: the mask comes from lengths, the stand-in is recorded, and the checkpoint stays as it was."""
+    folder = checkpoint("gpt2")
+    files = {file: file.read_bytes() for file in folder.iterdir()}
+    classifier, text = tiny.classifier(folder), "The jury <|endoftext|> made headlines"
+    batch, alone = batch_of(classifier, [text, LONG]), batch_of(classifier, [text])
+    assert (batch.ids[0][batch.mask[0]] == classifier.tokenizer.eos_token_id).sum() == 1
+    torch.testing.assert_close(classifier(batch)[:1], classifier(alone), atol=2e-5, rtol=1e-4)
+    assert (classifier.tokenizer.pad_token, len(classifier.tokenizer)) == (None, len(tiny.tokenizer("gpt2")))
+
+    result = bench.run("model=gpt2", f"model.path={folder}", "model.tuning=full")
+    assert result.provenance["padding_token"] == "<|endoftext|>"
+    assert {file: file.read_bytes() for file in folder.iterdir()} == files
+
+
+def test_the_prompt_is_the_published_one():
+    assert options_prompt(["negative", "positive"]) == "\n\nOPTIONS:\n0(negative)\n1(positive)\n"
+
+
+def test_a_label_token_is_the_digit_not_the_space_piece_before_it():
+    tokenizer = tiny.tokenizer("mistral")
+    assert tokenizer.tokenize("0") == ["▁", "0"]
+    assert tokenizer.convert_ids_to_tokens(label_tokens(tokenizer, 3)) == ["0", "1", "2"]
+    with pytest.raises(InapplicableError, match="labels 0 and 10"):
+        label_tokens(tokenizer, 11)
+
+
+def test_shortening_cuts_the_text_and_keeps_the_start_token_and_the_options():
+    tokenizer, prompt = tiny.tokenizer("llama"), options_prompt(["no", "yes"])
+    tokenized = tokenize(tokenizer, [LONG, "Yes"], prompt, limit=40)
+    ids, content = tokenized.ids[0], tokenized.content[0]
+    assert (len(ids), tokenized.shortened) == (40, 1)
+    assert tokenizer.decode(ids[~content]) == "<s>" + prompt
+    assert LONG.startswith(tokenizer.decode(ids[content]))
+    with pytest.raises(UserError, match=r"model\.max_length"):
+        tokenize(tokenizer, [LONG], prompt, limit=10)
+
+
+def test_an_end_token_that_the_tokenizer_adds_does_not_follow_the_prompt(checkpoint):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint("gpt2"))
+    closing = processors.TemplateProcessing(single="$A <|endoftext|>", special_tokens=[("<|endoftext|>", 0)])
+    tokenizer.backend_tokenizer.post_processor = closing
+    assert tokenizer.encode("Yes")[-1] == 0
+    assert tokenizer.decode(tokenize(tokenizer, ["Yes"], "\n0", 99).ids[0]) == "Yes\n0"
+
+
+def test_label_logits_near_1000_are_resolved_in_half_precision(checkpoint):
+    classifier = tiny.classifier(checkpoint("gptj"), precision="bfloat16", tuning="none")
+    output = classifier.backbone.head[-1]
+    output.weight.zero_()
+    output.bias.copy_(torch.tensor([1067.0, 1067.5, 1067.25, 1067.125]))
+    assert classifier.backbone.blocks[0].mlp.fc_in.weight.dtype == torch.bfloat16
+    assert classifier.predict([SHORT]).tolist() == [[1067.0, 1067.5, 1067.25, 1067.125]]
+
+
+def test_a_bare_encoder_is_not_used_untuned(checkpoint):
+    with pytest.raises(UserError, match="no trained head for 4 classes"):
+        tiny.classifier(checkpoint("bert"), tuning="none")
+
+
+def test_a_finetuned_checkpoint_is_used_as_it_is(checkpoint, tmp_path):
+    trained = tiny.classifier(checkpoint("bert"), seed=5)
+    trained.backbone.model.save_pretrained(tmp_path)
+    trained.tokenizer.save_pretrained(tmp_path)
+    torch.testing.assert_close(tiny.classifier(tmp_path, tuning="none").predict([SHORT]), trained.predict([SHORT]))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: [file.unlink() for file in folder.glob("tokenizer*")], "tokenizer"),
+        (lambda folder: (folder / "model.safetensors").write_text("cut short"), "Could not load"),
+        (
+            lambda folder: _edit(folder / "config.json", '"num_hidden_layers": 3', '"num_hidden_layers": 4'),
+            "lacks weights",
+        ),
+    ],
+)
+def test_an_incomplete_checkpoint_is_refused(checkpoint, tmp_path, damage, message):
+    damage(folder := shutil.copytree(checkpoint("bert"), tmp_path / "copy"))
+    with pytest.raises(UserError, match=message):
+        tiny.classifier(folder)
+
+
+def test_a_stored_classifier_refuses_a_base_model_that_has_changed(bench, tmp_path):
+    folder = tiny.save_checkpoint(tmp_path / "base", "bert")
+    stored = bench.run(f"model.path={folder}").subject_path
+    expected = Classifier.load(stored).predict([SHORT])
+    moved = shutil.copytree(folder, tmp_path / "moved")
+    tiny.save_checkpoint(folder, "bert", seed=1)
+    with pytest.raises(UserError, match="has changed"):
+        Classifier.load(stored)
+    assert torch.equal(Classifier.load(stored, path=str(moved)).predict([SHORT]), expected)
+
+
+def _edit(file, old, new):
+    file.write_text(file.read_text().replace(old, new))

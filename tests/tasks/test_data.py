@@ -1,0 +1,93 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmark.core.cache import Cache
+from benchmark.core.errors import UserError
+from benchmark.core.runtime import Runtime
+from benchmark.tasks.classification.data import LabelledTexts, stratified_order
+
+SORTED = pd.DataFrame({"text": [f"text {row}" for row in range(400)], "label": [0] * 300 + [1] * 100})
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    def make(train=SORTED, **settings):
+        (folder := tmp_path / "reviews").mkdir(exist_ok=True)
+        train.to_parquet(folder / "train.parquet")
+        SORTED.to_parquet(folder / "test.parquet")
+        runtime = Runtime(Cache(tmp_path / "cache"), tmp_path)
+        return LabelledTexts("reviews", runtime, **{"class_names": ["no", "yes"]} | settings)
+
+    return make
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_prefix_of_the_order_is_stratified(seed):
+    labels = np.random.default_rng(seed).choice(3, size=500, p=[0.7, 0.2, 0.1])
+    order = stratified_order(labels, seed)
+    assert sorted(order) == list(range(500))
+    seen = np.cumsum(labels[order, None] == np.arange(3), axis=0)
+    assert np.abs(seen - np.arange(1, 501)[:, None] * np.bincount(labels) / 500).max() < 2
+
+
+def test_a_sample_is_seeded_stratified_and_a_prefix_of_a_larger_one(corpus):
+    small, large = (corpus(train_size=size).load("train") for size in (40, 80))
+    assert small["label"].sum() == 10
+    assert small.equals(large[:40])
+    assert not small.equals(corpus(train_size=40, seed=1).load("train"))
+    assert (small["example_id"].str.removeprefix("train-") == small["text"].str.removeprefix("text ")).all()
+
+
+@pytest.mark.parametrize("train_size", [None, 100, 400])
+def test_validation_rows_come_from_the_train_file_and_are_not_trained_on(corpus, train_size):
+    own = corpus(evaluate_on="validation", train_size=train_size, test_size=80)
+    train, held_out = (set(own.load(split)["example_id"]) for split in ("train", "test"))
+    assert len(held_out) == 80
+    assert all(name.startswith("train-") for name in held_out)
+    assert not train & held_out
+
+
+def test_unusable_rows_are_counted_and_odd_texts_stay_as_typed(corpus):
+    train = pd.DataFrame({"text": ["NA", "null", "007", None, "  ", "a", "b"], "label": [0, 1, 0, 1, 0, None, -1]})
+    table = corpus(train).load("train")
+    assert dict(zip(table["text"], table["label"], strict=True)) == {"NA": 0, "null": 1, "007": 0}
+    assert table.attrs["dropped"] == 4
+
+
+@pytest.mark.parametrize(
+    ("train", "message"),
+    [
+        (SORTED.rename(columns={"text": "texts"}), r"No column 'text'.*Did you mean 'texts'.*dataset\.text"),
+        (SORTED.assign(label=SORTED["label"] + 1), "Row 300 .* has the label 2"),
+        (SORTED.assign(label="yes"), "Row 0 .* has the label 'yes'"),
+        (SORTED.assign(label=0.5), "Row 0 .* has the label 0.5"),
+        (SORTED.assign(text=7), "Row 0 .* holds no text"),
+        (SORTED[:0], "No row"),
+    ],
+)
+def test_a_wrong_table_is_refused_with_its_cause(corpus, train, message):
+    with pytest.raises(UserError, match=message):
+        corpus(train).load("train")
+
+
+def test_a_missing_or_broken_file_names_data_dir(corpus, tmp_path):
+    own = corpus()
+    (tmp_path / "reviews" / "test.parquet").unlink()
+    (tmp_path / "reviews" / "train.parquet").write_text("text,label")
+    with pytest.raises(UserError, match=r"test\.parquet is missing.*data_dir"):
+        own.recipe("test")
+    with pytest.raises(UserError, match=r"train\.parquet, under data_dir, is not a readable"):
+        own.load("train")
+
+
+def test_shards_as_the_hub_names_them_are_read_in_order(corpus, tmp_path):
+    own = corpus()
+    whole, folder = own.load("train"), tmp_path / "reviews"
+    (folder / "train.parquet").unlink()
+    SORTED[:150].to_parquet(folder / "train-00000-of-00002.parquet")
+    SORTED[150:].to_parquet(folder / "train-00001-of-00002.parquet")
+    assert own.load("train").equals(whole)
+    (folder / "train-00001-of-00002.parquet").unlink()
+    with pytest.raises(UserError, match="1 of the 2 files"):
+        own.load("train")
