@@ -85,7 +85,7 @@ def save_checkpoint(folder, family, seed=0, **changes):
     return folder
 
 
-def classifier(folder, **changes):
+def classifier(folder, device="cpu", **changes):
     shape = Shape.of(transformers.AutoConfig.from_pretrained(folder).to_dict())
     blueprint = {
         "path": str(folder),
@@ -100,4 +100,4 @@ def classifier(folder, **changes):
         "prompt_length": 0,
         "seed": 0,
     }
-    return Classifier(Blueprint(**blueprint | changes), torch.device("cpu"))
+    return Classifier(Blueprint(**blueprint | changes), torch.device(device))

@@ -10,7 +10,7 @@ from hydra import compose, initialize_config_module
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Glob, Override
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -124,7 +124,7 @@ class Composer:
                 raise UserError(f"Cannot read the value in {override}. Put it in quotes: \"key='value'\".") from None
             if own.is_sweep_override():
                 require(own.is_discrete_sweep(), f"{override}: list the values, as in seed=0,1,2.")
-                if (group := own.key_or_group) in GROUPS and hasattr(pattern := own.value(), "filter"):
+                if (group := own.key_or_group) in GROUPS and isinstance(pattern := own.value(), Glob):
                     require(names := pattern.filter(self.choices(group)), f"{override} matches nothing.")
                     parsed[-1] = parser.parse_override(f"{group}={','.join(names)}")
         return parsed

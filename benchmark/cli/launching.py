@@ -11,6 +11,7 @@ from pathlib import Path
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from benchmark.cli.arguments import Command, key_of, quoted
@@ -72,7 +73,7 @@ def _run_hydra(task: Callable[[], None], arguments: list[str]) -> None:
 def _run_one(composer: Composer, folder: Path, total: int) -> None:
     """Run the launcher's current cell and record its outcome. No failure escapes, so the other cells go on."""
     current = HydraConfig.get()
-    number = current.job.get("num", 0)
+    number = current.job.num if current.mode == RunMode.MULTIRUN else 0
     cell = composer.cell(list(current.overrides.task))
     title = cell.result(folder, "ok").title
     say(f"[{number + 1}/{total}] {title}" if total > 1 else title, "bold")

@@ -117,7 +117,7 @@ class _ScoreSheet:
         why = "no concept is shown by two texts"
         self._add("concept_sim", ratio(sums.sum(axis=1), pairs.sum(axis=1)), why=why)
         self._add("concept_sim_unweighted", mean_of_defined(ratio(sums, pairs)), why=why)
-        self._add_mean("coverage", groups.any(axis=1))
+        self._add_mean("coverage", groups.sum(axis=1) > 0)
         self.per_concept |= {"concept_sim": ratio(sums, pairs)[0], "texts": groups.sum(axis=0).tolist()}
         top = coherence.top_concepts(codes)
         for k, (draws, n) in coherence.sentence_similarity(top, self.meanings, self.weights, self.codes.device).items():

@@ -11,7 +11,6 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont
 from matplotlib.patches import Circle, Wedge
-from matplotlib.patheffects import withStroke
 from wordcloud import WordCloud
 
 from benchmark.results import Result
@@ -19,8 +18,9 @@ from benchmark.results import Result
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 STYLE: Any = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
-LARGEST_PIE = 0.03  # of the map's span
-SMALLEST_PIE_SHARE = 0.45  # of the largest, so that its number fits
+LARGEST_PIE = 0.045  # of the map's span
+SMALLEST_PIE_SHARE = 0.5  # of the largest, so that its number fits
+PIE_LABEL: Any = {"color": "white", "size": 9, "weight": "bold", "ha": "center", "va": "center_baseline"}
 
 
 def class_colours(names: Sequence[str]) -> dict[str, str]:
@@ -32,14 +32,16 @@ def class_colours(names: Sequence[str]) -> dict[str, str]:
 @mpl.rc_context(STYLE)
 def concept_map(result: Result, colours: dict[str, str]) -> str:
     places = result.details["map"]
-    figure = Figure(figsize=(9, 6.5), layout="constrained")
+    figure = Figure(figsize=(7.5, 6.5), layout="constrained")
     axes = figure.subplots()
     texts = np.array(places["texts"])
     predicted = result.examples["prediction"][: len(texts)]
-    axes.scatter(*texts.T, s=8, c=[colours[name] for name in predicted], alpha=0.2, linewidths=0)
+    axes.scatter(texts[:, 0], texts[:, 1], s=8, c=[colours[name] for name in predicted], alpha=0.2, linewidths=0)
     classes = {name: place for name, place in zip(colours, places["classes"], strict=True) if place}
     for name, place in classes.items():
-        axes.scatter(*place, marker="^", s=150, color=colours[name], edgecolors="black", zorder=5, label=name)
+        axes.scatter(
+            place[0], place[1], marker="^", s=150, color=colours[name], edgecolors="black", zorder=5, label=name
+        )
 
     shown = [(card, place) for card, place in zip(result.details["concepts"], places["concepts"], strict=True) if place]
     span = np.ptp(texts, axis=0).max() or 1
@@ -54,8 +56,7 @@ def concept_map(result: Result, colours: dict[str, str]) -> str:
             if end - start > 0.5:
                 axes.add_patch(Wedge(centre, radius, start, end, facecolor=colour, zorder=3))
         axes.add_patch(Circle(centre, radius, fill=False, edgecolor="black", linewidth=0.6, zorder=3))
-        outline = [withStroke(linewidth=2, foreground="black")]
-        axes.text(*centre, str(card["index"]), color="white", ha="center", va="center_baseline", path_effects=outline)
+        axes.text(centre[0], centre[1], str(card["index"]), **PIE_LABEL)
     axes.set(xlabel="First principal component", ylabel="Second principal component")
     axes.set_aspect("equal", adjustable="datalim")
     figure.legend(loc="outside upper center", ncols=min(len(classes), 6), frameon=False)
@@ -111,6 +112,7 @@ def word_cloud(scores: dict[str, float], colour: str) -> str:
         width=300,
         height=130,
         scale=2,
+        margin=5,
         background_color="white",
         color_func=lambda *_, **__: colour,
         prefer_horizontal=1,

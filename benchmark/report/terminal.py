@@ -14,7 +14,7 @@ from benchmark.report.figures import GENERATED, LEADS, UNDEFINED, costs, heading
 from benchmark.results.record import REPORT, Result
 
 if TYPE_CHECKING:
-    from benchmark.results.compare import Comparison
+    from benchmark.results.compare import Comparison, Row
 
 console = Console(highlight=False, markup=False, emoji=False)
 FIGURE_WIDTH = 25
@@ -72,15 +72,14 @@ def show_comparison(comparison: Comparison) -> None:
         shown = names[start : start + per_table]
         table = plain_table("", "seeds", *(heading(comparison.definitions[name]) for name in shown))
         for row in comparison.rows:
-            cells = [
-                Text(
-                    f"{mark(row, name):>2}{number(summary.value)} {interval(summary)}",
-                    "bold" if mark(row, name) == LEADS else "",
-                )
-                if (summary := row.summaries.get(name))
-                else Text(UNDEFINED)
-                for name in shown
-            ]
+            cells = (_summary(row, name) for name in shown)
             table.add_row(row.label, str(len(row.by_seed)), *cells, style="dim" if row.is_control else None)
         show()
         show_table(table)
+
+
+def _summary(row: Row, name: str) -> Text:
+    if (summary := row.summaries.get(name)) is None:
+        return Text(UNDEFINED)
+    sign = mark(row, name)
+    return Text(f"{sign:>2}{number(summary.value)} {interval(summary)}", "bold" if sign == LEADS else "")

@@ -109,7 +109,7 @@ def _mean(seeds: Sequence[Metric]) -> float:
 def _mean_resamples(seeds: Sequence[Metric]) -> np.ndarray:
     if any(metric.resamples is None for metric in seeds):  # not a statistic of the examples
         return np.zeros(1)
-    return np.mean([metric.resamples for metric in seeds], axis=0, dtype=np.float64)
+    return np.array([metric.resamples for metric in seeds], dtype=np.float64).mean(axis=0)
 
 
 def _standard_error(resamples: np.ndarray, *methods: Sequence[Metric]) -> tuple[float, float]:

@@ -79,7 +79,7 @@ class Backbone(nn.Module, ABC):
 
     def save_tail(self, layer: int, folder: Path) -> None:
         """Cut this model down to the blocks above `layer` and the head, and save it as a stock checkpoint."""
-        config, classes = self.model.config, self.head[-1].out_features
+        config, classes = self.model.config, len(self.head[-1].get_parameter("weight"))
         self.trunk.set_submodule(self.blocks_name, self.blocks[layer:])
         self.model.set_input_embeddings(nn.Embedding.from_pretrained(torch.zeros(classes, config.hidden_size)))
         config.num_hidden_layers, config.vocab_size, config.tie_word_embeddings = len(self.blocks), classes, False

@@ -23,7 +23,7 @@ class Footprint:
         return self.shape.parameters if self.settings.tuning == "full" else 0
 
     def loading(self) -> int:
-        return max(self._weights, (self.shape.parameters + self.shape.output_parameters) * self._bytes)
+        return max(self.weights, (self.shape.parameters + self.shape.output_parameters) * self._bytes)
 
     def tuning(self) -> int:
         training, blocks = self.settings.training, self._blocks_with_gradients
@@ -33,12 +33,12 @@ class Footprint:
             per_token = blocks * self.shape.width * self._bytes + self._kept_for_backward
         else:
             per_token = blocks * self._kept_for_backward
-        return max(self.loading(), self._weights + self._casts + optimizer + tokens * (per_token + self._in_flight))
+        return self.weights + self._casts + optimizer + tokens * (per_token + self._in_flight)
 
     def reading(self, batch_tokens: int) -> int:
         tokens = max(batch_tokens, self.length)
         cache = 2 * self.shape.blocks * self.shape.key_value_width * self._bytes if self._context_width else 0
-        return max(self.loading(), self._weights + self._casts + tokens * (self._in_flight + cache))
+        return self.weights + self._casts + tokens * (self._in_flight + cache)
 
     def scoring(self, rows: int) -> int:
         """The tail and the activations, with room for a fit's own copy of them."""
@@ -56,7 +56,7 @@ class Footprint:
         return BYTES[self.settings.precision]
 
     @property
-    def _weights(self) -> int:
+    def weights(self) -> int:
         return (self.shape.parameters - self.tuned_parameters) * self._bytes + self.tuned_parameters * FLOAT32
 
     @property

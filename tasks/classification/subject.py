@@ -85,8 +85,8 @@ class ClassifierSubject:
         )
         classifier = Classifier(blueprint, task.runtime.device)
         if settings.tuning != "none":
-            columns = (table[column].tolist() for column in ("text", "label", "example_id"))
-            history = tune(classifier, *columns, training=settings.training)
+            texts, labels, ids = (table[column].tolist() for column in ("text", "label", "example_id"))
+            history = tune(classifier, texts, labels, ids, settings.training)
         classifier.save(folder)
         write_json(folder / "history.json", history)
 

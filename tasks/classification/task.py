@@ -97,14 +97,14 @@ class ClassificationTask:
         tuning = Stage(
             "tuning",
             is_tuned,
-            needs.loading() if self.settings.tuning == "none" else needs.tuning(),
+            max(needs.loading(), 0 if self.settings.tuning == "none" else needs.tuning()),
             FLOAT32 * needs.tuned_parameters,
             {"full": "model.tuning=top_layers, "}.get(self.settings.tuning, "") + f"{lighter}a lower model.max_length",
         )
         reading = Stage(
             "activations",
             is_read,
-            needs.reading(self.runtime.batch_tokens),
+            max(needs.loading(), needs.reading(self.runtime.batch_tokens)),
             needs.activations_on_disk(rows) + needs.tail(),
             f"{lighter}a lower batch_tokens",
         )
