@@ -1,8 +1,8 @@
 """One cell, stage by stage: task → subject → fit → explain → evaluate → result → report."""
 
 import platform
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -16,14 +16,14 @@ from platformdirs import user_cache_path
 from benchmark import __version__
 from benchmark.core.cache import Cache
 from benchmark.core.cost import Cost, measure
-from benchmark.core.errors import InapplicableError, NotEnoughMemoryError, UserError, describe
+from benchmark.core.errors import InapplicableError, NotEnoughMemoryError, UserError, describe, is_out_of_memory
 from benchmark.core.files import digest, read_json, require_writable, staged, write_json
 from benchmark.core.progress import say, warn
 from benchmark.core.protocols import Method, Subject, Task
 from benchmark.core.runtime import GB, Runtime, release_memory
 from benchmark.core.scores import Scores
 from benchmark.evaluator import Evaluator
-from benchmark.results.record import DETAILS, METHOD, RECORD, REPORT, Result, file_sizes, write_tables
+from benchmark.results.record import DETAILS, METHOD, RECORD, REPORT, SUBJECTS, Result, file_sizes, write_tables
 
 # Keys that describe a config group's choice; all its other keys go to the constructor that `_target_` names.
 DESCRIPTIVE = {"_target_", "name", "description", "task", "kind", "version", "default_scale"}
@@ -109,19 +109,18 @@ class Job:
             return earlier
         require_writable(self.output_dir, "output_dir")
         try:
-            result = self._compute()
+            with _explaining_lack_of_memory():
+                result = self._compute()
         except Exception as error:
-            if not earlier:  # a forced run that fails leaves the finished one in place
-                with suppress(OSError):
-                    self.cell.unfinished(self.folder, error).write(self.folder)
+            self._record_failure(error)
             raise
-        finally:
-            release_memory()
+        release_memory()
         _optional("write report.html", self._write_page, result)
         _optional("log to W&B", self._track, result)
         return result
 
     def _compute(self) -> Result:
+        release_memory()  # an earlier cell that failed leaves its model behind
         # All that can be refused is refused before the long work starts.
         self.task.check()
         self._check_memory()
@@ -146,7 +145,7 @@ class Job:
             cost=cost,
             provenance=self._provenance(subject),
         )
-        subject.store(self.output_dir / "_subjects")
+        subject.store(self.output_dir / SUBJECTS)
         with staged(self.folder) as draft:
             method.save(draft / METHOD)
             write_tables(draft, subject.examples, scores, control_scores)
@@ -154,6 +153,12 @@ class Job:
             result.provenance["files"] = file_sizes(draft)
             result.write(draft)
         return Result.load(self.folder)
+
+    def _record_failure(self, error: Exception) -> None:
+        """Never over numbers: those of a forced or incomplete cell stay, as does a record that we cannot read."""
+        with suppress(OSError, UserError):
+            if not (self.folder / RECORD).exists() or Result.load(self.folder).status != "ok":
+                self.cell.unfinished(self.folder, error).write(self.folder)
 
     def _method(self, config: dict[str, Any]) -> Method:
         return _build(config, seed=self.config["seed"])
@@ -173,7 +178,7 @@ class Job:
         entry = self.runtime.cache.get("fit", key, build, rebuild=self.config["force"])
         return method.load(entry.path / METHOD, self.runtime.device), entry.cost, read_json(entry.path / "history.json")
 
-    def _score(self, method: Method, subject: Subject, extras: list[str]) -> tuple[Scores, Cost, Cost]:
+    def _score(self, method: Method, subject: Subject, extras: list[str] | None) -> tuple[Scores, Cost, Cost]:
         with measure() as explaining:
             explanation = method.explain(*method.inputs(subject))
         with measure() as evaluating:
@@ -184,7 +189,7 @@ class Job:
         def build(folder: Path) -> None:
             say(f"Scoring the control {name}")
             control.fit(subject)
-            self._score(control, subject, [])[0].save_figures(folder)
+            self._score(control, subject, extras=None)[0].save_figures(folder)
 
         key = [subject.fingerprint, self.recipe["controls"][name], self.config["seed"], self.evaluator.recipe()]
         entry = self.runtime.cache.get("control", key, build)
@@ -196,8 +201,8 @@ class Job:
         if self.config["check_memory"] and stage.memory > (capacity := self.runtime.device_memory()):
             raise NotEnoughMemoryError(
                 f"Not enough memory: {stage.name} for {self.config['model']['name']} needs about "
-                f"{stage.memory / GB:.1f} GB, and {device} has {capacity / GB:.1f} GB. Use a larger device, a smaller "
-                f"model, or {stage.advice}. To try anyway, set check_memory=false."
+                f"{stage.memory / GB:.1f} GB, and {device} has {capacity / GB:.1f} GB to give. Use a larger device, "
+                f"a smaller model, or {stage.advice}. To try anyway, set check_memory=false."
             )
         if device.type == "cpu" and self.config["scale"] == "paper" and len(stages) > 1:
             warn("scale=paper on a CPU can take days. Use a GPU, or scale=small.")
@@ -240,6 +245,19 @@ def _build(config: dict[str, Any], *arguments: Any, **keywords: Any) -> Any:
             f"Cannot import {config['_target_']} for {config['name']}: {error.__cause__ or error}"
         ) from error
     return target(*arguments, **_settings(config), **keywords)
+
+
+@contextmanager
+def _explaining_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise NotEnoughMemoryError(
+            f"Out of memory ({str(error).partition('. ')[0]}). Free the device or use a larger one; or lower "
+            "dataset.train_size or method.batch_size. `plan` estimates what each cell needs."
+        ) from None
 
 
 def _optional(what: str, step: Callable[[Result], None], result: Result) -> None:

@@ -5,13 +5,14 @@ import json
 import shutil
 import subprocess
 import sys
+import weakref
 
 import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from benchmark.core.errors import InapplicableError, UserError
+from benchmark.core.errors import InapplicableError, NotEnoughMemoryError, UserError
 from benchmark.evaluator import Evaluator
 from benchmark.methods.concepts.base import ConceptMethod
 from benchmark.results import Result
@@ -159,7 +160,8 @@ def test_paths_devices_and_batching_are_no_part_of_the_id(bench, checkpoint, tmp
     other = bench.job(
         f"model.path={copy}", f"cache_dir={tmp_path / 'c'}", "device=cpu", "batch_tokens=77", "wandb.mode=offline"
     )
-    assert other.folder == bench.job().folder
+    idle = bench.job("model.training.gradient_checkpointing=true", "model.training.prompt_length=3")
+    assert other.folder == idle.folder == bench.job().folder != bench.job("model.training.top_layers=1").folder
 
 
 def test_an_empty_cache_gives_the_same_numbers(checkpoint, tmp_path):
@@ -202,6 +204,22 @@ def test_only_the_tail_stays_in_memory(bench, checkpoint):
     assert len(subject.test.tail.backbone.blocks) == 1
 
 
+def test_a_cell_that_runs_out_of_memory_says_so_and_its_model_is_gone_before_the_next(bench, monkeypatch):
+    loaded, alive = [], []
+
+    def run_out(classifier, folder):
+        classifier.cycle = [classifier]
+        alive.append(sum(own() is not None for own in loaded))
+        loaded.append(weakref.ref(classifier))
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
+
+    monkeypatch.setattr(Classifier, "save", run_out)
+    for _ in range(2):
+        with pytest.raises(NotEnoughMemoryError, match=r"\(CUDA out of memory\)\. Free the device"):
+            bench.run()
+    assert alive == [0, 0]
+
+
 def test_a_failure_is_recorded_and_the_retry_keeps_the_fit(bench, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Evaluator, "evaluate", lambda *_: 1 / 0)
@@ -218,6 +236,9 @@ def test_force_fits_again_and_a_forced_failure_loses_nothing(bench, monkeypatch)
     monkeypatch.setattr(Evaluator, "evaluate", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         bench.run("force=true")
+    shutil.rmtree(first.method_path)
+    with pytest.raises(ZeroDivisionError):
+        bench.run()
     assert Result.load(first.path).metrics == first.metrics
 
 
@@ -243,6 +264,7 @@ def test_a_report_that_fails_does_not_lose_the_result(bench, monkeypatch, capsys
         ("method.batch_size=5", UserError, "plain L1"),
         ("method.lr=-1", UserError, r"method\.lr must be above 0"),
         ("method.extras=[shaply]", UserError, "Did you mean 'shapley'"),
+        ("model.training.steps=99", UserError, r"either model\.training\.steps \(now 99\) or .* null"),
         ("model.layer=4", UserError, "from 1 to 3"),
         ("model.tuning=soft", UserError, r"Unknown model\.tuning 'soft'"),
         ("model.tuning=soft_prompt", InapplicableError, "is for decoders"),

@@ -57,6 +57,11 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
+def other_swept(overrides: list[str], cells: list[list[str]], named: Sequence[str]) -> list[str]:
+    """Return the overrides that tell this cell from the others of its sweep, but for the keys already `named`."""
+    return [own for own in overrides if key_of(own) not in named and not all(own in cell for cell in cells)]
+
+
 def quoted(text: str) -> str:
     from hydra.core.override_parser.types import Quote, QuotedString
 

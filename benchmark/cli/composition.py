@@ -150,12 +150,11 @@ def _unknown_key(key: str, known: list[str], choices: Any) -> UserError:
     if name and section in AXES and not choices[section]:
         return UserError(f"Choose a method before setting {key}, as in +method=classifsae.")
     owner = f" for {choices[section]}" if name and section in AXES else ""
-    # A right name in the wrong section is as likely as a slip of the finger.
-    same_name = [own for own in known if own.rpartition(".")[2] == key.rpartition(".")[2]]
-    same_name.sort(key=lambda own: not own.startswith(section))
-    siblings = [own for own in known if own.startswith(f"{section}.")]
-    near = suggest(name, [own.partition(".")[2] for own in siblings]).replace("'", f"'{section}.", 1)
-    hint = f" Did you mean '{same_name[0]}'?" if same_name else near if siblings else suggest(key, known)
+    # A right name at the wrong depth is as likely as a slip of the finger. Neither leads out of the section.
+    prefix = f"{section}." if any(own.startswith(f"{section}.") for own in known) else ""
+    nearby = [own.removeprefix(prefix) for own in known if own.startswith(prefix)]
+    same_name = [own for own in nearby if own.rpartition(".")[2] == key.rpartition(".")[2]]
+    hint = suggest(same_name[0] if same_name else key.removeprefix(prefix), nearby).replace("'", f"'{prefix}", 1)
     return UserError(f"Unknown setting '{key}'{owner}.{hint} Add --cfg job to see them all.")
 
 

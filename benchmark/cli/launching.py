@@ -2,7 +2,6 @@
 
 import sys
 import traceback
-import uuid
 from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
@@ -14,13 +13,13 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from benchmark.cli.arguments import Command, key_of, quoted
-from benchmark.cli.composition import GROUPS, Composer
+from benchmark.cli.arguments import Command, key_of, other_swept, quoted
+from benchmark.cli.composition import AXES, GROUPS, Composer
 from benchmark.core.errors import UserError, describe, require
 from benchmark.core.files import read_json, require_writable, write_json
 from benchmark.core.progress import say
 from benchmark.report.terminal import show, show_result
-from benchmark.results import Result
+from benchmark.results.record import RUNS, Result
 from benchmark.runner import Job
 
 OUTCOME = "outcome.json"
@@ -38,7 +37,7 @@ def launch(command: Command) -> int:
     configs = [composer.cell(overrides).config for overrides in cells]  # every mistake shows before any cell runs
     output_dir = Path(configs[0]["output_dir"]).expanduser().absolute()
     require_writable(output_dir, "output_dir")
-    folder = output_dir / "_runs" / f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{uuid.uuid4().hex[:4]}"
+    folder = output_dir / RUNS / f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
     write_json(folder / "manifest.json", {"cells": cells})
 
     arguments = [*composer.search_path, *(f"hydra.{kind}.dir={quoted(str(folder))}" for kind in ("run", "sweep"))]
@@ -48,7 +47,7 @@ def launch(command: Command) -> int:
         arguments += [*composer.sweep_overrides(command), "--multirun"]
     else:
         arguments += [*cells[0], "hydra.mode=RUN"]
-    _run_hydra(partial(_run_one, composer, folder, len(cells)), arguments)
+    _run_hydra(partial(_run_one, composer, folder, cells), arguments)
 
     outcomes = [read_json(file) for file in sorted(folder.glob(f"*/{OUTCOME}"), key=lambda file: int(file.parent.name))]
     if not is_sweep:
@@ -70,19 +69,21 @@ def _run_hydra(task: Callable[[], None], arguments: list[str]) -> None:
         sys.argv = typed
 
 
-def _run_one(composer: Composer, folder: Path, total: int) -> None:
+def _run_one(composer: Composer, folder: Path, cells: list[list[str]]) -> None:
     """Run the launcher's current cell and record its outcome. No failure escapes, so the other cells go on."""
     current = HydraConfig.get()
     number = current.job.num if current.mode == RunMode.MULTIRUN else 0
-    cell = composer.cell(list(current.overrides.task))
-    title = cell.result(folder, "ok").title
+    overrides, total = cells[number], len(cells)
+    cell = composer.cell(overrides)
+    title = ", ".join([cell.result(folder, "ok").title, *other_swept(overrides, cells, (*AXES, "seed"))])
     say(f"[{number + 1}/{total}] {title}" if total > 1 else title, "bold")
     try:
         result = Job(cell).run()
     except Exception as error:
         if not isinstance(error, UserError):
             traceback.print_exc()
-        result = cell.unfinished(folder, error)
+        result = cell.unfinished(folder / str(number), error)
+        result.write(result.path)
         if total > 1:
             say(f"{result.status.capitalize()}: {describe(error)}", "red")
     outcome = {"cell": title, "status": result.status, "reason": result.reason}

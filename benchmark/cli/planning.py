@@ -1,7 +1,7 @@
 """`plan`: the cells, what is cached, and the memory each needs. It loads no weights and no data."""
 
-from benchmark.cli.arguments import Command
-from benchmark.cli.composition import Composer
+from benchmark.cli.arguments import Command, other_swept
+from benchmark.cli.composition import AXES, Composer
 from benchmark.core.errors import InapplicableError, UserError
 from benchmark.core.protocols import Stage
 from benchmark.core.runtime import GB
@@ -12,15 +12,14 @@ from benchmark.runner import Cell, Job
 def plan(command: Command) -> int:
     composer = Composer(command.config_dirs)
     expanded = composer.expand(command)
-    shared = set.intersection(*map(set, expanded))
     table = plain_table("cell", "state", "cached", "memory, GB", "peak in", "cache, GB", text_columns=3)
     problems: dict[str, None] = {}
     for overrides in expanded:
         cell = composer.cell(overrides)
         state, stages, own_problems = _inspect(cell)
         problems |= dict.fromkeys(own_problems)
-        names = [cell.config[group]["name"] for group in ("method", "model", "dataset")]
-        swept = [own for own in overrides if own not in shared and own.partition("=")[2] not in names]
+        names = [cell.config[group]["name"] for group in AXES]
+        swept = other_swept(overrides, expanded, AXES)
         cached = ", ".join(stage.name for stage in stages if stage.cached) or "–"
         needs = []
         if state != "finished" and (to_run := [stage for stage in stages if not stage.cached]):

@@ -4,20 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice
 
 import numpy as np
-import torch
 from jaxtyping import Int
 
-from benchmark.core.errors import NotEnoughMemoryError
+from benchmark.core.errors import NotEnoughMemoryError, is_out_of_memory
 from benchmark.core.progress import warn
 from benchmark.core.runtime import release_memory
 
 Rows = Int[np.ndarray, "batch"]
 BATCHES_PER_POOL = 32
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA has an exception type for this; the CPU allocator raises a plain RuntimeError."""
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
 
 
 def in_token_batches(lengths: Sequence[int], budget: int, process: Callable[[Rows], None]) -> None:
@@ -66,6 +60,5 @@ def training_batches(
 
 
 def step_budget(steps: int | None, epochs: float | None, rows: int, batch_size: int) -> int:
-    """Return `steps`, or the steps of `epochs` passes over the rows, whichever is given and smaller."""
-    by_epochs = None if epochs is None else max(1, round(epochs * max(1, rows // batch_size)))
-    return min(limit for limit in (steps, by_epochs) if limit is not None)
+    """Return `steps` if given, else the steps of `epochs` passes over the rows."""
+    return steps or max(1, round((epochs or 0) * max(1, rows // batch_size)))

@@ -24,6 +24,11 @@ def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has an exception type for this; the CPU allocator raises a plain RuntimeError."""
+    return type(error).__name__ in ("OutOfMemoryError", "MemoryError") or "can't allocate memory" in str(error)
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return " Did you mean ...?" with the closest choice, or nothing if none is close."""
     close = difflib.get_close_matches(word.lower(), list(choices), n=1)
@@ -48,3 +53,11 @@ def require_positive(section: str, **values: float | None) -> None:
 def require_non_negative(section: str, **values: float) -> None:
     for key, value in values.items():
         require(value >= 0, f"{section}.{key} must be 0 or more, not {value}.")
+
+
+def require_steps_or_epochs(section: str, steps: int | None, epochs: float | None) -> None:
+    require_positive(section, steps=steps, epochs=epochs)
+    require(
+        (steps is None) != (epochs is None),
+        f"Give either {section}.steps (now {steps}) or {section}.epochs (now {epochs}), and set the other to null.",
+    )

@@ -50,24 +50,32 @@ class Checkpoint:
         return cls(path, file.parent.name, file.parent.name, _read_config(file))
 
     def require_weights(self, setting: str) -> None:
-        """Raise unless the weights are on this machine or the hub will serve them."""
-        from huggingface_hub import try_to_load_from_cache
-
-        if self.commit is None:
-            if any((Path(self.path) / name).is_file() for name in WEIGHT_FILES):
-                return
-        elif any(isinstance(try_to_load_from_cache(self.path, n, revision=self.commit), str) for n in WEIGHT_FILES):
-            return
-        else:
+        """Raise unless all the weights are on this machine, or the hub will serve them."""
+        for name in WEIGHT_FILES:
+            if file := self._local(name):
+                shards = set(_read_config(file)["weight_map"].values()) if name.endswith(".json") else set()
+                if all(map(self._local, shards)):
+                    return
+        if self.commit is not None:
             with _offering_a_folder(setting):
                 if any(_on_hub(self.path, name, self.commit, "model") for name in WEIGHT_FILES):
                     return
-        raise UnavailableError(f"{setting}: {self.path} holds no weights (none of {', '.join(WEIGHT_FILES)}).")
+        raise UnavailableError(f"{setting}: {self.path} holds no whole set of weights (.safetensors or .bin).")
+
+    def _local(self, name: str) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        if self.commit is None:
+            return file if (file := Path(self.path) / name).is_file() else None
+        cached = try_to_load_from_cache(self.path, name, revision=self.commit)
+        return Path(cached) if isinstance(cached, str) else None
 
 
 def folder_fingerprint(folder: Path, digest_of: Callable[[Path], str] = file_digest) -> str:
-    files = [file for file in folder.iterdir() if file.suffix in MODEL_SUFFIXES and file.is_file()]
-    return digest({file.name: digest_of(file) for file in files})
+    """Hash a checkpoint's files, with a sentence encoder's numbered module folders but no other subfolders."""
+    files = [*folder.glob("*"), *folder.glob("[0-9]*_*/*")]
+    files = [file for file in files if file.suffix in MODEL_SUFFIXES and file.is_file()]
+    return digest({file.relative_to(folder).as_posix(): digest_of(file) for file in files})
 
 
 def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Path:

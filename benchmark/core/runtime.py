@@ -50,11 +50,11 @@ class Runtime:
         return self.requested_batch_tokens or (8192 if self.device.type == "cuda" else 1024)
 
     def device_memory(self) -> int:
-        """Return the bytes that the device could give this process if nothing else used it."""
+        """Return the bytes that this process could get: what is free on a GPU, or all the RAM that it may use."""
         import torch
 
         if self.device.type == "cuda":
-            return int(torch.cuda.get_device_properties(self.device).total_memory)
+            return torch.cuda.mem_get_info(self.device)[0] + torch.cuda.memory_reserved(self.device)
         return min([psutil.virtual_memory().total, *_cgroup_memory_limits()])
 
     def hardware(self) -> dict[str, Any]:

@@ -61,8 +61,8 @@ class Evaluator:
         self._meanings, cost = sentence_embeddings(subject.examples["text"].tolist(), self.encoder, self.runtime)
         return cost
 
-    def evaluate(self, subject: Any, explainer: Method, explanation: Any, extras: Sequence[str] = ()) -> Scores:
-        """Score an explanation of the prepared subject."""
+    def evaluate(self, subject: Any, explainer: Method, explanation: Any, extras: Sequence[str] | None = ()) -> Scores:
+        """Score an explanation of the prepared subject. With `extras=None`, leave out all but the metrics."""
         from benchmark.core.explanations import Concepts
         from benchmark.evaluator.concepts import score_concepts
 

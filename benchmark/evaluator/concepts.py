@@ -32,7 +32,7 @@ def score_concepts(
     explanation: Concepts,
     meanings: Meanings,
     settings: EvaluatorSettings,
-    extras: Sequence[str],
+    extras: Sequence[str] | None,
 ) -> Scores:
     require(len(subject.test) > 1, "Scoring concepts takes at least 2 test rows. Raise dataset.test_size.")
     require(explanation.codes.isfinite().all(), f"{type(explainer).__name__} gave activations that are not finite.")
@@ -43,8 +43,10 @@ def score_concepts(
         bottleneck = Bottleneck(subject.test, sheet.codes, explanation.decode)
         sheet.add_fidelity(bottleneck)
         sheet.add_coherence()
-        if "shapley" in extras:
+        if extras and "shapley" in extras:
             sheet.add_shapley(bottleneck, settings)
+    if extras is not None:
+        sheet.add_details()
     return sheet.finish()
 
 
@@ -154,15 +156,16 @@ class _ScoreSheet:
         shares = shapley_shares(worth, players, settings.shapley_permutations) if players else None
         self.per_concept["shapley"] = self._for_all_concepts(np.nan if shares is None else shares)
 
-    def finish(self) -> Scores:
-        scores, explanation = self.scores, self.explanation
-        scores.metrics = {
-            name: scores.metrics.get(name) or undefined(name, self._why_not(name)) for name in DEFINITIONS
-        }
-        scores.explanation = {"concepts": list(explanation.codes.cpu().numpy())}
+    def add_details(self) -> None:
         cards = [self._card(concept) for members in self.by_class for concept in members]
-        scores.details |= {"concepts": cards, "map": concept_map(self.subject.test, [c["strongest"] for c in cards])}
-        return scores
+        places = concept_map(self.subject.test, [card["strongest"] for card in cards])
+        self.scores.details |= {"concepts": cards, "map": places}
+        self.scores.explanation = {"concepts": list(self.explanation.codes.cpu().numpy())}
+
+    def finish(self) -> Scores:
+        found = self.scores.metrics
+        self.scores.metrics = {name: found.get(name) or undefined(name, self._why_not(name)) for name in DEFINITIONS}
+        return self.scores
 
     def _card(self, concept: int) -> dict[str, Any]:
         card = {"index": concept} | {name: values[concept] for name, values in self.per_concept.items()}

@@ -74,8 +74,9 @@ def compare(results: str | Path | Iterable[Result]) -> list[Comparison]:
     groups: dict[str, list[Result]] = defaultdict(list)
     for result in find_results(results) if isinstance(results, str | Path) else results:
         if result.status == "ok":
-            key = [result.model, result.dataset, result.scale, result.comparable, result.provenance["subject_recipe"]]
-            groups[digest(key)].append(result)
+            # The weights as well as their recipe: tuning again on other hardware gives another classifier.
+            subject = [result.provenance[key] for key in ("subject", "subject_recipe")]
+            groups[digest([result.model, result.dataset, result.scale, result.comparable, subject])].append(result)
     comparisons = [comparison for group in groups.values() if (comparison := _comparison(group))]
     namesakes = defaultdict(list)
     for comparison in comparisons:
@@ -192,4 +193,4 @@ def _tell_apart(comparisons: list[Comparison]) -> None:
     differing = [key for key in every[0] if any(other.get(key) != every[0][key] for other in every)]
     for comparison, own in zip(comparisons, every, strict=True):
         spelled = ", ".join(f"{key}={own.get(key)}" for key in differing)
-        comparison.title += f", {spelled or 'recipe ' + comparison.example.provenance['subject_recipe'][:6]}"
+        comparison.title += f", {spelled or 'classifier ' + comparison.example.provenance['subject'][:6]}"

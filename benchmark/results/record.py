@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 RECORD, EXAMPLES, RESAMPLES, DETAILS = "result.json", "examples.parquet", "resamples.parquet", "details.json"
 METHOD, REPORT = "method", "report.html"
+RUNS, SUBJECTS = "_runs", "_subjects"
 
 
 class DamagedResultError(UserError):
@@ -55,6 +56,10 @@ class Result:
         return f"{self.label} on {self.model} and {self.dataset}, seed {self.seed}"
 
     @property
+    def key(self) -> tuple[str, str]:
+        return self.title, self.scale
+
+    @property
     def is_generated(self) -> bool:
         return self.provenance.get("data_origin") == "generated"
 
@@ -70,7 +75,7 @@ class Result:
 
     @property
     def subject_path(self) -> Path:
-        return self.path.parents[3] / "_subjects" / self.provenance["subject"]
+        return self.path.parents[3] / SUBJECTS / self.provenance["subject"]
 
     @cached_property
     def examples(self) -> pd.DataFrame:
@@ -143,7 +148,11 @@ def file_sizes(folder: Path) -> dict[str, int]:
 
 
 def find_results(directory: str | Path) -> list[Result]:
-    """Load every result under `directory`. One that cannot be opened is named and passed over."""
+    """Load every result under `directory`. One that cannot be opened is named and passed over.
+
+    A cell that failed before it had an id is recorded with its command. The latest such record is listed, until
+    the cell has one of its own.
+    """
     require(Path(directory).expanduser().is_dir(), f"There is no folder {directory}.")
     results = []
     for folder, subfolders, files in os.walk(Path(directory).expanduser()):
@@ -153,7 +162,10 @@ def find_results(directory: str | Path) -> list[Result]:
                 results.append(Result.load(folder))
             except UserError as error:
                 warn(str(error))
-    return results
+    cells = [result for result in results if result.path.parent.parent.name != RUNS]
+    early = {result.key: result for result in results if result.path.parent.parent.name == RUNS}
+    known = {result.key for result in cells}
+    return cells + [result for key, result in early.items() if key not in known]
 
 
 def _build(kind: Any, record: dict[str, Any]) -> Any:

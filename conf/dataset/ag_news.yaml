@@ -9,4 +9,4 @@ hub_id: fancyzhx/ag_news
 class_names: [World, Sports, Business, SciTech]
 train_rows: 120000
 test_rows: 7600
-longest: 384
+longest: 320

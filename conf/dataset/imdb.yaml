@@ -9,4 +9,4 @@ hub_id: stanfordnlp/imdb
 class_names: [negative, positive]
 train_rows: 25000
 test_rows: 25000
-longest: 3200
+longest: 3300

@@ -11,4 +11,4 @@ class_names: [negative, neutral, positive]
 test_splits: [test, validation]
 train_rows: 45615
 test_rows: 14284
-longest: 256
+longest: 128

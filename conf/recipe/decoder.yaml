@@ -3,7 +3,6 @@ max_length: ${by_scale:96,160,2048}
 tuning: full
 training:
   steps: ${pick:${..tuning},${by_scale:6,120,30000},{soft_prompt:${by_scale:6,120,2000}}}
-  epochs: ${by_scale:1,1,null}
   batch_size: ${by_scale:8,8,2}
   lr: ${pick:${..tuning},${by_scale:3e-5,3e-5,2e-6},{soft_prompt:5e-3}}
   schedule: ${pick:${..tuning},${by_scale:linear,linear,cosine},{soft_prompt:linear}}

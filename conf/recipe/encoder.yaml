@@ -1,8 +1,8 @@
-# An encoder on a CPU: the top two blocks and the head, for at most one epoch. At paper scale: all weights.
+# An encoder on a CPU: the top two blocks and the head, for one epoch. At paper scale: all weights.
 max_length: ${by_scale:64,128,512}
 tuning: ${by_scale:top_layers,top_layers,full}
 training:
-  steps: ${by_scale:12,250,30000}
+  steps: ${by_scale:null,null,30000}
   epochs: ${by_scale:1,1,null}
   batch_size: ${by_scale:16,16,4}
   lr: ${by_scale:1e-4,1e-4,2e-6}

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from benchmark.core.activations import Activations, Hidden, Indices
 from benchmark.core.batching import step_budget
-from benchmark.core.errors import require, require_non_negative, require_positive
+from benchmark.core.errors import require, require_non_negative, require_positive, require_steps_or_epochs
 from benchmark.core.explanations import Codes
 from benchmark.methods.concepts.base import ROWS_PER_CHUNK, ConceptMethod
 
@@ -35,11 +35,9 @@ class ConceptSHAP(ConceptMethod):
         seed: int,
     ) -> None:
         super().__init__(concepts, seed)
-        require_positive(
-            "method", decoder_width=decoder_width, steps=steps, epochs=epochs, batch_size=batch_size, lr=lr
-        )
+        require_positive("method", decoder_width=decoder_width, batch_size=batch_size, lr=lr)
         require_non_negative("method", near_weight=near_weight, far_weight=far_weight)
-        require(steps or epochs, "Set method.steps or method.epochs.")
+        require_steps_or_epochs("method", steps, epochs)
         require(0 <= threshold < 1, f"method.threshold must be from 0 to below 1, not {threshold}.")
         self.threshold, self.decoder_width = threshold, decoder_width
         self.weights = {"classification": 1.0, "near": near_weight, "far": far_weight}
@@ -72,7 +70,7 @@ class ConceptSHAP(ConceptMethod):
             require(
                 any(self.encode(chunk).any() for chunk in data.hidden.split(ROWS_PER_CHUNK)),
                 f"No {type(self).__name__} concept came close enough to any text to be active. "
-                f"Lower method.threshold (now {self.threshold:g}), or raise method.steps or method.lr.",
+                f"Lower method.threshold (now {self.threshold:g}), raise method.lr, or train for longer.",
             )
 
     def training_step(self, rows: Indices) -> dict[str, Tensor]:

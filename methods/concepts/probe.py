@@ -34,8 +34,9 @@ def fit_probe(codes: SparseCodes, labels: Indices, features: int, steps: int, in
     """Minimise ‖W‖₁ + inverse_strength · Σ cross-entropy, with classes weighted equally: scikit-learn's objective."""
     targets = F.one_hot(labels).to(codes.values.dtype)
     shares = torch.full_like(targets[:, :1], 1 / len(labels))
-    mean = codes.transposed_times(shares, features)
-    variance = codes._replace(values=codes.values.square()).transposed_times(shares, features) - mean.square()
+    by_feature = codes.transposed(features)
+    mean = by_feature(shares)
+    variance = codes._replace(values=codes.values.square()).transposed(features)(shares) - mean.square()
     deviation = variance.sqrt().where(variance > 1e-6 * mean.square(), 1)  # a constant feature stays at 0
     counts = labels.bincount()
     row_weights = 1 / (counts[labels, None] * counts.count_nonzero()).to(targets.dtype)
@@ -46,7 +47,7 @@ def fit_probe(codes: SparseCodes, labels: Indices, features: int, steps: int, in
 
     def pull_back(residuals: Logits) -> Tensor:
         total = (residuals := residuals * row_weights).sum(dim=0, keepdim=True)
-        return torch.cat([(codes.transposed_times(residuals, features) - mean * total) / deviation, total])
+        return torch.cat([(by_feature(residuals) - mean * total) / deviation, total])
 
     vector = targets.new_ones(features + 1, 1)
     for _ in range(POWER_ITERATIONS):

@@ -1,5 +1,7 @@
 """Arithmetic on TopK codes that never builds the batch × feature matrix for the backward pass."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -15,11 +17,12 @@ class SparseCodes(NamedTuple):
     def times(self, matrix: Float[Tensor, "feature column"]) -> Float[Tensor, "batch column"]:
         return F.embedding_bag(self.features, matrix, per_sample_weights=self.values, mode="sum")
 
-    def transposed_times(self, matrix: Float[Tensor, "batch column"], features: int) -> Float[Tensor, "feature column"]:
+    def transposed(self, features: int) -> Callable[[Float[Tensor, "batch column"]], Float[Tensor, "feature column"]]:
+        """Group the entries by feature, once, and return the product with the transposed codes."""
         by_feature, order = self.features.flatten().sort(stable=True)
-        starts = torch.searchsorted(by_feature, torch.arange(features, device=matrix.device))
+        starts = torch.searchsorted(by_feature, torch.arange(features, device=order.device))
         rows, weights = order // self.features.shape[1], self.values.flatten()[order]
-        return F.embedding_bag(rows, matrix, starts, per_sample_weights=weights, mode="sum")
+        return partial(F.embedding_bag, rows, offsets=starts, per_sample_weights=weights, mode="sum")
 
     def columns(self, features: Int[Tensor, "concept"]) -> Float[Tensor, "batch concept"]:
         return (self.values[..., None] * (self.features[..., None] == features)).sum(dim=1)
@@ -57,6 +60,5 @@ class _TopK(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor, Tensor, None]:
         inputs, features = ctx.saved_tensors
-        gradient = SparseCodes(gradients[0], features)
-        weight, bias = (gradient.transposed_times(x, ctx.features) for x in (inputs, inputs.new_ones(len(inputs), 1)))
-        return None, weight, bias[:, 0], None
+        by_feature = SparseCodes(gradients[0], features).transposed(ctx.features)
+        return None, by_feature(inputs), by_feature(inputs.new_ones(len(inputs), 1))[:, 0], None

@@ -1,5 +1,6 @@
 """Load a checkpoint into its family's adapter."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -29,6 +30,8 @@ def load_backbone(
     family: str, path: str, dtype: torch.dtype, device: torch.device, **options: Any
 ) -> tuple[Backbone, set[str]]:
     """Load frozen weights straight to the device. Also return the names of those that the checkpoint lacked."""
+    # Or, for a hub model with only .bin files, a thread downloads a second, converted copy that we never use.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     adapter = ADAPTERS[family]
     with reading_checkpoint(path):
         model, report = adapter.auto_class.from_pretrained(

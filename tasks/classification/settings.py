@@ -1,8 +1,15 @@
 """The `model.*` settings of a classifier."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
-from benchmark.core.errors import require, require_choice, require_non_negative, require_positive
+from benchmark.core.errors import (
+    require,
+    require_choice,
+    require_non_negative,
+    require_positive,
+    require_steps_or_epochs,
+)
 
 BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 
@@ -12,8 +19,8 @@ class Training:
     """How the classifier is tuned: AdamW, with the gradient norm clipped at 1."""
 
     steps: int | None = None
-    epochs: float | None = 1
-    """Training stops at `steps` or after `epochs`, whichever comes first."""
+    epochs: float | None = None
+    """Exactly one of `steps` and `epochs` is given."""
     batch_size: int = 16
     lr: float = 3e-5
     head_lr: float | None = None
@@ -29,8 +36,8 @@ class Training:
 
     def check(self) -> None:
         section = "model.training"
-        require(self.steps is not None or self.epochs is not None, f"Set {section}.steps or {section}.epochs.")
-        require_positive(section, steps=self.steps, epochs=self.epochs, batch_size=self.batch_size, lr=self.lr)
+        require_steps_or_epochs(section, self.steps, self.epochs)
+        require_positive(section, batch_size=self.batch_size, lr=self.lr)
         require_positive(section, head_lr=self.head_lr, prompt_length=self.prompt_length)
         require_non_negative(section, weight_decay=self.weight_decay, top_layers=self.top_layers)
         require(0 <= self.warmup < 1, f"{section}.warmup is a share of the steps, from 0 to below 1.")
@@ -61,6 +68,12 @@ class ClassifierSettings:
         require_positive("model", max_length=self.max_length)
         require_non_negative("model", seed=self.seed)
         self.training.check()
+
+    def training_recipe(self) -> dict[str, Any]:
+        """Return the training settings that can change the tuned weights."""
+        idle = {"gradient_checkpointing", "top_layers", "prompt_length"}
+        idle -= {"top_layers": {"top_layers"}, "soft_prompt": {"prompt_length"}}.get(self.tuning, set())
+        return {key: value for key, value in asdict(self.training).items() if key not in idle}
 
     @property
     def prompt_length(self) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -70,7 +69,7 @@ class ClassificationTask:
             "tuning": settings.tuning,
         }
         if settings.tuning != "none":
-            key |= {"training": asdict(settings.training), "seed": settings.seed, "data": self.corpus.recipe("train")}
+            key |= {"training": settings.training_recipe(), "seed": settings.seed, "data": self.corpus.recipe("train")}
         return key
 
     def tail_key(self, tuned: Entry) -> dict[str, Any]:

@@ -80,7 +80,8 @@ def tokenize(tokenizer: Any, texts: Sequence[str], prompt: str, limit: int) -> T
         columns = encoded["input_ids"], encoded["special_tokens_mask"], encoded["offset_mapping"]
         for text, ids, special, spans in zip(chunk, *columns, strict=True):
             ordinary = ~np.array(special, dtype=bool)
-            content = ordinary & (np.array([begin for begin, _ in spans]) < len(text))
+            # A token that spans the text's end and the prompt's start, as Llama 3's ".\n\n", belongs to the prompt.
+            content = ordinary & np.array([begin < len(text) and end <= len(text) for begin, end in spans])
             keep = np.ones(len(ids), dtype=bool)
             if prompt:  # the answer follows the prompt directly, so a closing end-of-text token goes
                 keep[np.flatnonzero(ordinary)[-1] + 1 :] = False

@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from pytorch_lightning.plugins.precision import MixedPrecision
 from torch import Tensor, nn
 
-from benchmark.core.batching import Rows, is_out_of_memory, step_budget, training_batches
-from benchmark.core.errors import NotEnoughMemoryError, UserError
+from benchmark.core.batching import Rows, step_budget, training_batches
+from benchmark.core.errors import NotEnoughMemoryError, UserError, is_out_of_memory
 from benchmark.core.runtime import seeded
 from benchmark.core.trainer import History, train
 from benchmark.tasks.classification.classifier import Classifier
@@ -95,8 +95,8 @@ def tune(
         if not is_out_of_memory(error):
             raise
         raise NotEnoughMemoryError(
-            "Out of memory while tuning the classifier. Lower model.training.batch_size or model.max_length, "
-            "or set model.training.gradient_checkpointing=true."
+            "Out of memory while tuning the classifier. Lower model.training.batch_size or model.max_length"
+            + ("." if training.gradient_checkpointing else ", or set model.training.gradient_checkpointing=true.")
         ) from None
     classifier.zero_grad()
     classifier.to(device).eval()

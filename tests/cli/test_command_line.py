@@ -59,7 +59,7 @@ def test_help_and_mistakes_are_answered_without_torch(tmp_path, arguments, code,
         ("method=ica seed", "key=value"),
         ("method=ica --seed=1", "without dashes"),
         ("method=ica ~seed", "Cannot remove seed"),
-        ("-m method=classifsae,ica method.lr=1", "Unknown setting 'method.lr' for ica"),
+        ("-m method=classifsae,ica method.lr=1", "Unknown setting 'method.lr' for ica. Add --cfg"),
         ("-m method=glob(z*)", "matches nothing"),
         ("-m method=ica,pca --cfg job", "--cfg shows one cell"),
         ("method=ica --cfg jb", "Did you mean 'job'?"),
@@ -183,11 +183,21 @@ def test_a_sweep_goes_on_past_skipped_and_failed_cells(cli, bench):
     assert code == 1
     assert "2 ok, 2 skipped, 2 failed" in printed
     assert "Traceback" not in printed
+    assert "pca (concepts=5) on minilm and topics, seed 0, model.tuning=none: failed" in printed
     (run,) = (bench.output_dir / "_runs").iterdir()
     assert len(json.loads((run / "manifest.json").read_text())["cells"]) == 6
     assert cli("-m", *bench.defaults, "model.tuning=soft_prompt,top_layers")[0] == 0
     assert cli("-m", *bench.defaults, "model.tuning=soft_prompt", "seed=0,1")[0] == 1
     assert cli(*bench.defaults, "model.tuning=soft_prompt")[0] == 1
+
+
+def test_a_cell_that_failed_before_it_had_an_id_is_listed_until_it_runs(cli, bench, tmp_path):
+    for name in ("first", "second"):
+        cli(*bench.defaults, f"model.path={tmp_path / name}")
+    (failure,) = benchmark.load_results(bench.output_dir).itertuples()
+    assert (failure.status, str(tmp_path / "second") in failure.reason) == ("failed", True)
+    bench.run()
+    assert set(benchmark.load_results(bench.output_dir)["status"]) == {"ok"}
 
 
 def test_a_sweep_over_a_glob_and_a_preset_with_one_cell_left_both_run(cli, bench):

@@ -46,10 +46,5 @@ def test_batches_by_length_need_little_padding():
     assert padded < 1.1 * LENGTHS.sum()
 
 
-def test_the_smaller_limit_sets_the_steps():
-    assert [step_budget(*limits, 5000, 16) for limits in [(250, 1), (999, 1), (None, 2), (999, None)]] == [
-        250,
-        312,
-        624,
-        999,
-    ]
+def test_epochs_count_full_batches():
+    assert [step_budget(*limits, 5000, 16) for limits in [(999, None), (None, 2), (None, 0.001)]] == [999, 624, 1]

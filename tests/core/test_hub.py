@@ -161,3 +161,21 @@ def test_hub_data_is_loaded_at_its_pinned_commit(server, bench, monkeypatch):
 def test_a_wrong_folder_is_named(tmp_path, name, message):
     with pytest.raises(UnavailableError, match=message):
         Checkpoint.find(str(tmp_path / name), None, Cache(tmp_path), "model.path")
+
+
+def test_a_checkpoint_with_a_shard_missing_is_refused(checkpoint, tmp_path):
+    tiny.classifier(checkpoint("bert")).backbone.model.save_pretrained(tmp_path, max_shard_size="50KB")
+    found = Checkpoint.find(str(tmp_path), None, Cache(tmp_path), "model.path")
+    found.require_weights("model.path")
+    next(tmp_path.glob("model-00002-*")).unlink()
+    with pytest.raises(UnavailableError, match="no whole set of weights"):
+        found.require_weights("model.path")
+
+
+def test_a_sentence_encoders_modules_are_part_of_its_fingerprint_and_old_checkpoints_are_not(tmp_path):
+    seen = [hub.folder_fingerprint(tmp_path)]
+    for name in ("checkpoint-500", "1_Pooling"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "config.json").write_text("{}")
+        seen.append(hub.folder_fingerprint(tmp_path))
+    assert seen[0] == seen[1] != seen[2]

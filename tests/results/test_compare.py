@@ -24,9 +24,9 @@ def scored(gain, seed):
 
 @pytest.fixture
 def store(tmp_path):
-    def write(method, metric, seed=0, control=None, comparable="same", finished="1", recipe="r", **config):
+    def write(method, metric, seed=0, control=None, comparable="same", finished="1", recipe="r", weights="w", **config):
         folder = tmp_path / method / f"{seed}-{comparable}-{finished}"
-        provenance = {"subject_recipe": "s", "method_recipe": recipe, "finished": finished}
+        provenance = {"subject": weights, "subject_recipe": "s", "method_recipe": recipe, "finished": finished}
         controls = {"kmeans": {"racc": control}} if control else {}
         result = CELL.result(
             folder, "ok", comparable=comparable, metrics={"racc": metric}, controls=controls, provenance=provenance
@@ -113,3 +113,9 @@ def test_a_damaged_result_is_named_and_passed_over(store, tmp_path, capsys, name
     (damaged := store("pca", scored(0, 0)) / name).write_text("{")
     assert [row.label for row in compare(tmp_path)[0].rows] == ["ica"]
     assert f"{damaged} is damaged" in capsys.readouterr().err
+
+
+def test_a_classifier_that_was_tuned_again_to_other_weights_gets_its_own_table(store, tmp_path):
+    store("ica", scored(0, 0), weights="first")
+    store("pca", scored(0, 0), weights="second")
+    assert [own.title.split(", ")[-1] for own in compare(tmp_path)] == ["classifier first", "classifier second"]

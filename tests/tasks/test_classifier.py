@@ -94,6 +94,12 @@ def test_shortening_cuts_the_text_and_keeps_the_start_token_and_the_options():
         tokenize(tokenizer, [LONG], prompt, limit=10)
 
 
+def test_shortening_keeps_a_token_that_joins_the_text_to_the_prompt(checkpoint):
+    tokenizer, prompt = transformers.AutoTokenizer.from_pretrained(checkpoint("gpt2")), options_prompt(["no", "yes"])
+    tokenizer.add_tokens([".\n\n"])
+    assert tokenizer.decode(tokenize(tokenizer, [LONG + "."], prompt, limit=40).ids[0]).endswith(prompt)
+
+
 def test_an_end_token_that_the_tokenizer_adds_does_not_follow_the_prompt(checkpoint):
     tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint("gpt2"))
     closing = processors.TemplateProcessing(single="$A <|endoftext|>", special_tokens=[("<|endoftext|>", 0)])
