@@ -21,5 +21,5 @@ method:
     ${by_scale:64,256,${pick:${dataset.name},500,{
     tweet_eval_offensive:1000,tweet_eval_sentiment:1000,ag_news:${pick:${model.name},500,{gptj:1000}}}}}
   steps: >-
-    ${by_scale:40,1000,${pick:${dataset.name},20000,{
+    ${by_scale:40,2000,${pick:${dataset.name},20000,{
     tweet_eval_offensive:10000,tweet_eval_sentiment:10000,ag_news:${pick:${model.name},20000,{gptj:10000}}}}}

@@ -13,4 +13,4 @@ training:
   steps: >-
     ${pick:${..tuning},
     ${by_scale:6,120,${pick:${dataset.name},5000,{imdb:12500,tweet_eval_offensive:15000,tweet_eval_sentiment:12000}}},
-    {soft_prompt:${by_scale:6,120,2000}}}
+    {soft_prompt:${by_scale:6,400,2000}}}

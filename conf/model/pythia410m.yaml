@@ -10,4 +10,4 @@ default_scale: paper
 training:
   steps: >-
     ${pick:${..tuning},${by_scale:6,120,${pick:${dataset.name},30000,{tweet_eval_sentiment:40000}}},
-    {soft_prompt:${by_scale:6,120,2000}}}
+    {soft_prompt:${by_scale:6,400,2000}}}

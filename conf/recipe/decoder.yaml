@@ -2,9 +2,9 @@
 max_length: ${by_scale:96,160,2048}
 tuning: full
 training:
-  steps: ${pick:${..tuning},${by_scale:6,120,30000},{soft_prompt:${by_scale:6,120,2000}}}
-  batch_size: ${by_scale:8,8,2}
-  lr: ${pick:${..tuning},${by_scale:3e-5,3e-5,2e-6},{soft_prompt:5e-3}}
+  steps: ${pick:${..tuning},${by_scale:6,120,30000},{soft_prompt:${by_scale:6,400,2000}}}
+  batch_size: ${pick:${..tuning},${by_scale:8,8,2},{soft_prompt:${by_scale:4,4,2}}}
+  lr: ${pick:${..tuning},${by_scale:3e-5,3e-5,2e-6},{soft_prompt:${by_scale:5e-2,5e-2,5e-3}}}
   schedule: ${pick:${..tuning},${by_scale:linear,linear,cosine},{soft_prompt:linear}}
   warmup: ${pick:${..tuning},${by_scale:0.1,0.1,0.05},{soft_prompt:0.0}}
   final_lr_share: ${pick:${..tuning},0.0,{soft_prompt:0.02}}
