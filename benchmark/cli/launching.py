@@ -73,7 +73,7 @@ def _run_one(composer: Composer, folder: Path, cells: list[list[str]]) -> None:
     """Run the launcher's current cell and record its outcome. No failure escapes, so the other cells go on."""
     current = HydraConfig.get()
     number = current.job.num if current.mode == RunMode.MULTIRUN else 0
-    overrides, total = cells[number], len(cells)
+    overrides, total = list(current.overrides.task), len(cells)
     cell = composer.cell(overrides)
     title = ", ".join([cell.result(folder, "ok").title, *other_swept(overrides, cells, (*AXES, "seed"))])
     say(f"[{number + 1}/{total}] {title}" if total > 1 else title, "bold")
