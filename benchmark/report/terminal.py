@@ -55,7 +55,7 @@ def show_result(result: Result) -> None:
     table.columns[0].no_wrap = table.columns[1].no_wrap = True
     show()
     show_table(table)
-    show("* ours, not a published metric. The report has every metric and the controls' intervals.", "dim")
+    show("* ours, not published. The report has all metrics and all intervals.", "dim")
     show(f"Cost: {costs(result)}")
     show(f"Report: {result.path / REPORT}")
 

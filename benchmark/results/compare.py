@@ -90,6 +90,8 @@ def summarise(seeds: Sequence[Metric], bounds: tuple[float, float] = (-math.inf,
     value = _mean(seeds)
     if all(metric == seeds[0] for metric in seeds):  # one seed, or nothing random: its own interval is exact
         return Summary(value, seeds[0].low, seeds[0].high, len(seeds))
+    if isinstance(seeds[0].value, int):  # a count out of n
+        bounds = 0, seeds[0].n
     error, freedom = _standard_error(_mean_resamples(seeds), seeds)
     margin = float(stats.t.ppf(1 - ALPHA / 2, freedom)) * error
     low, high = np.clip([value - margin, value + margin], *bounds).tolist()

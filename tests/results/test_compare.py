@@ -65,6 +65,10 @@ def test_lucky_seeds_are_rarely_taken_for_a_difference():
     assert np.mean([paired_test(seeds(), seeds()) < 0.05 for _ in range(300)]) < 0.08
 
 
+def test_the_interval_of_a_count_stays_within_what_there_is_to_count():
+    assert summarise([Metric(alive, None, None, 20, "higher") for alive in (18, 19, 20)]).high == 20
+
+
 def test_identical_results_do_not_differ():
     assert paired_test([scored(0, 0)], [scored(0, 0)]) == 1
 
