@@ -1,7 +1,7 @@
 """Coordinates for the concept map: a 2-D PCA of the standardised unit vectors of the test texts.
 
-A concept stands at the mean of its strongest texts. The paper projects its direction as if it were a text, but
-standardising a direction magnifies the coordinates in which texts hardly vary, and throws it far from them all.
+A concept stands at the mean of its strongest texts. The authors' code projects its direction as if it were a text,
+but standardising a direction magnifies the coordinates in which texts hardly vary, and throws it far from them all.
 """
 
 from typing import Any
