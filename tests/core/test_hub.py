@@ -12,6 +12,7 @@ from benchmark.core import hub
 from benchmark.core.cache import Cache
 from benchmark.core.errors import UnavailableError
 from benchmark.core.hub import Checkpoint
+from benchmark.results import find_results
 from benchmark.tasks.classification.data import LabelledTexts
 from tests import tiny
 
@@ -140,7 +141,7 @@ def test_data_that_cannot_be_had_names_data_dir_and_nothing_takes_its_place(serv
     assert code == 1
     assert f"there is no folder {tmp_path / 'ag_news'}" in printed
     assert "set data_dir" in printed
-    assert not list(bench.output_dir.rglob("result.json"))
+    assert [result.status for result in find_results(bench.output_dir)] == ["failed"]
 
 
 def test_hub_data_is_loaded_at_its_pinned_commit(server, bench, monkeypatch):

@@ -23,7 +23,7 @@ def copy(full_result, tmp_path):
 def test_the_page_stands_alone_with_a_card_for_each_living_concept(full_result):
     page = (full_result.path / "report.html").read_text("utf-8")
     assert len(re.findall('id="concept-', page)) == full_result.metrics["alive"].value
-    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
+    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert "Generated data" in page
     assert f"{full_result.controls['kmeans']['concept_sim'].high:.3f}]" in page
     card = full_result.details["concepts"][0]
