@@ -1,3 +1,4 @@
+import gc
 import os
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,7 @@ COMPOSER = Composer()
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
     """No test sees the user's cache, data or W&B account."""
+    gc.freeze()  # each cell collects garbage, which would otherwise walk through every imported library
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("GLASSBENCH_DATA", raising=False)
         patch.setenv("GLASSBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
