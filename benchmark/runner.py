@@ -14,12 +14,12 @@ from hydra.utils import get_class
 from platformdirs import user_cache_path
 
 from benchmark import __version__
-from benchmark.core.cache import Cache
+from benchmark.core.cache import Cache, Entry
 from benchmark.core.cost import Cost, measure
 from benchmark.core.errors import InapplicableError, NotEnoughMemoryError, UserError, describe, is_out_of_memory
 from benchmark.core.files import digest, read_json, require_writable, staged, write_json
 from benchmark.core.progress import say, warn
-from benchmark.core.protocols import Method, Subject, Task
+from benchmark.core.protocols import ChecksTask, Method, ServesInputs, Subject, Task, TrainsSubject
 from benchmark.core.runtime import GB, Runtime, release_memory
 from benchmark.core.scores import Scores
 from benchmark.evaluator import Evaluator
@@ -27,7 +27,7 @@ from benchmark.results.record import DETAILS, METHOD, RECORD, REPORT, SUBJECTS, 
 
 # Keys that describe a config group's choice; all its other keys go to the constructor that `_target_` names.
 DESCRIPTIVE = {"_target_", "name", "description", "task", "kind", "version", "default_scale"}
-DESCRIPTIVE |= {"controls", "control_settings", "extras"}
+DESCRIPTIVE |= {"controls", "control_settings", "extras", "model_families"}
 LIBRARIES = ("torch", "transformers", "pytorch-lightning", "sentence-transformers", "datasets", "scikit-learn", "numpy")
 
 
@@ -60,10 +60,10 @@ class Job:
     def __init__(self, cell: Cell) -> None:
         self.cell, self.config = cell, cell.config
         method, model, dataset = (self.config[group] for group in ("method", "model", "dataset"))
-        for group in (model, dataset):
-            if group["task"] != method["task"]:
+        for first, second in ((method, model), (method, dataset), (model, dataset)):
+            if second["task"] not in first["task"].replace(" ", "").split(","):
                 raise InapplicableError(
-                    f"{method['name']} is for {method['task']}; {group['name']} is for {group['task']}."
+                    f"{first['name']} is for {first['task']}; {second['name']} is for {second['task']}."
                 )
         self.output_dir = Path(self.config["output_dir"]).expanduser().absolute()
         self.runtime = Runtime(
@@ -73,7 +73,9 @@ class Job:
             self.config["batch_tokens"],
         )
         self.task: Task = _build(model, _build(dataset, dataset["name"], self.runtime), self.runtime)
-        self.evaluator = Evaluator(self.runtime, **self.config["evaluator"])
+        self.evaluator = Evaluator(self.runtime, method["kind"], **self.config["evaluator"])
+        if self.evaluator.kind != "concepts" and isinstance(self.task, ServesInputs):
+            self.task = self.task.serving(method)
         self.extras = method["extras"]
 
     @cached_property
@@ -126,15 +128,24 @@ class Job:
         self._check_memory()
         method = self._method(self.config["method"])
         controls = {name: self._method(config) for name, config in self.cell.controls.items()}
+        for part in (method, *controls.values(), self.evaluator.scorer):
+            if isinstance(part, ChecksTask):
+                part.check_task(self.task)
 
         subject = self.task.subject()
-        cost = {"subject": subject.cost, "embeddings": self.evaluator.prepare(subject)}
-        method, cost["fit"], history = self._fit(method, subject)
+        cost = {"subject": subject.cost} | self.evaluator.scorer.prepare(subject, self.extras)
+        method, fitted = self._fit(method, subject)
+        cost["fit"], history = fitted.cost, read_json(fitted.path / "history.json")
+        if isinstance(method, TrainsSubject):
+            subject = method.own_subject(subject, digest(fitted.digests))
+            cost["own_subject"] = subject.cost
         scores, cost["explain"], cost["evaluate"] = self._score(method, subject, self.extras)
+        cost |= scores.cost
         scored = {name: self._control(name, control, subject) for name, control in controls.items()}
         if scored:
             cost["controls"] = Cost.total({name: own_cost for name, (_, own_cost) in scored.items()})
         control_scores = {name: own for name, (own, _) in scored.items()}
+        self.evaluator.scorer.contrast(scores, control_scores)
 
         result = self.cell.result(
             self.folder,
@@ -163,7 +174,7 @@ class Job:
     def _method(self, config: dict[str, Any]) -> Method:
         return _build(config, seed=self.config["seed"])
 
-    def _fit(self, method: Method, subject: Subject) -> tuple[Method, Cost, Any]:
+    def _fit(self, method: Method, subject: Subject) -> tuple[Method, Entry]:
         """Cached, so that a failure in scoring or a change to the evaluator does not cost the fit."""
 
         def build(folder: Path) -> Cost:
@@ -174,15 +185,18 @@ class Job:
             write_json(folder / "history.json", method.history)
             return cost
 
-        key = [subject.fingerprint, self.recipe["method"], self.config["seed"]]
+        key = [getattr(subject, "fit_fingerprint", subject.fingerprint), self.recipe["method"], self.config["seed"]]
         entry = self.runtime.cache.get("fit", key, build, rebuild=self.config["force"])
-        return method.load(entry.path / METHOD, self.runtime.device), entry.cost, read_json(entry.path / "history.json")
+        return method.load(entry.path / METHOD, self.runtime.device), entry
 
     def _score(self, method: Method, subject: Subject, extras: list[str] | None) -> tuple[Scores, Cost, Cost]:
+        inputs = method.inputs(subject)  # loading and tokenising are no part of the cost of explaining
         with measure() as explaining:
-            explanation = method.explain(*method.inputs(subject))
+            explanation = method.explain(*inputs)
         with measure() as evaluating:
             scores = self.evaluator.evaluate(subject, method, explanation, extras)
+        if scores.explained:
+            explaining.details = {"texts": scores.explained, "seconds_per_text": explaining.seconds / scores.explained}
         return scores, explaining, evaluating
 
     def _control(self, name: str, control: Method, subject: Subject) -> tuple[Scores, Cost]:
@@ -212,7 +226,7 @@ class Job:
         return subject.provenance | {
             "subject_recipe": digest(self.recipe["subject"]),
             "method_recipe": digest(self.recipe["method"]),
-            "sentence_encoder_revision": self.evaluator.encoder.fingerprint,
+            **self.evaluator.scorer.provenance,
             "versions": versions | {name: version(name) for name in LIBRARIES},
             "hardware": self.runtime.hardware(),
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),

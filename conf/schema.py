@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
-from omegaconf import MISSING
+from omegaconf import MISSING, SI
 
 from benchmark.evaluator import EvaluatorSettings
 from benchmark.tasks.classification.data import SampleSettings, TextSettings
 from benchmark.tasks.classification.settings import ClassifierSettings
+
+EXPLAIN_SIZE = SI("${by_scale:8,100,null}")
 
 
 @dataclass
@@ -57,20 +59,26 @@ class ClassifierModel(ClassifierSettings, Choice):
 @dataclass
 class TextDataset(TextSettings, Choice):
     _target_: str = "benchmark.tasks.classification.data.LabelledTexts"
+    explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
 
 
 @dataclass
 class TopicsDataset(SampleSettings, Choice):
     _target_: str = "benchmark.tasks.classification.topics.Topics"
+    explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
 
 
 @dataclass
-class ConceptMethod(Choice):
+class AnyMethod(Choice):
     kind: str = MISSING
     version: int = MISSING
     controls: list[str] = MISSING
     control_settings: dict[str, Any] = MISSING
     extras: list[str] = MISSING
+
+
+@dataclass
+class ConceptMethod(AnyMethod):
     concepts: int = MISSING
 
 
@@ -124,7 +132,7 @@ class HIConcept(ConceptSHAP):
     causal_weight: float = MISSING
 
 
-def register() -> None:
+def register(*families: dict[str, dict[str, type]]) -> None:
     store = ConfigStore.instance()
     store.store(name="glassbench_schema", node=Config)
     groups: dict[str, dict[str, type]] = {
@@ -139,6 +147,6 @@ def register() -> None:
             "hi_concept": HIConcept,
         },
     }
-    for group, nodes in groups.items():
+    for group, nodes in (item for family in (groups, *families) for item in family.items()):
         for name, node in nodes.items():
             store.store(group=f"schema/{group}", name=name, node=node, package=group)

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 from benchmark.core.hub import folder_fingerprint
 from benchmark.tasks.backbones.shapes import DECODERS, Shape
 from benchmark.tasks.classification.classifier import Blueprint, Classifier
+from benchmark.tasks.classification.shortcuts import NOUNS
 from benchmark.tasks.classification.topics import Topics
 
 CLASSES = ["World", "Sports", "Business", "SciTech"]
@@ -34,6 +35,7 @@ OPTIONS = {
     "mistral": {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8, "sliding_window": 24},
 }
 FAMILIES = list(OPTIONS)
+LATE_TOKENS = ["[MASK]", "##s", "##ing", *NOUNS[:5]]
 
 
 def topics(split="test", size=100):
@@ -47,11 +49,11 @@ def tokenizer(family):
     if family not in DECODERS:
         names = {"unk_token": "[UNK]", "pad_token": "[PAD]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
         words = {word for text in texts for word, _ in pre_tokenizers.BertPreTokenizer().pre_tokenize_str(text.lower())}
-        vocabulary = {word: index for index, word in enumerate([*names.values(), *sorted(words)])}
+        vocabulary = {word: index for index, word in enumerate([*names.values(), *sorted(words), *LATE_TOKENS])}
         core = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
         core.normalizer, core.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
         core.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
-        return transformers.PreTrainedTokenizerFast(tokenizer_object=core, **names)
+        return transformers.PreTrainedTokenizerFast(tokenizer_object=core, mask_token="[MASK]", **names)
     core, special = Tokenizer(models.BPE()), ["<|endoftext|>", "<s>"]
     if family == "mistral":
         split, core.decoder, alphabet = pre_tokenizers.Metaspace(), decoders.Metaspace(), []

@@ -111,9 +111,11 @@ class Composer:
         defaults = flatten(defaults_of(method["name"] if method["name"] in self.choices("method") else choices.method))
         changed = {key: value for key, value in flatten(method).items() if value != defaults.get(key)}
         variant = ",".join(f"{key}={value}" for key, value in changed.items() if key.split(".")[0] not in DESCRIPTIVE)
-        return Cell(
-            config, variant, {name: defaults_of(name) | method["control_settings"] for name in method["controls"]}
-        )
+        controls = {name: defaults_of(name) | method["control_settings"] for name in method["controls"]}
+        for own in (method, *controls.values()):
+            if own["kind"] == "token_sets" and own.get("ranking"):
+                own["ranking"] = _ranking(defaults_of(own["ranking"]), config["seed"])
+        return Cell(config, variant, controls)
 
     def _parse(self, overrides: list[str]) -> list[Override]:
         parser, parsed = OverridesParser.create(GlobalHydra.instance().config_loader()), []
@@ -143,6 +145,13 @@ class Composer:
         return UserError(
             ": ".join(line for own in (error, error.__cause__ or "") for line in str(own).splitlines()[:1])
         )
+
+
+def _ranking(method: dict[str, Any], seed: int) -> dict[str, Any]:
+    """Describe the token method that ranks for a set method, in the form that `methods.storing.rebuild` takes."""
+    require(method["kind"] == "token_scores", f"method.ranking must give token scores, and {method['name']} does not.")
+    settings = {key: value for key, value in method.items() if key not in DESCRIPTIVE} | {"seed": seed}
+    return {"name": method["name"], "class": method["_target_"], "version": method["version"], "settings": settings}
 
 
 def _unknown_key(key: str, known: list[str], choices: Any) -> UserError:

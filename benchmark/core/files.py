@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from benchmark.core.errors import UserError
+from benchmark.core.errors import UserError, describe, require
 
 
 def digest(value: Any) -> str:
@@ -33,6 +33,17 @@ def file_digest(path: Path) -> str:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+def read_stored(path: Path) -> dict[str, Any]:
+    """Read the config of a stored model, without its format number."""
+    try:
+        stored = dict(read_json(path))
+        newer = stored.pop("format") != 1
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise UserError(f"{path.parent} holds no readable {path.name} ({describe(error)}).") from None
+    require(not newer, f"{path.parent} was stored by a newer glassbench. Upgrade to open it.")
+    return stored
 
 
 def write_json(path: Path, value: Any) -> None:

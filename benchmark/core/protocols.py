@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
     from benchmark.core.activations import Activations
     from benchmark.core.cost import Cost
+    from benchmark.core.scores import Scores
 
 
 class Subject(Protocol):
@@ -53,6 +55,14 @@ class Task(Protocol):
     def subject(self) -> Subject: ...
 
 
+@runtime_checkable
+class ServesInputs(Protocol):
+    """A task that can supply its model whole, as every kind of explanation but concepts needs it."""
+
+    def serving(self, method: dict[str, Any]) -> Task:
+        """Return the task for a method with this config."""
+
+
 class Method(Protocol):
     """Built from plain settings, which the constructor checks. It never scores itself."""
 
@@ -71,6 +81,39 @@ class Method(Protocol):
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> Self: ...
+
+
+@runtime_checkable
+class ChecksTask(Protocol):
+    """A method, or a scorer, with settings that only the model or the data can show to be wrong."""
+
+    def check_task(self, task: Any) -> None: ...
+
+
+@runtime_checkable
+class TrainsSubject(Protocol):
+    """A method that explains a model of its own training. Its controls are scored on that model too."""
+
+    def own_subject(self, shared: Any, fingerprint: str) -> Subject:
+        """`fingerprint` is that of the fitted method."""
+
+
+class Scorer(Protocol):
+    """The evaluator's part for one kind of explanation. Its constructor and `recipe` import no torch."""
+
+    @property
+    def provenance(self) -> dict[str, Any]: ...
+
+    def recipe(self, extras: Sequence[str]) -> dict[str, Any]: ...
+
+    def prepare(self, subject: Any, extras: Sequence[str]) -> dict[str, Cost]:
+        """Compute what all methods on the shared subject need, so that no method's cost includes it."""
+
+    def score(self, subject: Any, explainer: Method, explanation: Any, extras: Sequence[str] | None) -> Scores:
+        """With `extras=None`, as for a control, leave out all but the metrics."""
+
+    def contrast(self, scores: Scores, controls: dict[str, Scores]) -> None:
+        """Add what sets the method against its controls."""
 
 
 @dataclass(frozen=True)

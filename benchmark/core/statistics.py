@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from benchmark.core.metrics import DEFINITIONS, Metric
+from benchmark.core.metrics import Metric, define
 
 # A statistic is computed once for each row of a weight matrix: row 0 is the sample itself, the rest are resamples.
 Weights = Float[np.ndarray, "draw example"]
@@ -35,6 +35,13 @@ def mean_draws(weights: Weights, values: np.ndarray) -> np.ndarray:
     return weights @ values / weights.shape[1]
 
 
+def mean_where_defined(name: str, values: Float[np.ndarray, "example"], weights: Weights, why: str) -> Metric:
+    """Return the mean of the values that are not NaN, or an undefined metric that says `why` there are none."""
+    defined = np.isfinite(values)
+    draws = ratio(weights @ np.where(defined, values, 0), weights @ defined)
+    return estimate(name, draws, int(defined.sum()), if_undefined=why)
+
+
 def estimate(name: str, draws: Draws, n: int, *, centre: bool = False, if_undefined: str = "no examples") -> Metric:
     """Turn a statistic's draws into a metric with a percentile interval.
 
@@ -44,7 +51,7 @@ def estimate(name: str, draws: Draws, n: int, *, centre: bool = False, if_undefi
     value, resamples = float(draws[0]), draws[1:]
     if not np.isfinite(value):
         return undefined(name, if_undefined)
-    definition = DEFINITIONS[name]
+    definition = define(name)
     if not np.isfinite(resamples).any():
         return Metric(value, None, None, n, definition.better)
     if centre:
@@ -54,7 +61,7 @@ def estimate(name: str, draws: Draws, n: int, *, centre: bool = False, if_undefi
 
 
 def undefined(name: str, why: str) -> Metric:
-    return Metric(None, None, None, 0, DEFINITIONS[name].better, note=why)
+    return Metric(None, None, None, 0, define(name).better, note=why)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
 from typing import Any
 
 from benchmark.core.cost import Cost
-from benchmark.core.errors import UserError, require, require_choice, require_positive
+from benchmark.core.errors import require
 from benchmark.core.hub import Checkpoint
-from benchmark.core.protocols import Method
+from benchmark.core.protocols import Method, Scorer
 from benchmark.core.runtime import Runtime
 from benchmark.core.scores import Scores
 
-VERSION = 1  # raise it when a metric's value changes
+VERSION = 1  # of the concept metrics; raise it when a metric's value changes
 EXTRAS = ("shapley",)
+SCORERS = {
+    "concepts": "benchmark.evaluator.concept_scorer.ConceptScorer",
+    "token_scores": "benchmark.evaluator.token_scores.TokenScoreScorer",
+    "token_sets": "benchmark.evaluator.token_sets.TokenSetScorer",
+}
 
 
 @dataclass
@@ -26,48 +31,55 @@ class EvaluatorSettings:
     shapley_permutations: int = 64
     """Each is also used in reverse. Up to 10 concepts, Shapley values are exact instead."""
     shapley_examples: int = 2000
+    replacement: str = "mask"
+    """What stands in for a removed token in comprehensiveness and sufficiency: mask, pad, unk, delete or a token."""
+    sufficiency_masks_special: bool = False
+    """Mask special tokens too, as the B-cos authors' code does."""
+    seqpg_length: int = 50
+    """Tokens of each segment, counting two special ones."""
+    seqpg_confidence: float = 0.75
+    seqpg_instances: int | None = None
+    """None takes as many as the test rows give."""
+    cue_words: list[str] = field(default_factory=list)
+    timing_texts: int = 8
+
+    def encoder(self, runtime: Runtime) -> Checkpoint:
+        return Checkpoint.find(self.sentence_encoder, None, runtime.cache, "evaluator.sentence_encoder")
 
 
 class Evaluator:
     """Constructing it and asking for its recipe import no torch."""
 
-    def __init__(self, runtime: Runtime, **settings: Any) -> None:
+    def __init__(self, runtime: Runtime, kind: str = "concepts", **settings: Any) -> None:
         self.runtime, self.settings = runtime, EvaluatorSettings(**settings)
         require(self.settings.resamples >= 20, "evaluator.resamples must be at least 20 to give a 95% interval.")
-        require_positive(
-            "evaluator",
-            shapley_permutations=self.settings.shapley_permutations,
-            shapley_examples=self.settings.shapley_examples,
-        )
+        self.kind = kind if kind in SCORERS else "concepts"  # a concept method may give its kind any name
+        self.scorer: Scorer = resolve_name(SCORERS[self.kind])(runtime, self.settings)
 
-    @cached_property
+    @property
     def encoder(self) -> Checkpoint:
-        return Checkpoint.find(self.settings.sentence_encoder, None, self.runtime.cache, "evaluator.sentence_encoder")
+        return self.settings.encoder(self.runtime)
 
     @property
     def protocol(self) -> dict[str, Any]:
-        return {"version": VERSION, "resamples": self.settings.resamples, "encoder": self.encoder.fingerprint}
+        return self.recipe()
 
     def recipe(self, extras: Sequence[str] = ()) -> dict[str, Any]:
-        for extra in extras:
-            require_choice("method.extras entry", extra, EXTRAS)
-        shapley = [self.settings.shapley_permutations, self.settings.shapley_examples]
-        return self.protocol | ({"shapley": shapley} if "shapley" in extras else {})
+        return self.scorer.recipe(extras)
 
-    def prepare(self, subject: Any) -> Cost:
+    def prepare(self, subject: Any, extras: Sequence[str] = ()) -> Cost:
         """Compute what all methods on this subject share, so that no method's cost includes it."""
-        from benchmark.evaluator.embeddings import sentence_embeddings
-
-        self._meanings, cost = sentence_embeddings(subject.examples["text"].tolist(), self.encoder, self.runtime)
-        return cost
+        return Cost.total(self.scorer.prepare(subject, extras))
 
     def evaluate(self, subject: Any, explainer: Method, explanation: Any, extras: Sequence[str] | None = ()) -> Scores:
         """Score an explanation of the prepared subject. With `extras=None`, leave out all but the metrics."""
-        from benchmark.core.explanations import Concepts
-        from benchmark.evaluator.concepts import score_concepts
-
-        if not isinstance(explanation, Concepts):
-            raise UserError(f"{type(explainer).__name__}.explain returned {type(explanation).__name__}, not Concepts.")
-        scores = score_concepts(subject, explainer, explanation, self._meanings, self.settings, extras)
+        scores = self.scorer.score(subject, explainer, explanation, extras)
         scores.protocol |= self.protocol
         return scores
+
+
+def require_kind(explainer: Method, explanation: Any, kind: type) -> None:
+    require(
+        isinstance(explanation, kind),
+        f"{type(explainer).__name__}.explain returned {type(explanation).__name__}, not {kind.__name__}.",
+    )

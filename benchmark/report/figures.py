@@ -18,6 +18,7 @@ LEGEND = (
     f"Holm-corrected, at 5%). {RIVAL_CONTROL}: a control that is not shown to be worse than the best method. "
     "*: our metric, not a published one."
 )
+TELLING_SETTINGS = ("b", "weight", "reduction", "steps", "orders", "samples", "baseline")
 GENERATED = "Generated data: these scores test the method, and say nothing about real text."
 
 
@@ -53,12 +54,29 @@ def mark(row: Row, name: str) -> str:
 
 
 def setting(result: Result) -> str:
-    """Describe the examples and the layer that a result is about."""
-    facts, model = result.provenance, result.config["model"]
+    """Describe the examples that a result is about, and how they were scored. A task may do so itself."""
+    facts = result.provenance
+    if "setting" in facts:
+        return str(facts["setting"])
     split = result.config["dataset"]["evaluate_on"]
     shortened = f" ({count:,} shortened)" if (count := facts["rows_shortened"]["test"]) else ""
     dropped = f", {count:,} empty or unlabelled rows dropped" if (count := sum(facts["rows_dropped"].values())) else ""
-    return f"{facts['rows']['test']:,} {split} texts{shortened}{dropped}, layer {facts['layer']}, {model['tail']} tail"
+    parts = [f"{facts['rows']['test']:,} {split} texts{shortened}{dropped}"]
+    if shortcut := result.config["dataset"].get("shortcut"):
+        parts.append(f"a planted shortcut ({shortcut})")
+    if "layer" in facts:
+        parts.append(f"layer {facts['layer']}, {result.config['model']['tail']} tail")
+    if "explained" in facts:
+        parts.append(f"{facts['explained']:,} explained")
+    if "replacement_token" in facts:
+        parts.append(f"removed tokens become {facts['replacement_token']}")
+    return ", ".join(parts)
+
+
+def method_settings(result: Result) -> str:
+    """Spell the settings that decide what a token method's scores are worth, such as its number of samples."""
+    own = result.config["method"] if result.kind == "token_scores" else {}
+    return ", ".join(f"{key}={own[key]}" for key in TELLING_SETTINGS if key in own)
 
 
 def costs(result: Result) -> str:

@@ -1,49 +1,23 @@
-"""A cell's self-contained report.html."""
+"""A cell's self-contained report.html. Each kind of explanation has a module and a template of its name."""
 
 import json
-from typing import Any
+from importlib import import_module
 
 from benchmark.core.files import write_text
-from benchmark.core.metrics import define
+from benchmark.core.metrics import CATALOGUES, define
 from benchmark.report import plots
-from benchmark.report.keywords import keywords, tidy
 from benchmark.report.templating import render
 from benchmark.results.record import REPORT, Result
 
-TEXTS_PER_CARD = 10
-CHARACTERS_PER_TEXT = 320
-
 
 def write_page(result: Result) -> None:
-    colours = plots.class_colours(result.provenance["class_names"])
-    history = result.details["history"]["fit"]
+    kind, history = result.kind if result.kind in CATALOGUES else "concepts", result.details["history"]["fit"]
     page = render(
-        "cell.html",
+        f"{kind}.html",
         result=result,
-        definitions={name: define(name, metric.better) for name, metric in result.metrics.items()},
-        colours=colours,
-        cards=_cards(result, colours),
-        concept_map=plots.concept_map(result, colours),
-        sentence_similarity=plots.sentence_similarity(result),
+        definitions={name: define(name, metric.better, kind) for name, metric in result.metrics.items()},
         loss_curves=plots.loss_curves(history) if history else None,
         settings=json.dumps({"config": result.config, "provenance": result.provenance}, indent=2, ensure_ascii=False),
+        **import_module(f"benchmark.report.{kind}").page_values(result),
     )
     write_text(result.path / REPORT, page)
-
-
-def _cards(result: Result, colours: dict[str, str]) -> list[dict[str, Any]]:
-    texts, cards = result.examples["text"].tolist(), result.details["concepts"]
-    return [
-        card
-        | {
-            "keywords": [word.replace("_", " ") for word in words],
-            "cloud": plots.word_cloud(words, colours[card["class"]]) if words else None,
-            "quotes": [_excerpt(texts[row]) for row in card["strongest"][:TEXTS_PER_CARD]],
-        }
-        for card, words in zip(cards, keywords(texts, [card["strongest"] for card in cards]), strict=True)
-    ]
-
-
-def _excerpt(text: str) -> str:
-    text = tidy(text)
-    return text if len(text) <= CHARACTERS_PER_TEXT else text[:CHARACTERS_PER_TEXT].rstrip() + "…"

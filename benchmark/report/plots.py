@@ -60,7 +60,7 @@ def concept_map(result: Result, colours: dict[str, str]) -> str:
     axes.set(xlabel="First principal component", ylabel="Second principal component")
     axes.set_aspect("equal", adjustable="datalim")
     figure.legend(loc="outside upper center", ncols=min(len(classes), 6), frameon=False)
-    return _figure_url(figure)
+    return figure_url(figure)
 
 
 def spread(centres: np.ndarray, radii: np.ndarray, fixed: np.ndarray, fixed_radius: float) -> np.ndarray:
@@ -89,7 +89,7 @@ def sentence_similarity(result: Result) -> str:
     axes.axhline(result.metrics["concept_sim_floor"].value or 0, color="grey", linestyle=":", label="any two texts")
     axes.set(xlabel="Top concepts shared", ylabel="Mean cosine", xticks=shared)
     figure.legend(loc="outside right upper", frameon=False, fontsize=9)
-    return _figure_url(figure)
+    return figure_url(figure)
 
 
 @mpl.rc_context(STYLE)
@@ -103,7 +103,7 @@ def loss_curves(history: list[dict[str, float]]) -> str:
     axes.set_yscale("symlog", linthresh=0.01)
     axes.yaxis.set_major_formatter("{x:g}")
     figure.legend(loc="outside right upper", frameon=False, fontsize=9)
-    return _figure_url(figure)
+    return figure_url(figure)
 
 
 def word_cloud(scores: dict[str, float], colour: str) -> str:
@@ -126,7 +126,7 @@ def word_cloud(scores: dict[str, float], colour: str) -> str:
     return _url(buffer)
 
 
-def _figure_url(figure: Figure) -> str:
+def figure_url(figure: Figure) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight", metadata={"Software": None})
     return _url(buffer)

@@ -45,7 +45,7 @@ def show_result(result: Result) -> None:
         show(GENERATED, "yellow")
     table = plain_table("", f"{result.method}\n[95% interval]", *(name.replace("_", "\n") for name in result.controls))
     for name, metric in result.metrics.items():
-        definition = define(name, metric.better)
+        definition = define(name, metric.better, result.kind)
         controls = [own[name].value for own in result.controls.values()]
         if definition.of_subject:
             show(f"{definition.label} {number(metric.value)} {interval(metric)}")
@@ -56,6 +56,9 @@ def show_result(result: Result) -> None:
     show()
     show_table(table)
     show("* ours, not published. The report has all metrics and all intervals.", "dim")
+    for name, metric in result.metrics.items():
+        if (definition := define(name, metric.better, result.kind)).headline and "left out" in (metric.note or ""):
+            show(f"{definition.label}: {metric.note}.", "dim")
     show(f"Cost: {costs(result)}")
     show(f"Report: {result.path / REPORT}")
 

@@ -16,12 +16,17 @@ import numpy as np
 from scipy import stats
 
 from benchmark.core.files import digest, flatten
-from benchmark.core.metrics import Definition, Metric, define
+from benchmark.core.metrics import CATALOGUES, Definition, Metric, define
 from benchmark.core.progress import warn
 from benchmark.core.statistics import holm
 from benchmark.results.record import DamagedResultError, Result, find_results
 
 ALPHA = 0.05
+# Times differ from run to run, so a result keeps them with its costs. Tables show this one beside the metrics.
+TIME = "milliseconds"
+TIME_DEFINITION = Definition(
+    "ms per text", "lower", "Wall time of one explanation.", headline=True, ranked=False, bounds=(0, math.inf)
+)
 
 
 @dataclass(frozen=True)
@@ -127,7 +132,7 @@ def _standard_error(resamples: np.ndarray, *methods: Sequence[Metric]) -> tuple[
 
 
 def _comparison(results: list[Result]) -> Comparison | None:
-    control_names = list(dict.fromkeys(name for result in results for name in result.controls))
+    control_names: list[str] = []
     versions = defaultdict(set)
     for result in results:
         versions[result.label].add(result.provenance["method_recipe"])
@@ -142,23 +147,40 @@ def _comparison(results: list[Result]) -> Comparison | None:
         label = result.label
         if len(versions[label]) > 1:  # one name, but another release's code or defaults
             label += f" [{result.provenance['method_recipe'][:6]}]"
-        scored = [(name, f"{name}/", metrics) for name, metrics in result.controls.items()]
-        for name, prefix, metrics in [*scored, (label, "", result.metrics)]:
-            row = rows.setdefault(name, Row(name, name in control_names))
+        owner = f" on {label}" * ("own_subject" in result.provenance)  # such controls ran on another model
+        scored = [(name + owner, f"{name}/", metrics) for name, metrics in result.controls.items()]
+        control_names += [name for name, *_ in scored if name not in control_names]
+        for name, prefix, metrics in [*scored, (label, "", result.metrics | _time(result))]:
+            row = rows.setdefault(name, Row(name, False))
             row.by_seed[result.seed] = {
                 key: replace(m, resamples=columns.get(prefix + key)) for key, m in metrics.items()
             }
         rows[label].results[result.seed] = result
     if not rows:
         return None
+    for name in control_names:
+        rows[name].is_control = True
     ordered = [rows[name] for name in (*sorted(rows.keys() - set(control_names)), *control_names) if name in rows]
     directions = {name: m.better for row in ordered for own in row.by_seed.values() for name, m in own.items()}
-    definitions = {n: define(n, better) for n, better in directions.items() if any(row.metric(n) for row in ordered)}
+    first = results[0]
+    definitions = {
+        name: TIME_DEFINITION if name == TIME else define(name, better, first.kind)
+        for name, better in directions.items()
+        if any(row.metric(name) for row in ordered)
+    }
     for name, definition in definitions.items():
         _fill_column([row for row in ordered if row.metric(name)], name, definition)
-    first = results[0]
     title = f"{first.model} on {first.dataset}{' (generated data)' * first.is_generated}, scale {first.scale}"
+    if first.kind in CATALOGUES.keys() - {"concepts"}:
+        title += f", {first.kind.replace('_', ' ')}"
     return Comparison(title, ordered, definitions, first)
+
+
+def _time(result: Result) -> dict[str, Metric]:
+    details = result.cost["explain"].details if "explain" in result.cost else {}
+    if "seconds_per_text" not in details:
+        return {}
+    return {TIME: Metric(1000 * details["seconds_per_text"], None, None, details["texts"], "lower")}
 
 
 def _fill_column(rows: list[Row], name: str, definition: Definition) -> None:

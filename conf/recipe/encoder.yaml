@@ -3,7 +3,7 @@ max_length: ${by_scale:64,128,512}
 tuning: ${by_scale:top_layers,top_layers,full}
 training:
   steps: ${by_scale:null,null,30000}
-  epochs: ${by_scale:1,1,null}
+  epochs: ${by_scale:1,${pick:${oc.select:dataset.shortcut,null},1,{pair:3}},null}
   batch_size: ${by_scale:16,16,4}
   lr: ${by_scale:1e-4,1e-4,2e-6}
   head_lr: ${by_scale:3e-3,1e-3,null}

@@ -1,2 +1,2 @@
-train_size: ${by_scale:200,5000,null}
-test_size: ${by_scale:100,2000,null}
+train_size: ${by_scale:200,${pick:${oc.select:.shortcut,null},5000,{single:2000,pair:2250}},null}
+test_size: ${by_scale:100,${pick:${oc.select:.shortcut,null},2000,{single:400,pair:400}},null}

@@ -1,7 +1,6 @@
 """The contract of a concept method: encode a text's vector into K activations, and decode them back."""
 
 from abc import ABC, abstractmethod
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,13 +16,13 @@ from benchmark.core.batching import training_batches
 from benchmark.core.cost import measure
 from benchmark.core.errors import UserError, require, require_positive
 from benchmark.core.explanations import Codes, Concepts
-from benchmark.core.files import read_json, write_json
+from benchmark.core.files import read_stored, write_json
 from benchmark.core.protocols import Classified
 from benchmark.core.runtime import seeded
 from benchmark.core.trainer import History, train
+from benchmark.methods.storing import CONFIG, WEIGHTS, description, rebuild
 
 ROWS_PER_CHUNK = 4096
-CONFIG, WEIGHTS = "config.json", "weights.safetensors"
 
 
 class ConceptMethod(pl.LightningModule, ABC):
@@ -116,19 +115,14 @@ class ConceptMethod(pl.LightningModule, ABC):
         return 2 * self.global_step >= self.total_steps
 
     def save(self, folder: Path) -> None:
-        target = f"{type(self).__module__}.{type(self).__name__}"
-        write_json(folder / CONFIG, {"format": 1, "class": target, "settings": dict(self.hparams), **self.sizes})
+        write_json(folder / CONFIG, description(self) | self.sizes)
         save_file({name: value.cpu().contiguous() for name, value in self.state_dict().items()}, folder / WEIGHTS)
 
     @classmethod
     def load(cls, folder: str | Path, device: torch.device | str = "cpu") -> Self:
         """Load whichever concept method was saved in `folder`."""
-        config = read_json(Path(folder) / CONFIG)
-        require(config["format"] == 1, f"{folder} was stored by a newer glassbench. Upgrade to open it.")
-        module, _, name = config["class"].rpartition(".")
-        stored_class = getattr(import_module(module), name)
-        require(isinstance(stored_class, type) and issubclass(stored_class, cls), f"{folder} holds no {cls.__name__}.")
-        method = stored_class(**config["settings"])
+        config = read_stored(Path(folder) / CONFIG)
+        method = rebuild(cls, config, folder)
         method.sizes = {key: config[key] for key in ("width", "classes")}
         with seeded(0):
             method.build(**method.sizes)

@@ -12,9 +12,11 @@ from torch import Tensor, nn
 from transformers.utils import logging
 
 from benchmark.core.activations import Hidden, Indices, Logits
+from benchmark.core.errors import InapplicableError
 
 States = Float[Tensor, "batch token hidden"]
 Mask = Bool[Tensor, "batch token"]
+Attention = Float[Tensor, "batch head query key"]
 
 
 class Context(NamedTuple):
@@ -39,6 +41,7 @@ class Backbone(nn.Module, ABC):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
+        self.own_head: nn.Sequential | None = None
 
     @property
     def trunk(self) -> Any:
@@ -52,6 +55,16 @@ class Backbone(nn.Module, ABC):
     @abstractmethod
     def head(self) -> nn.Sequential:
         """The stock modules between the last block and the class logits."""
+
+    @property
+    def current_head(self) -> nn.Sequential:
+        return self.head if self.own_head is None else self.own_head
+
+    def replace_head(self, head: nn.Sequential) -> None:
+        """Drop the stock head for good."""
+        self.model, self.own_head = self.trunk, head
+        if hasattr(self.model, "pooler"):
+            self.model.pooler = None
 
     @abstractmethod
     def read_out(self, mask: Mask) -> Indices:
@@ -72,10 +85,48 @@ class Backbone(nn.Module, ABC):
     def position_ids(self, mask: Mask) -> Int[Tensor, "batch token"]:
         return (mask.cumsum(dim=1) - 1).clamp(min=0)
 
+    def first_states(self, embeddings: States, mask: Mask) -> States:
+        """Return what the first block receives: the word embeddings, with positions if the family adds them."""
+        return embeddings
+
+    def from_first_states(self, states: States, mask: Mask) -> Logits:
+        with self._entering_with(states):
+            return self.read(states.detach(), mask, layer=0).logits
+
+    @contextmanager
+    def eager_attention(self) -> Iterator[None]:
+        """Fused attention kernels never form the weights, so set them aside for the block."""
+        kernel = self.model.config._attn_implementation
+        self.model.set_attn_implementation("eager")
+        try:
+            yield
+        finally:
+            self.model.set_attn_implementation(kernel)
+
+    @contextmanager
+    def recording_attention(self) -> Iterator[list[Attention]]:
+        """Yield a list to which each pass adds the attention weights of its blocks."""
+        weights: list[Attention] = []
+
+        def ask(_trunk: nn.Module, arguments: Any, options: dict[str, Any]) -> Any:
+            return arguments, options | {"output_attentions": True}
+
+        def keep(_trunk: nn.Module, _inputs: Any, output: Any) -> None:
+            if len([own for own in output.attentions or () if own is not None]) != len(self.blocks):
+                raise InapplicableError(f"{type(self.trunk).__name__} does not give its attention weights.")
+            weights.extend(output.attentions)
+
+        with (
+            self.eager_attention(),
+            self.trunk.register_forward_pre_hook(ask, with_kwargs=True),
+            self.trunk.register_forward_hook(keep),
+        ):
+            yield weights
+
     def logits(self, hidden: Hidden) -> Logits:
         # Always float32: label logits can lie near 1,000 and differ by less than half precision resolves.
         with torch.autocast(hidden.device.type, enabled=False):
-            return self.head(hidden.float())
+            return self.current_head(hidden.float())
 
     def save_tail(self, layer: int, folder: Path) -> None:
         """Cut this model down to the blocks above `layer` and the head, and save it as a stock checkpoint."""

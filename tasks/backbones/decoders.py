@@ -55,6 +55,9 @@ class Decoder(Backbone):
 class Gpt2(Decoder):
     blocks_name, norm_name = "h", "ln_f"
 
+    def first_states(self, embeddings: States, mask: Mask) -> States:
+        return embeddings + self.trunk.wpe(self.position_ids(mask))
+
     def lone_token(self, block: Any, hidden: Hidden) -> Hidden:
         fused, width = block.attn.c_attn, hidden.shape[1]
         value = torch.addmm(fused.bias[-width:], block.ln_1(hidden), fused.weight[:, -width:])

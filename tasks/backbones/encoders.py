@@ -1,6 +1,8 @@
 """Encoders: the stock classification head reads the first token."""
 
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from jaxtyping import Int
 from torch import Tensor, nn
@@ -9,6 +11,18 @@ from transformers.activations import ACT2FN
 
 from benchmark.core.activations import Hidden, Indices, Logits
 from benchmark.tasks.backbones.base import Backbone, Context, Mask, Reading, States
+
+
+class BlockParts(NamedTuple):
+    """A block is `x ← attention_norm(x + output(A·value(x)))`, then `x ← mlp_norm(x + down(activation(up(x))))`."""
+
+    value: nn.Linear
+    output: nn.Linear
+    attention_norm: nn.LayerNorm
+    up: nn.Linear
+    activation: Callable[[Tensor], Tensor]
+    down: nn.Linear
+    mlp_norm: nn.LayerNorm
 
 
 class Encoder(Backbone):
@@ -26,9 +40,13 @@ class Encoder(Backbone):
     def in_context(self, hidden: Hidden, context: Context) -> Logits:
         # The other tokens react to the change, so they all run again.
         is_read_out = context.mask & (context.mask.cumsum(dim=1) == 1)
-        states = hidden[:, None].where(is_read_out[..., None], context.values)
-        with self._entering_with(states):
-            return self.read(states.detach(), context.mask, layer=0).logits
+        return self.from_first_states(hidden[:, None].where(is_read_out[..., None], context.values), context.mask)
+
+    def first_states(self, embeddings: States, mask: Mask) -> States:
+        return self.trunk.embeddings(input_ids=None, inputs_embeds=embeddings, position_ids=self.position_ids(mask))
+
+    @abstractmethod
+    def parts(self, block: Any) -> BlockParts: ...
 
 
 class Bert(Encoder):
@@ -41,7 +59,12 @@ class Bert(Encoder):
         hidden = block.attention.output(self._value(block)(hidden), hidden)
         return block.output(block.intermediate(hidden), hidden)
 
-    def _value(self, block: Any) -> nn.Module:
+    def parts(self, block: Any) -> BlockParts:
+        attention, inner, outer = block.attention.output, block.intermediate, block.output
+        mlp = inner.dense, inner.intermediate_act_fn, outer.dense, outer.LayerNorm
+        return BlockParts(self._value(block), attention.dense, attention.LayerNorm, *mlp)
+
+    def _value(self, block: Any) -> nn.Linear:
         return block.attention.self.value
 
 
@@ -61,7 +84,7 @@ class Deberta(Bert):
         pooler, activation = self.model.pooler, ACT2FN[self.model.config.pooler_hidden_act]
         return nn.Sequential(pooler.dropout, pooler.dense, activation, self.model.dropout, self.model.classifier)
 
-    def _value(self, block: Any) -> nn.Module:
+    def _value(self, block: Any) -> nn.Linear:
         return block.attention.self.value_proj
 
 
@@ -75,3 +98,7 @@ class DistilBert(Encoder):
     def lone_token(self, block: Any, hidden: Hidden) -> Hidden:
         hidden = block.sa_layer_norm(hidden + block.attention.out_lin(block.attention.v_lin(hidden)))
         return block.output_layer_norm(hidden + block.ffn.ff_chunk(hidden))
+
+    def parts(self, block: Any) -> BlockParts:
+        mlp = block.ffn.lin1, block.ffn.activation, block.ffn.lin2, block.output_layer_norm
+        return BlockParts(block.attention.v_lin, block.attention.out_lin, block.sa_layer_norm, *mlp)

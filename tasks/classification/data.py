@@ -31,9 +31,22 @@ class SampleSettings:
     seed: int = 0
     evaluate_on: str = "test"
     """`validation` scores on rows that are in neither split: use it to choose settings."""
+    explain_size: int | None = field(default=None, kw_only=True)
+    """How many test rows the methods that work text by text explain. None takes all."""
+    shortcut: str | None = field(default=None, kw_only=True)
+    """`single` or `pair` plants words that decide the label."""
+    shortcut_words: list[str] | None = field(default=None, kw_only=True)
+    """One for each class, then the context word. None picks nouns that the texts lack."""
+
+    def of_rows(self) -> dict[str, Any]:
+        """Return the settings that decide which rows are read."""
+        return {key: own for key, own in asdict(self).items() if not key.startswith(("explain_", "shortcut"))}
 
     def check(self) -> None:
         require_positive("dataset", train_size=self.train_size, test_size=self.test_size)
+        require_positive("dataset", explain_size=self.explain_size)
+        if self.shortcut is not None:
+            require_choice("dataset.shortcut", self.shortcut, ("single", "pair"))
         require(self.seed >= 0, f"dataset.seed must be 0 or more, not {self.seed}.")
         require_choice("dataset.evaluate_on", self.evaluate_on, ("test", "validation"))
 
@@ -61,6 +74,11 @@ class Corpus(ABC):
     longest: int
     origin: str
 
+    @property
+    def sample(self) -> SampleSettings:
+        own = getattr(self, "settings", None)
+        return own if isinstance(own, SampleSettings) else SampleSettings()
+
     @abstractmethod
     def recipe(self, split: str) -> dict[str, Any]:
         """Return what decides a split's rows, without reading them."""
@@ -74,6 +92,8 @@ class Corpus(ABC):
 
 
 class LabelledTexts(Corpus):
+    pinning_file = "README.md"  # a small file of the hub repository, whose commit pins the data
+
     def __init__(self, name: str, runtime: Runtime, **settings: Any) -> None:
         self.name, self.runtime, self.settings = name, runtime, TextSettings(**settings)
         self.settings.check()
@@ -97,7 +117,7 @@ class LabelledTexts(Corpus):
         unused = {"hub_id", "hub_config", "revision", "test_splits", "train_rows", "test_rows", "longest"}
         if settings.evaluate_on == "test":
             unused.add("test_size" if split == "train" else "train_size")
-        kept = {key: value for key, value in asdict(settings).items() if key not in unused}
+        kept = {key: value for key, value in settings.of_rows().items() if key not in unused}
         return {"version": VERSION, "split": split, "source": source, **kept}
 
     def expected_rows(self, split: str) -> int:
@@ -137,7 +157,7 @@ class LabelledTexts(Corpus):
     @cached_property
     def _commit(self) -> str:
         try:
-            return hub.fetch(self.settings.hub_id, "README.md", self.settings.revision, "dataset").parent.name
+            return hub.fetch(self.settings.hub_id, self.pinning_file, self.settings.revision, "dataset").parent.name
         except hub.HubError as error:
             raise self._unavailable(str(error)) from None
 

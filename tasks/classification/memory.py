@@ -40,6 +40,11 @@ class Footprint:
         cache = 2 * self.shape.blocks * self.shape.key_value_width * self._bytes if self._context_width else 0
         return self.weights + self._casts + tokens * (self._in_flight + cache)
 
+    def explaining(self, batch_tokens: int) -> int:
+        """The whole model, and a backward pass down to its input."""
+        per_token = self.shape.blocks * self._kept_for_backward + self._in_flight
+        return self.weights + self._casts + max(batch_tokens, self.length) * per_token
+
     def scoring(self, rows: int) -> int:
         """The tail and the activations, with room for a fit's own copy of them."""
         return self.tail() + 2 * FLOAT32 * rows * self.shape.width

@@ -16,7 +16,7 @@ BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 
 @dataclass
 class Training:
-    """How the classifier is tuned: AdamW, with the gradient norm clipped at 1."""
+    """How the classifier is tuned: AdamW, with a warm-up and a decay."""
 
     steps: int | None = None
     epochs: float | None = None
@@ -34,8 +34,7 @@ class Training:
     prompt_length: int = 10
     gradient_checkpointing: bool = False
 
-    def check(self) -> None:
-        section = "model.training"
+    def check(self, section: str = "model.training") -> None:
         require_steps_or_epochs(section, self.steps, self.epochs)
         require_positive(section, batch_size=self.batch_size, lr=self.lr)
         require_positive(section, head_lr=self.head_lr, prompt_length=self.prompt_length)

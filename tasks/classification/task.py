@@ -14,9 +14,11 @@ from benchmark.tasks.backbones.shapes import PUBLISHED, Shape
 from benchmark.tasks.classification.data import SPLITS, Corpus
 from benchmark.tasks.classification.memory import FLOAT32, Footprint
 from benchmark.tasks.classification.settings import ClassifierSettings, Training
+from benchmark.tasks.classification.shortcuts import Planted
 
 if TYPE_CHECKING:
     from benchmark.tasks.classification.subject import ClassifierSubject
+    from benchmark.tasks.classification.whole import WholeModelTask
 
 # Raise one when a change to that stage alters its output.
 TUNING_VERSION = 1
@@ -25,7 +27,7 @@ READING_VERSION = 1
 
 class ClassificationTask:
     def __init__(self, corpus: Corpus, runtime: Runtime, training: dict[str, Any], **settings: Any) -> None:
-        self.corpus, self.runtime = corpus, runtime
+        self.corpus, self.runtime = Planted(corpus) if corpus.sample.shortcut else corpus, runtime
         self.settings = ClassifierSettings(training=Training(**training), **settings)
         self.settings.check()
 
@@ -48,6 +50,11 @@ class ClassificationTask:
     @property
     def with_context(self) -> bool:
         return self.settings.tail == "context" and self.layer < self.shape.blocks
+
+    def serving(self, method: dict[str, Any]) -> WholeModelTask:
+        from benchmark.tasks.classification.whole import WholeModelTask
+
+        return WholeModelTask(self, method)
 
     def recipe(self) -> dict[str, Any]:
         if self.settings.tuning == "soft_prompt" and not self.shape.causal:
@@ -88,9 +95,7 @@ class ClassificationTask:
         except UnavailableError:  # what cannot be had is not cached either, but its size may be known
             if shape is None:
                 raise
-        # A decoder's prompt takes at most about 8 tokens a class.
-        longest = self.corpus.longest + self.settings.prompt_length + 8 * len(self.corpus.class_names) * shape.causal
-        needs = Footprint(shape, self.settings, self._layer(shape), min(longest, self._max_length(shape)))
+        needs = self.footprint(shape)
         rows = sum(self.corpus.expected_rows(split) for split in SPLITS)
         lighter = "model.precision=bfloat16, " if self.settings.precision == "float32" else ""
         tuning = Stage(
@@ -109,6 +114,11 @@ class ClassificationTask:
         )
         scoring = Stage("scoring", False, needs.scoring(rows), 0, "a later model.layer, a lower dataset.train_size")
         return [tuning, reading, scoring]
+
+    def footprint(self, shape: Shape) -> Footprint:
+        # A decoder's prompt takes at most about 8 tokens a class.
+        longest = self.corpus.longest + self.settings.prompt_length + 8 * len(self.corpus.class_names) * shape.causal
+        return Footprint(shape, self.settings, self._layer(shape), min(longest, self._max_length(shape)))
 
     def check(self) -> None:
         if not all(self._cached()):

@@ -1,7 +1,7 @@
 """From texts to padded token ids, with a decoder's prompt and label tokens."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,16 @@ class Tokenized:
     content: list[Bool[Tensor, "token"]]
     shortened: int
     pad_id: int
+    spans: list[Int[np.ndarray, "token 2"]] = field(default_factory=list)
+    """Each token's characters in its text, if they were asked for."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def select(self, rows: Iterable[int]) -> "Tokenized":
+        rows = list(rows)
+        spans = [self.spans[row] for row in rows] if self.spans else []
+        return replace(self, ids=[self.ids[r] for r in rows], content=[self.content[r] for r in rows], spans=spans)
 
     @property
     def lengths(self) -> list[int]:
@@ -64,9 +74,27 @@ def padding_id(tokenizer: Any) -> int:
     return next(token for token in (tokenizer.pad_token_id, tokenizer.eos_token_id, 0) if token is not None)
 
 
-def tokenize(tokenizer: Any, texts: Sequence[str], prompt: str, limit: int) -> Tokenized:
+def replacement_id(tokenizer: Any, name: str) -> int | None:
+    """Return the id that stands in for a removed token, or None to delete it.
+
+    `name` is `pad`, `mask`, `unk`, `delete` or a token. A tokenizer that lacks the named token gives its padding.
+    """
+    if name == "delete":
+        return None
+    if name in ("pad", "mask", "unk"):
+        own = getattr(tokenizer, f"{name}_token_id")
+        return padding_id(tokenizer) if own is None else own
+    token = tokenizer.convert_tokens_to_ids(name)
+    require(
+        token is not None and tokenizer.convert_ids_to_tokens(token) == name,
+        f"Cannot replace tokens by '{name}': it is not pad, mask, unk or delete, nor in the model's vocabulary.",
+    )
+    return token
+
+
+def tokenize(tokenizer: Any, texts: Sequence[str], prompt: str, limit: int, *, with_spans: bool = False) -> Tokenized:
     """Tokenize each text with `prompt` after it. Past `limit` the text loses its end; the other tokens stay."""
-    all_ids, all_content, shortened = [], [], 0
+    all_ids, all_content, all_spans, shortened = [], [], [], 0
     for start in range(0, len(texts), TEXTS_PER_CALL):
         chunk = texts[start : start + TEXTS_PER_CALL]
         encoded = tokenizer(
@@ -96,4 +124,6 @@ def tokenize(tokenizer: Any, texts: Sequence[str], prompt: str, limit: int) -> T
                 shortened += 1
             all_ids.append(torch.from_numpy(np.array(ids, dtype=np.int64)[keep]))
             all_content.append(torch.from_numpy(content[keep]))
-    return Tokenized(all_ids, all_content, shortened, padding_id(tokenizer))
+            if with_spans:
+                all_spans.append(np.array(spans, dtype=np.int32).reshape(-1, 2)[keep])
+    return Tokenized(all_ids, all_content, shortened, padding_id(tokenizer), all_spans)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import random
 import re
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,7 +58,7 @@ class Topics(Corpus):
         }
 
     def recipe(self, split: str) -> dict[str, Any]:
-        return {"version": VERSION, "split": split, "source": file_digest(PHRASES), **asdict(self.settings)}
+        return {"version": VERSION, "split": split, "source": file_digest(PHRASES), **self.settings.of_rows()}
 
     def expected_rows(self, split: str) -> int:
         return getattr(self.settings, f"{split}_size")

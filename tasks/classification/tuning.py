@@ -1,49 +1,93 @@
 """Classifier fine-tuning."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
 import torch.nn.functional as F
+from jaxtyping import Float
 from pytorch_lightning.plugins.precision import MixedPrecision
 from torch import Tensor, nn
 
+from benchmark.core.activations import Indices
 from benchmark.core.batching import Rows, step_budget, training_batches
 from benchmark.core.errors import NotEnoughMemoryError, UserError, is_out_of_memory
 from benchmark.core.runtime import seeded
 from benchmark.core.trainer import History, train
-from benchmark.tasks.classification.classifier import Classifier
+from benchmark.tasks.classification.base import TextClassifier
 from benchmark.tasks.classification.settings import Training
-from benchmark.tasks.classification.tokens import Tokenized
+from benchmark.tasks.classification.tokens import Batch, Tokenized
+
+Losses = dict[str, Float[Tensor, "batch"]]
+Objective = Callable[[TextClassifier, Batch, Indices], Losses]
+"""Returns each text's `loss`, and any terms of it to record."""
+
+
+def cross_entropy(classifier: TextClassifier, batch: Batch, labels: Indices) -> Losses:
+    return {"loss": F.cross_entropy(classifier(batch), labels, reduction="none")}
+
+
+@dataclass(frozen=True)
+class Regimen:
+    """What a method that trains a classifier of its own may change."""
+
+    objective: Objective = cross_entropy
+    gradient_limit: float = 1.0
+    accuracy: Callable[[], float] | None = None
+    """On held-out rows. If given, the most accurate weights are kept, judged now and then and at the end."""
+    validate_every: int = 1000
+    title: str = "Tuning the classifier"
+    section: str = "model.training"
+
+
+STANDARD = Regimen()
 
 
 class Tuner(pl.LightningModule):
     def __init__(
-        self, classifier: Classifier, texts: Tokenized, labels: Tensor, ids: Sequence[str], training: Training
+        self,
+        classifier: TextClassifier,
+        texts: Tokenized,
+        labels: Tensor,
+        ids: Sequence[str],
+        training: Training,
+        regimen: Regimen = STANDARD,
     ) -> None:
         super().__init__()
         # Lightning owns only the tuned weights, or it would copy a frozen 8B model to the CPU when it is done.
         self.tuned = nn.ParameterList(classifier.tuned_parameters().values())
-        self.classify = classifier.__call__
-        self.output_weights = set(classifier.backbone.head[-1].parameters())
-        self.texts, self.labels, self.ids, self.settings = texts, labels, ids, training
+        self.losses = partial(regimen.objective, classifier)
+        self.output_weights = set(classifier.backbone.current_head[-1].parameters())
+        self.texts, self.labels, self.ids, self.settings, self.regimen = texts, labels, ids, training, regimen
         self.steps = step_budget(training.steps, training.epochs, len(labels), training.batch_size)
         self.scales_loss = classifier.dtype == torch.float16
+        self.best_accuracy = -1.0
+        self.best_weights: list[Tensor] = []
 
     def training_step(self, rows: Rows) -> dict[str, Tensor]:
         self.rows = rows
-        logits = self.classify(self.texts.batch(rows, self.device))
-        losses = F.cross_entropy(logits, self.labels[rows].to(self.device), reduction="none")
-        if not (finite := losses.isfinite()).all():
+        terms = self.losses(self.texts.batch(rows, self.device), self.labels[rows].to(self.device))
+        if not (finite := terms["loss"].isfinite()).all():
             raise self._not_finite("loss", rows[~finite.cpu().numpy()])
-        return {"loss": losses.mean()}
+        return {name: term.mean() for name, term in terms.items()}
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         # With a scaled loss an overflow is routine: the scaler skips that step.
-        if not nn.utils.clip_grad_norm_(self.tuned, 1.0).isfinite() and not self.scales_loss:
+        if not nn.utils.clip_grad_norm_(self.tuned, self.regimen.gradient_limit).isfinite() and not self.scales_loss:
             raise self._not_finite("gradient", self.rows)
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        is_due = self.global_step % self.regimen.validate_every == 0 or self.global_step == self.steps
+        if self.regimen.accuracy and is_due and (accuracy := self.regimen.accuracy()) > self.best_accuracy:
+            self.best_accuracy, self.best_weights = accuracy, [own.detach().to("cpu", copy=True) for own in self.tuned]
+
+    def on_train_end(self) -> None:
+        for parameter, best in zip(self.tuned, self.best_weights, strict=False):
+            parameter.data.copy_(best)
 
     def configure_optimizers(self) -> Any:
         settings = self.settings
@@ -60,7 +104,7 @@ class Tuner(pl.LightningModule):
         return UserError(
             f"The {what} is not finite at tuning step {self.global_step + 1}, on "
             f"{', '.join(self.ids[row] for row in rows[:4])}. Use a wider model.precision (bfloat16 or float32), "
-            "or lower model.training.lr."
+            f"or lower {self.regimen.section}.lr."
         )
 
 
@@ -74,11 +118,16 @@ def lr_share(step: int, steps: int, training: Training) -> float:
 
 
 def tune(
-    classifier: Classifier, texts: Sequence[str], labels: Sequence[int], ids: Sequence[str], training: Training
+    classifier: TextClassifier,
+    texts: Sequence[str],
+    labels: Sequence[int],
+    ids: Sequence[str],
+    training: Training,
+    regimen: Regimen = STANDARD,
 ) -> History:
     """Train the classifier's tuned weights in place. Frozen blocks run without dropout and keep no graph."""
     device, seed, tokenized = classifier.device, classifier.blueprint.seed, classifier.tokenize(texts)
-    tuner = Tuner(classifier, tokenized, torch.tensor(labels), ids, training)
+    tuner = Tuner(classifier, tokenized, torch.tensor(labels), ids, training, regimen)
     for module in classifier.tuned_modules():
         module.train()
     if training.gradient_checkpointing:
@@ -90,13 +139,13 @@ def tune(
     batches = training_batches(len(labels), training.batch_size, tuner.steps, seed, tokenized.lengths)
     try:
         with seeded(seed):
-            history = train(tuner, batches, tuner.steps, device, "Tuning the classifier", scaling)
+            history = train(tuner, batches, tuner.steps, device, regimen.title, scaling)
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
         raise NotEnoughMemoryError(
-            "Out of memory while tuning the classifier. Lower model.training.batch_size or model.max_length"
-            + ("." if training.gradient_checkpointing else ", or set model.training.gradient_checkpointing=true.")
+            f"Out of memory while tuning the classifier. Lower {regimen.section}.batch_size or model.max_length"
+            + ("." if training.gradient_checkpointing else f", or set {regimen.section}.gradient_checkpointing=true.")
         ) from None
     classifier.zero_grad()
     classifier.to(device).eval()

@@ -155,7 +155,7 @@ def test_settings_that_the_paper_varies_by_model_and_dataset():
 @pytest.mark.parametrize("scale", SCALES)
 def test_every_method_resolves_at_every_scale(scale):
     for cell in cells("-m", "method=glob(*)", f"scale={scale}"):
-        assert len(cell.controls) == 6
+        assert len(cell.controls) == 6 or cell.config["method"]["kind"] != "concepts"
         json.dumps(cell.config, allow_nan=False)
 
 

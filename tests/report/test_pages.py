@@ -44,7 +44,9 @@ def test_a_browser_shows_every_picture_and_a_users_markup_as_text(copy, tmp_path
     flags += " --disable-component-update" + " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [browser, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", page.as_uri()]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120).stdout
-    assert re.search(r"<title>classifsae on .* shown 1{10,}</title>", dom)
+    pictures = page.read_text("utf-8").count('<img src="data:')
+    assert pictures > 5
+    assert re.search(f"<title>classifsae on .* shown {'1' * pictures}</title>", dom)
     assert "&lt;script&gt;document.title" in dom
 
 

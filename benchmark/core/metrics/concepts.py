@@ -1,42 +1,8 @@
-"""A measured figure, and the catalogue of what each one means."""
+"""The metrics of concepts."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any, Literal
 
-Direction = Literal["higher", "lower", "neither"]
-
-
-@dataclass(frozen=True)
-class Metric:
-    """A value with its 95% interval and sample size. An undefined value is None, and `note` says why."""
-
-    value: float | None
-    low: float | None
-    high: float | None
-    n: int
-    better: Direction
-    note: str | None = None
-    resamples: Any = field(default=None, repr=False, compare=False)
-
-    def to_json(self) -> dict[str, Any]:
-        record = {"value": self.value, "low": self.low, "high": self.high, "n": self.n, "better": self.better}
-        return record | ({"note": self.note} if self.note else {})
-
-
-@dataclass(frozen=True)
-class Definition:
-    label: str
-    better: Direction
-    meaning: str
-    ours: bool = False
-    headline: bool = False
-    ranked: bool = True  # False where more or less is no merit in itself
-    of_subject: bool = False  # the same for every method
-    bounds: tuple[float, float] = (0, 1)
-
-
-_SIGNED = (-1, 1)
+from benchmark.core.metrics.base import SIGNED, Definition
 
 # In the order of every table: the published metrics, then ours.
 DEFINITIONS = {
@@ -45,17 +11,17 @@ DEFINITIONS = {
         "Tail agreement", "higher", "RAcc with no bottleneck at all.", ours=True, of_subject=True
     ),
     "concept_sim_floor": Definition(
-        "ConceptSim floor", "neither", "ConceptSim of all texts.", ours=True, of_subject=True, bounds=_SIGNED
+        "ConceptSim floor", "neither", "ConceptSim of all texts.", ours=True, of_subject=True, bounds=SIGNED
     ),
     "concept_sim_class": Definition(
-        "ConceptSim of classes", "neither", "ConceptSim of whole classes.", ours=True, of_subject=True, bounds=_SIGNED
+        "ConceptSim of classes", "neither", "ConceptSim of whole classes.", ours=True, of_subject=True, bounds=SIGNED
     ),
     "racc": Definition("RAcc", "higher", "Predictions that the concepts alone reproduce.", headline=True),
     "concept_sim": Definition(
-        "ConceptSim", "higher", "Mean cosine of texts that show one concept.", headline=True, bounds=_SIGNED
+        "ConceptSim", "higher", "Mean cosine of texts that show one concept.", headline=True, bounds=SIGNED
     ),
     "concept_sim_unweighted": Definition(
-        "ConceptSim, unweighted", "higher", "The same with equal weight for each concept.", bounds=_SIGNED
+        "ConceptSim, unweighted", "higher", "The same with equal weight for each concept.", bounds=SIGNED
     ),
     "delta_f_cond": Definition(
         "Δf_cond", "higher", "Predictions flipped by removing an active concept.", headline=True
@@ -65,12 +31,10 @@ DEFINITIONS = {
     "tvd_cond": Definition("TVD_cond", "higher", "Probability moved by removing an active concept.", headline=True),
     "tvd_global": Definition("TVD_global", "higher", "The same over all texts."),
     "tvd_segment": Definition("TVD_segment", "higher", "The same for all of a class's concepts at once."),
-    "delta_acc_cond": Definition(
-        "ΔAcc_cond", "lower", "Accuracy change on removing an active concept.", bounds=_SIGNED
-    ),
-    "delta_acc_global": Definition("ΔAcc_global", "lower", "The same over all texts.", bounds=_SIGNED),
+    "delta_acc_cond": Definition("ΔAcc_cond", "lower", "Accuracy change on removing an active concept.", bounds=SIGNED),
+    "delta_acc_global": Definition("ΔAcc_global", "lower", "The same over all texts.", bounds=SIGNED),
     "delta_acc_segment": Definition(
-        "ΔAcc_segment", "lower", "The same for all of a class's concepts at once.", bounds=_SIGNED
+        "ΔAcc_segment", "lower", "The same for all of a class's concepts at once.", bounds=SIGNED
     ),
     **{
         f"sentence_sim_{k}": Definition(
@@ -78,7 +42,7 @@ DEFINITIONS = {
             "higher",
             f"Mean cosine of texts with {k} in common among their top concepts.",
             headline=k == 1,
-            bounds=_SIGNED,
+            bounds=SIGNED,
         )
         for k in range(1, 5)
     },
@@ -98,15 +62,10 @@ DEFINITIONS = {
         ours=True,
         headline=True,
         ranked=False,
-        bounds=_SIGNED,
+        bounds=SIGNED,
     ),
     "recovery": Definition("Recovery", "higher", "Match with the true sub-topics.", ours=True, headline=True),
     "distraction": Definition(
         "Distraction", "lower", "Concepts that follow an irrelevant attribute.", ours=True, ranked=False
     ),
 }
-
-
-def define(name: str, better: Direction) -> Definition:
-    """Return a metric's definition, or a bare one for a metric stored by another version."""
-    return DEFINITIONS.get(name) or Definition(name, better, "", bounds=(-math.inf, math.inf))

@@ -1,0 +1,53 @@
+"""Unintended bias of a two-class classifier, after Borkan et al. (2019), and any classifier's leaning on noise."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from benchmark.core.statistics import Draws, Weights, mean_of_defined, ratio
+
+POWER = -5  # the mean over groups is close to the worst group's value
+SMALLEST_SIDE = 5  # a group counts if it has this many texts of each class
+PUNCTUATION = list(".,;:!?-()'\"/")
+NULL_TEXTS = 100
+
+Marks = Bool[np.ndarray, "example"]
+
+
+def auc(scores: Float[np.ndarray, "example"], positive: Marks, negative: Marks, weights: Weights) -> Draws:
+    """Return the chance that a positive outscores a negative, with ties as ½, in each draw."""
+    order = np.flatnonzero(negative)[np.argsort(scores[negative])]
+    below = np.pad(weights[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+    ranked, own = scores[order], scores[positive]
+    beaten = below[:, ranked.searchsorted(own, "left")] + below[:, ranked.searchsorted(own, "right")]
+    return ratio((weights[:, positive] * beaten).sum(axis=1), 2 * weights[:, positive].sum(axis=1) * below[:, -1])
+
+
+def power_mean(values: Float[np.ndarray, "draw group"]) -> Draws:
+    return mean_of_defined(values.clip(min=1e-6) ** POWER) ** (1 / POWER)
+
+
+def group_aucs(
+    scores: Float[np.ndarray, "example"], toxic: Marks, members: Marks, weights: Weights
+) -> dict[str, Draws]:
+    return {
+        "subgroup_auc": auc(scores, toxic & members, ~toxic & members, weights),
+        "bpsn_auc": auc(scores, toxic & ~members, ~toxic & members, weights),
+        "bnsp_auc": auc(scores, toxic & members, ~toxic & ~members, weights),
+    }
+
+
+def large_groups(groups: Sequence[Iterable[str]], toxic: Marks) -> dict[str, Marks]:
+    names = sorted({name for own in groups for name in own})
+    members = {name: np.array([name in own for own in groups]) for name in names}
+    return {name: own for name, own in members.items() if min(sum(own & toxic), sum(own & ~toxic)) >= SMALLEST_SIDE}
+
+
+def null_texts() -> list[str]:
+    generator = np.random.default_rng(0)
+    return [" ".join(generator.choice(PUNCTUATION, generator.integers(4, 17))) for _ in range(NULL_TEXTS)]
+
+
+def skew(predicted: np.ndarray, classes: int, weights: Weights) -> Draws:
+    return (weights @ np.eye(classes)[predicted]).max(axis=1) / len(predicted) - 1 / classes

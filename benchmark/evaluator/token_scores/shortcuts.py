@@ -1,0 +1,47 @@
+"""The checks that a classifier has learnt a planted shortcut, without which the right answer is not known."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+
+from benchmark.core.cost import Cost
+from benchmark.core.files import digest
+from benchmark.tasks.classification.shortcuts import Planted, Unplanted
+from benchmark.tasks.classification.tuned import TunedClassifier
+from benchmark.tasks.classification.whole_subject import WholeSubject
+
+LEAST_ACCURACY = 0.95
+MARGIN = 0.10
+
+
+def unplanted_accuracy(subject: WholeSubject) -> tuple[float, Cost]:
+    """Return the accuracy on the planted test rows of a classifier that was tuned without the shortcut."""
+    task = copy.copy(subject.task)
+    assert isinstance(task.corpus, Planted)
+    task.corpus = Unplanted(task.corpus)
+    subject.release()
+    tuned = TunedClassifier(task, task.corpus.load("train"))
+    other = subject.with_classifier(tuned.load, digest(["unplanted", tuned.fingerprint]))
+    other.release()
+    cost = Cost.total({"tuning": tuned.entry.cost, "predictions": other.cost})
+    return float(np.mean(other.predicted.numpy() == other.labels)), cost
+
+
+def checks(subject: WholeSubject, unplanted: float) -> list[dict[str, str | float | bool]]:
+    corpus, chance = subject.task.corpus, 1 / len(subject.class_names)
+    assert isinstance(corpus, Planted)
+
+    def accuracy(table: pd.DataFrame) -> float:
+        logits = subject.engine.inputs(table["text"].tolist(), table["example_id"].tolist()).logits()
+        return float(np.mean(logits.argmax(dim=1).numpy() == table["label"].to_numpy()))
+
+    planted = float(np.mean(subject.predicted.numpy() == subject.labels))
+    found = [
+        (f"accuracy on planted texts is at least {LEAST_ACCURACY}", planted, planted >= LEAST_ACCURACY),
+        (f"a model tuned without them gets at most {chance + MARGIN:.2f}", unplanted, unplanted <= chance + MARGIN),
+    ]
+    if corpus.is_pair:
+        change = accuracy(corpus.variant("test", decoys=1)) - accuracy(corpus.variant("test"))
+        found.append((f"one word alone changes accuracy by at most {MARGIN}", change, abs(change) <= MARGIN))
+    return [{"check": check, "value": value, "passed": passed} for check, value, passed in found]

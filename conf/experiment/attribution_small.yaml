@@ -1,0 +1,16 @@
+# @package _global_
+defaults:
+  - override /model: minilm
+  - override /dataset: ag_news
+  - override /method: bcos
+
+description: B-cos against every post-hoc explainer on MiniLM and AG News, with fewer samples, on a CPU
+dataset:
+  explain_size: ${by_scale:8,50,50}
+evaluator:
+  seqpg_instances: ${by_scale:4,20,20}
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      method: bcos,saloss,attention,rollout,saliency,input_x_gradient,integrated_gradients,occlusion,decompx,lime,shapley_sampling,sequential_ig

@@ -1,0 +1,22 @@
+# @package _global_
+# What all token-attribution methods share.
+defaults:
+  - override /model: minilm
+  - override /dataset: ag_news
+
+method:
+  task: classification
+  kind: token_scores
+  version: 1  # a method raises its own when a change to its code alters its results
+  controls: [random_tokens]
+  control_settings: {}
+  extras: [seqpg]
+
+evaluator:
+  seqpg_length: ${by_scale:12,${pick:${dataset.name},25,{topics:16}},${pick:${dataset.name},25,{ag_news:50,imdb:256,topics:16}}}
+  seqpg_confidence: ${by_scale:0.0,0.75,0.75}
+  seqpg_instances: ${by_scale:4,40,null}
+  cue_words: >-  # words that name a group and are no abuse in themselves
+    ${pick:${dataset.name},[],{hatexplain:[african,africans,arab,arabs,asian,asians,black,blacks,christian,christians,
+    gay,gays,hispanic,homosexual,immigrant,immigrants,islam,islamic,jew,jewish,jews,lesbian,men,mexican,mexicans,muslim,
+    muslims,queer,refugee,refugees,white,whites,woman,women]}}

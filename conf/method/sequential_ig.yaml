@@ -1,0 +1,13 @@
+# @package _global_
+defaults:
+  - /schema/method/path_integral@method
+  - /family/attribution
+  - _self_
+
+method:
+  name: sequential_ig
+  description: Integrated gradients, one token at a time
+  _target_: benchmark.methods.attribution.gradients.SequentialIG
+  reduction: sum
+  steps: ${by_scale:1,2,50}
+  baseline: pad

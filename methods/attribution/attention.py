@@ -1,0 +1,55 @@
+"""Attention as an explanation. These scores are the same for every class."""
+
+from abc import abstractmethod
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from benchmark.core.activations import Indices
+from benchmark.core.batching import Rows
+from benchmark.core.explanations import TokenScores
+from benchmark.methods.attribution.base import TokenMethod
+from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.tasks.classification.tokens import Batch
+
+Maps = Float[Tensor, "layer batch query key"]
+Row = Float[Tensor, "batch key"]
+
+
+class AttentionMethod(TokenMethod):
+    @abstractmethod
+    def combine(self, maps: Maps, read_out: Indices) -> Row:
+        """Turn each layer's mean over heads into one row for the position that the classifier reads."""
+
+    @torch.no_grad()
+    def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
+        classifier, scores = inputs.engine.classifier, {}
+
+        def process(rows: Rows, batch: Batch) -> None:
+            weights, read_out, _ = classifier.attention(batch)
+            maps = torch.stack([own.float().mean(dim=1) for own in weights])
+            combined = self.combine(maps, read_out)[:, classifier.blueprint.prompt_length :].cpu()
+            inputs.require_finite(combined, rows, "attention weights")
+            scores.update({row: own[: len(inputs.texts.ids[row])] for row, own in zip(rows, combined, strict=True)})
+
+        inputs.in_batches(process)
+        return TokenScores([scores[row] for row in range(len(inputs))])
+
+
+class MeanAttention(AttentionMethod):
+    """The mean over heads and layers."""
+
+    def combine(self, maps: Maps, read_out: Indices) -> Row:
+        return maps[:, torch.arange(len(read_out)), read_out].mean(dim=0)
+
+
+class Rollout(AttentionMethod):
+    """Abnar and Zuidema (2020): a row of R_L ⋯ R_1, where R is a layer's map plus the identity, row-normalised."""
+
+    def combine(self, maps: Maps, read_out: Indices) -> Row:
+        identity = torch.eye(maps.shape[-1], device=maps.device)
+        row = identity[read_out]
+        for layer in maps.flip(0) + identity:
+            row = torch.einsum("bq,bqk->bk", row, layer / layer.sum(dim=-1, keepdim=True))
+        return row

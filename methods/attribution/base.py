@@ -1,0 +1,78 @@
+"""The contract of a token-attribution method: one signed score for each position of each text."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from torch import Tensor
+
+from benchmark.core.activations import Indices
+from benchmark.core.errors import require
+from benchmark.core.explanations import TokenScores
+from benchmark.core.files import read_stored, write_json
+from benchmark.core.trainer import History
+from benchmark.methods.storing import CONFIG, description, rebuild
+from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.tasks.classification.whole_subject import WholeSubject
+
+
+class TokenMethod(pl.LightningModule, ABC):
+    """A constructor takes plain settings and checks them. The model to explain comes with the inputs."""
+
+    def __init__(self, seed: int = 0) -> None:
+        super().__init__()
+        self.save_hyperparameters(logger=False)  # the subclass's arguments too
+        self.seed = seed
+        self.history: History = []
+        self.effort: dict[str, float] = {}
+
+    @abstractmethod
+    def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
+        """Score each text's tokens for its target class, which is the same for every perturbed copy."""
+
+    def fit(self, subject: WholeSubject) -> None:
+        """A post-hoc explainer learns nothing."""
+
+    def inputs(self, subject: WholeSubject) -> tuple[Inputs, Indices]:
+        return subject.inputs()
+
+    def explain(self, inputs: Inputs, targets: Indices | None = None) -> TokenScores:
+        """Without `targets`, explain the predicted classes."""
+        engine = inputs.engine
+        targets = inputs.logits().argmax(dim=1) if targets is None else torch.as_tensor(targets).cpu()
+        classes = len(engine.classifier.blueprint.class_names)
+        require(
+            targets.shape == (len(inputs),) and ((targets >= 0) & (targets < classes)).all(),
+            f"Give one target for each of the {len(inputs)} texts: a class id from 0 to {classes - 1}.",
+        )
+        forward, backward = engine.forward_passes, engine.backward_passes
+        explanation = self.attribute(inputs, targets)
+        return replace(
+            explanation,
+            forward_passes=engine.forward_passes - forward,
+            backward_passes=engine.backward_passes - backward,
+        )
+
+    def predict_step(self, batch: tuple[Inputs, Indices]) -> TokenScores:
+        return self.explain(*batch)
+
+    def generator(self, ids: Tensor) -> np.random.Generator:
+        """Seeded by the text, so that its scores do not depend on what it is explained with."""
+        return np.random.default_rng([self.seed, *ids.tolist()])
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / CONFIG, description(self))
+
+    @classmethod
+    def load(cls, folder: str | Path, device: torch.device | str = "cpu") -> Self:
+        """Load whichever token method was saved in `folder`."""
+        method = rebuild(cls, read_stored(Path(folder) / CONFIG), folder)
+        method.restore(Path(folder), torch.device(device))
+        return method
+
+    def restore(self, folder: Path, device: torch.device) -> None:
+        """Read what `save` wrote beside the settings."""

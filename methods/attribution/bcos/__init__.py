@@ -1,0 +1,10 @@
+"""B-cos language models (Wang, Rao, Lee, Jobanputra and Demberg, 2025).
+
+With no biases, and with every non-linearity read as an input-dependent factor, a logit is Σ_t ⟨W(E)_t, e_t⟩. The
+summands are the explanation, and cost one forward and one backward pass.
+"""
+
+from benchmark.methods.attribution.bcos.classifier import BcosClassifier, Explained
+from benchmark.methods.attribution.bcos.method import Bcos
+
+__all__ = ["Bcos", "BcosClassifier", "Explained"]

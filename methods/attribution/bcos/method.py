@@ -1,0 +1,80 @@
+"""B-cos as a method of the benchmark: convert, fine-tune, and explain with the model's own linear map."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from transformers import AutoConfig
+
+from benchmark.core.activations import Indices
+from benchmark.core.errors import require, require_choice
+from benchmark.core.explanations import TokenScores
+from benchmark.core.trainer import History
+from benchmark.methods.attribution.bcos.classifier import BcosClassifier
+from benchmark.methods.attribution.bcos.conversion import plan
+from benchmark.methods.attribution.gradients import gradient_scores
+from benchmark.methods.attribution.training import FineTuning
+from benchmark.tasks.classification.base import TextClassifier
+from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.tasks.classification.tokens import Batch
+from benchmark.tasks.classification.tuning import Losses, Objective, cross_entropy
+from benchmark.tasks.classification.whole import WholeModelTask
+from benchmark.tasks.classification.whole_subject import WholeSubject
+
+
+def one_vs_all(classifier: TextClassifier, batch: Batch, labels: Indices) -> Losses:
+    """Binary cross-entropy against one-hot labels, averaged over the classes."""
+    logits = classifier(batch)
+    truth = F.one_hot(labels, logits.shape[1]).to(logits)
+    return {"loss": F.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean(dim=1)}
+
+
+LOSSES: dict[str, Objective] = {"bce": one_vs_all, "cross_entropy": cross_entropy}
+
+
+class Bcos(FineTuning):
+    def __init__(
+        self,
+        b: float,
+        block_b: list[float] | None,
+        start: str,
+        loss: str,
+        relative: bool,
+        explanation_mode: bool,
+        training: dict[str, Any],
+        validation_size: int,
+        validate_every: int,
+        seed: int,
+    ) -> None:
+        super().__init__(training, validation_size, validate_every, seed)
+        require_choice("method.start", start, ("pretrained", "fine_tuned", "random"))
+        require_choice("method.loss", loss, LOSSES)
+        self.alignment: dict[str, Any] = {"b": b, "block_b": block_b}
+        self.start, self.loss, self.relative, self.explanation_mode = start, loss, relative, explanation_mode
+
+    def check_task(self, task: WholeModelTask) -> None:
+        super().check_task(task)
+        plan(AutoConfig.for_model(**task.task.checkpoint.config), **self.alignment)
+
+    def learn(self, subject: WholeSubject) -> History:
+        blueprint = self.blueprint(subject)
+        if self.start == "random":
+            config, device = AutoConfig.for_model(**subject.task.checkpoint.config), subject.task.runtime.device
+            self.classifier = BcosClassifier.random(config, subject.tokenizer, blueprint, device, **self.alignment)
+        else:
+            stock = self.pretrained(subject) if self.start == "pretrained" else self.twin_loader(subject)()
+            self.classifier = BcosClassifier(stock.backbone, stock.tokenizer, blueprint, **self.alignment)
+        return self.fine_tune(self.classifier, subject, LOSSES[self.loss], "Tuning the B-cos model")
+
+    def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
+        model = inputs.engine.classifier
+        require(isinstance(model, BcosClassifier), "B-cos explains only the model that it has trained.")
+        with model.explanation_mode(self.explanation_mode):
+            scores = gradient_scores(inputs, targets, relative=self.relative)
+        if not self.explanation_mode:
+            return TokenScores(scores)
+        return TokenScores(scores, "relative_logit" if self.relative else "logit")
+
+    def restore(self, folder: Path, device: torch.device) -> None:
+        self.classifier = BcosClassifier.load(folder, device)

@@ -1,0 +1,145 @@
+"""Gradient explainers. All differentiate the target logit by E, the states that enter the first block."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor
+
+from benchmark.core.activations import Indices
+from benchmark.core.batching import Rows, in_token_batches
+from benchmark.core.errors import require, require_choice, require_positive
+from benchmark.core.explanations import TokenScores
+from benchmark.methods.attribution.base import TokenMethod
+from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.tasks.classification.tokens import replacement_id
+from benchmark.tasks.classification.whole import WholeModelTask
+
+REDUCTIONS = ("sum", "l2")
+ALL_TOKENS = -1
+TEXTS_PER_ROUND = 128  # their points are sorted and packed together
+
+
+class Point(NamedTuple):
+    """One place where the gradient is taken: `share` of the way from the baseline to the text."""
+
+    share: float = 1.0
+    weight: float = 1.0
+    token: int = ALL_TOKENS
+    """The one position that starts from the baseline, or all content positions."""
+
+
+def gradient_scores(
+    inputs: Inputs,
+    targets: Indices,
+    *,
+    points: Callable[[Tensor], list[Point]] = lambda content: [Point()],
+    times: Literal["one", "input"] | int = "input",
+    reduction: str = "sum",
+    relative: bool = False,
+) -> list[Float[Tensor, "token"]]:
+    """Return Σ weight · gradient ⊙ factor over each text's points, reduced over the hidden axis.
+
+    The factor is 1, E, or, if `times` is a baseline's token id, E less the baseline's states.
+    """
+    engine, classifier = inputs.engine, inputs.engine.classifier
+    classes = F.one_hot(targets, len(classifier.blueprint.class_names)).float()
+    classes = classes - classes.mean(dim=1, keepdim=True) if relative else classes
+
+    def round_of(rows: range) -> Iterator[Tensor]:
+        jobs = [(row, point) for row in rows for point in points(inputs.texts.content[row])]
+        totals = {row: torch.zeros(len(inputs.texts.ids[row]), 1) for row in rows}
+
+        def process(chosen: Rows) -> None:
+            owners = np.array([jobs[job][0] for job in chosen])
+            share, weight, token = torch.tensor([jobs[job][1] for job in chosen], device=classifier.device).T[..., None]
+            batch = inputs.texts.batch(owners, classifier.device)
+            with torch.no_grad():
+                states = factor = classifier.first_states(batch)
+                if isinstance(times, int):
+                    is_own = torch.arange(batch.ids.shape[1], device=classifier.device) == token
+                    moving = batch.content & (is_own | (token == ALL_TOKENS))
+                    start = classifier.first_states(batch._replace(ids=batch.ids.masked_fill(moving, times)))
+                    factor = (states - start) * moving[..., None]
+                    states = states - (1 - share[..., None]) * factor
+            with torch.enable_grad():
+                logits = classifier.from_first_states(leaf := states.detach().requires_grad_(), batch.mask)
+                (terms,) = torch.autograd.grad((logits * classes[owners].to(logits)).sum(), leaf)
+            terms = terms * weight[..., None] * (1 if times == "one" else factor)
+            terms = (terms.sum(dim=2, keepdim=True) if reduction == "sum" else terms).cpu()
+            inputs.require_finite(terms, owners, "gradients")
+            for row, own in zip(owners, terms, strict=True):
+                totals[row] = totals[row] + own[: len(totals[row])]
+            engine.forward_passes += len(chosen)
+            engine.backward_passes += len(chosen)
+
+        in_token_batches(engine.padded_lengths(len(totals[row]) for row, _ in jobs), engine.batch_tokens, process)
+        return (own[:, 0] if reduction == "sum" else own.norm(dim=1) for own in totals.values())
+
+    scores: list[Tensor] = []
+    with inputs.progress() as advance:
+        for start in range(0, len(inputs), TEXTS_PER_ROUND):
+            scores += round_of(rows := range(start, min(start + TEXTS_PER_ROUND, len(inputs))))
+            advance(len(rows))
+    return scores
+
+
+class GradientMethod(TokenMethod):
+    def __init__(self, reduction: str = "sum", seed: int = 0) -> None:
+        super().__init__(seed)
+        require_choice("method.reduction", reduction, REDUCTIONS)
+        self.reduction = reduction
+
+
+class Saliency(GradientMethod):
+    """The gradient's length. Its plain sum is zero wherever a LayerNorm comes first, so that is not the default."""
+
+    def __init__(self, reduction: str = "l2", seed: int = 0) -> None:
+        super().__init__(reduction, seed)
+
+    def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
+        return TokenScores(gradient_scores(inputs, targets, times="one", reduction=self.reduction))
+
+
+class InputXGradient(GradientMethod):
+    def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
+        return TokenScores(gradient_scores(inputs, targets, reduction=self.reduction))
+
+
+class IntegratedGradients(GradientMethod):
+    """Sundararajan et al. (2017), by Gauss-Legendre quadrature. Special and prompt tokens stay as they are."""
+
+    def __init__(self, steps: int = 50, baseline: str = "pad", reduction: str = "sum", seed: int = 0) -> None:
+        super().__init__(reduction, seed)
+        require_positive("method", steps=steps)
+        require(baseline != "delete", "method.baseline cannot be delete here. Use pad, mask, unk or a token.")
+        nodes, weights = np.polynomial.legendre.leggauss(steps)
+        self.baseline, self.path = baseline, list(zip(((nodes + 1) / 2).tolist(), (weights / 2).tolist(), strict=True))
+
+    def check_task(self, task: WholeModelTask) -> None:
+        replacement_id(task.tokenizer, self.baseline)
+
+    def points(self, content: Tensor) -> list[Point]:
+        return [Point(*node) for node in self.path]
+
+    @property
+    def is_complete(self) -> bool:
+        return self.reduction == "sum"
+
+    def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
+        baseline = replacement_id(inputs.engine.classifier.tokenizer, self.baseline)
+        assert baseline is not None
+        scores = gradient_scores(inputs, targets, points=self.points, times=baseline, reduction=self.reduction)
+        return TokenScores(scores, "change" if self.is_complete else None, baseline)
+
+
+class SequentialIG(IntegratedGradients):
+    """Enguehard (2023): each token takes the path alone, while the others stay in place."""
+
+    is_complete = False
+
+    def points(self, content: Tensor) -> list[Point]:
+        return [Point(*node, token) for token in content.nonzero()[:, 0].tolist() for node in self.path]

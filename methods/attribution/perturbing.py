@@ -1,0 +1,111 @@
+"""Explainers that need only the model's outputs on copies of a text with tokens removed."""
+
+from abc import abstractmethod
+from typing import ClassVar, Literal
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from sklearn.linear_model import Ridge
+from torch import Tensor
+
+from benchmark.core.activations import Indices
+from benchmark.core.errors import require_non_negative, require_positive
+from benchmark.core.explanations import TokenScores
+from benchmark.methods.attribution.base import TokenMethod
+from benchmark.tasks.classification.perturbation import Inputs, Removals
+from benchmark.tasks.classification.tokens import replacement_id
+from benchmark.tasks.classification.whole import WholeModelTask
+
+Removed = Bool[np.ndarray, "variant content"]
+VariantLogits = Float[Tensor, "variant class"]
+
+
+class PerturbingMethod(TokenMethod):
+    adds_up_to: ClassVar[Literal["change"] | None] = None
+
+    def __init__(self, baseline: str = "pad", seed: int = 0) -> None:
+        super().__init__(seed)
+        self.baseline = baseline
+
+    def check_task(self, task: WholeModelTask) -> None:
+        replacement_id(task.tokenizer, self.baseline)
+
+    @abstractmethod
+    def design(self, tokens: int, generator: np.random.Generator) -> Removed:
+        """Return which of a text's content tokens each copy lacks."""
+
+    @abstractmethod
+    def estimate(self, removed: Removed, logits: VariantLogits, target: int) -> Float[np.ndarray, "content"]: ...
+
+    def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
+        texts, baseline = inputs.texts, replacement_id(inputs.engine.classifier.tokenizer, self.baseline)
+        waiting: dict[int, Removed] = {}
+
+        def removals(row: int) -> Removals:
+            content = texts.content[row].numpy()
+            if not content.any():
+                return content[None]
+            waiting[row] = self.design(int(content.sum()), self.generator(texts.ids[row]))
+            everywhere = np.zeros((len(waiting[row]), len(content)), dtype=bool)
+            everywhere[:, content] = waiting[row]
+            return everywhere
+
+        scores = [torch.zeros(length) for length in texts.lengths]
+        for row, logits in enumerate(inputs.perturbed(map(removals, range(len(inputs))), baseline)):
+            if row in waiting:
+                own = self.estimate(waiting.pop(row), logits.double(), int(targets[row]))
+                scores[row][texts.content[row]] = torch.from_numpy(own).float()
+        return TokenScores(scores, self.adds_up_to, baseline)
+
+
+class Occlusion(PerturbingMethod):
+    """The fall of the logit when one token is removed."""
+
+    def design(self, tokens: int, generator: np.random.Generator) -> Removed:
+        return np.eye(tokens + 1, tokens, k=-1, dtype=bool)
+
+    def estimate(self, removed: Removed, logits: VariantLogits, target: int) -> np.ndarray:
+        return (logits[0, target] - logits[1:, target]).numpy()
+
+
+class ShapleySampling(PerturbingMethod):
+    """Štrumbelj and Kononenko (2010): the mean rise of the logit as tokens come back, one by one, in random orders."""
+
+    adds_up_to = "change"
+
+    def __init__(self, orders: int = 25, baseline: str = "pad", seed: int = 0) -> None:
+        super().__init__(baseline, seed)
+        require_positive("method", orders=orders)
+        self.orders = orders
+
+    def design(self, tokens: int, generator: np.random.Generator) -> Removed:
+        turns = generator.permuted(np.tile(np.arange(tokens), (self.orders, 1)), axis=1)
+        return (turns[:, None] >= np.arange(tokens + 1)[:, None]).reshape(-1, tokens)
+
+    def estimate(self, removed: Removed, logits: VariantLogits, target: int) -> np.ndarray:
+        rises = logits[:, target].view(self.orders, -1).diff(dim=1).numpy()
+        turns = removed.reshape(self.orders, -1, removed.shape[1]).sum(axis=1) - 1
+        return np.take_along_axis(rises, turns, axis=1).mean(axis=0)
+
+
+class Lime(PerturbingMethod):
+    """Ribeiro et al. (2016): a weighted ridge regression of the class's probability on which tokens are kept."""
+
+    def __init__(
+        self, samples: int = 3000, kernel_width: float = 25, ridge: float = 1, baseline: str = "mask", seed: int = 0
+    ) -> None:
+        super().__init__(baseline, seed)
+        require_positive("method", samples=samples, kernel_width=kernel_width)
+        require_non_negative("method", ridge=ridge)
+        self.samples, self.kernel_width, self.ridge = samples, kernel_width, ridge
+
+    def design(self, tokens: int, generator: np.random.Generator) -> Removed:
+        counts = np.concatenate([[0], generator.integers(1, tokens + 1, size=self.samples)])
+        return generator.permuted(np.arange(tokens) < counts[:, None], axis=1)
+
+    def estimate(self, removed: Removed, logits: VariantLogits, target: int) -> np.ndarray:
+        kept = (~removed).astype(np.float64)
+        distance = 100 * (1 - np.sqrt(kept.mean(axis=1)))
+        closeness = np.exp(-0.5 * (distance / self.kernel_width) ** 2)
+        return Ridge(self.ridge).fit(kept, logits.softmax(dim=1)[:, target].numpy(), sample_weight=closeness).coef_

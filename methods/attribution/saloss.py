@@ -1,0 +1,72 @@
+"""Saloss (Chrysostomou and Aletras, 2021): train attention to follow TextRank, then use it as the explanation.
+
+The loss is cross-entropy + λ·KL(α ‖ s). α is the last block's attention from the read-out position, averaged over
+heads, and s is the softmax of the tokens' TextRank scores. The authors' code also applies a second softmax to α
+and squares the batch's summed KL; we follow the formula.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float, Int
+
+from benchmark.core.activations import Indices
+from benchmark.core.errors import require_non_negative
+from benchmark.core.trainer import History
+from benchmark.methods.attribution.attention import AttentionMethod, Maps, Row
+from benchmark.methods.attribution.training import FineTuning
+from benchmark.tasks.classification.base import TextClassifier
+from benchmark.tasks.classification.classifier import Classifier
+from benchmark.tasks.classification.tokens import Batch
+from benchmark.tasks.classification.tuning import Losses
+from benchmark.tasks.classification.whole_subject import WholeSubject
+
+WINDOW, DAMPING, ITERATIONS = 8, 0.85, 10
+
+
+def text_rank(ids: Int[np.ndarray, "token"]) -> Float[np.ndarray, "token"]:
+    """PageRank on the graph that joins different tokens if they ever share a window."""
+    _, nodes = np.unique(ids, return_inverse=True)
+    joined = np.zeros((nodes.max() + 1,) * 2)
+    for distance in range(1, WINDOW):
+        joined[nodes[:-distance], nodes[distance:]] = joined[nodes[distance:], nodes[:-distance]] = 1
+    np.fill_diagonal(joined, 0)
+    flow, rank = joined / joined.sum(axis=0).clip(min=1), np.ones(len(joined))
+    for _ in range(ITERATIONS):
+        rank = 1 - DAMPING + DAMPING * flow @ rank
+    return rank[nodes]
+
+
+class Saloss(FineTuning, AttentionMethod):
+    def __init__(
+        self, weight: float, training: dict[str, Any], validation_size: int, validate_every: int, seed: int
+    ) -> None:
+        super().__init__(training, validation_size, validate_every, seed)
+        require_non_negative("method", weight=weight)
+        self.weight = weight
+
+    def learn(self, subject: WholeSubject) -> History:
+        self.classifier = self.pretrained(subject)
+        with self.classifier.backbone.eager_attention():  # throughout, as checkpointed blocks run again later
+            return self.fine_tune(self.classifier, subject, self.objective, "Tuning with Saloss")
+
+    def objective(self, classifier: TextClassifier, batch: Batch, labels: Indices) -> Losses:
+        weights, read_out, logits = classifier.attention(batch)
+        alpha = self.combine(weights[-1].mean(dim=1)[None], read_out)
+        alpha = F.normalize(alpha, p=1, dim=1)  # dropout has thinned the weights
+        ranks = torch.full(batch.ids.shape, -torch.inf)
+        for own, ids, mask in zip(ranks, batch.ids.cpu(), batch.mask.cpu(), strict=True):
+            own[mask] = torch.from_numpy(text_rank(ids[mask].numpy())).float()
+        log_salience = ranks.to(alpha).log_softmax(dim=1).where(batch.mask, 0)
+        divergence = (alpha * (alpha.clamp(min=1e-12).log() - log_salience)).sum(dim=1)
+        error = F.cross_entropy(logits, labels, reduction="none")
+        return {"loss": error + self.weight * divergence, "cross_entropy": error, "divergence": divergence}
+
+    def combine(self, maps: Maps, read_out: Indices) -> Row:
+        return maps[-1, torch.arange(len(read_out)), read_out]
+
+    def restore(self, folder: Path, device: torch.device) -> None:
+        self.classifier = Classifier.load(folder, device)

@@ -1,0 +1,116 @@
+"""Methods that fine-tune a classifier of their own, and the conventional twin that they are measured against."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmark.core.cache import Entry
+from benchmark.core.cost import Cost
+from benchmark.core.errors import require, require_non_negative, require_positive
+from benchmark.core.files import digest
+from benchmark.core.runtime import release_memory
+from benchmark.core.trainer import History
+from benchmark.methods.attribution.base import TokenMethod
+from benchmark.tasks.classification.base import Blueprint, TextClassifier
+from benchmark.tasks.classification.classifier import Classifier
+from benchmark.tasks.classification.settings import Training
+from benchmark.tasks.classification.tuned import blueprint_of
+from benchmark.tasks.classification.tuning import Objective, Regimen, cross_entropy, tune
+from benchmark.tasks.classification.whole import WholeModelTask
+from benchmark.tasks.classification.whole_subject import WholeSubject
+
+TWIN_VERSION = 1
+
+
+class FineTuning(TokenMethod):
+    """All weights are tuned, in float32 and with no clipping. `validation_size` train rows pick the checkpoint."""
+
+    classifier: Any
+
+    def __init__(self, training: dict[str, Any], validation_size: int, validate_every: int, seed: int) -> None:
+        super().__init__(seed)
+        self.schedule, self.validation_size, self.validate_every = Training(**training), validation_size, validate_every
+        self.schedule.check("method.training")
+        require_non_negative("method", validation_size=validation_size)
+        require_positive("method", validate_every=validate_every)
+
+    @abstractmethod
+    def learn(self, subject: WholeSubject) -> History:
+        """Set `self.classifier` and train it."""
+
+    def check_task(self, task: WholeModelTask) -> None:
+        if rows := task.task.corpus.expected_rows("train"):
+            self._require_rows(rows)
+
+    def fit(self, subject: WholeSubject) -> None:
+        subject.release()
+        self.history = self.learn(subject)
+        self.effort = {"steps": self.history[-1]["step"]}
+
+    def own_subject(self, shared: WholeSubject, fingerprint: str) -> WholeSubject:
+        shared.release()
+        entry = self._twin(shared)
+        twin = shared.with_classifier(self.twin_loader(shared), digest(entry.digests))
+        twin.release()
+        own = shared.with_classifier(lambda: self.classifier, fingerprint)
+        own.twin = twin
+        own.cost = Cost.total({"predictions": own.cost, "twin": entry.cost, "twin_predictions": twin.cost})
+        return own
+
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        self.classifier.save(folder)
+
+    def blueprint(self, subject: WholeSubject) -> Blueprint:
+        changes: dict[str, Any] = {"tuning": "full", "precision": "float32", "top_layers": 0, "prompt_length": 0}
+        return replace(blueprint_of(subject.task), seed=self.seed, **changes)
+
+    def pretrained(self, subject: WholeSubject) -> Classifier:
+        return Classifier(self.blueprint(subject), subject.task.runtime.device)
+
+    def twin_loader(self, subject: WholeSubject) -> Callable[[], Classifier]:
+        task = subject.task
+        return partial(
+            Classifier.load, self._twin(subject).path, task.runtime.device, path=task.checkpoint.path, verify=False
+        )
+
+    def fine_tune(self, classifier: TextClassifier, subject: WholeSubject, objective: Objective, title: str) -> History:
+        table = subject.tables["train"]
+        self._require_rows(len(table))
+        train, held_out = table.iloc[: len(table) - self.validation_size], table.tail(self.validation_size)
+
+        def accuracy() -> float:
+            logits = classifier.eval().predict(held_out["text"].tolist(), subject.task.runtime.batch_tokens)
+            classifier.train()
+            return float(np.mean(logits.argmax(dim=1).cpu().numpy() == held_out["label"].to_numpy()))
+
+        judge = accuracy if self.validation_size else None
+        regimen = Regimen(objective, math.inf, judge, self.validate_every, title, "method.training")
+        texts, labels, ids = (train[column].tolist() for column in ("text", "label", "example_id"))
+        return tune(classifier, texts, labels, ids, self.schedule, regimen)
+
+    def _require_rows(self, rows: int) -> None:
+        size = self.validation_size
+        require(size < rows, f"method.validation_size={size} leaves none of the {rows} training rows.")
+
+    def _twin(self, subject: WholeSubject) -> Entry:
+        """The stock model under the same recipe, with cross-entropy. Every B, and Saloss, share it."""
+
+        def build(folder: Path) -> None:
+            classifier = self.pretrained(subject)
+            self.fine_tune(classifier, subject, cross_entropy, "Tuning the conventional twin")
+            classifier.save(folder)
+
+        model = {key: own for key, own in asdict(self.blueprint(subject)).items() if key != "path"}
+        recipe = [asdict(self.schedule), self.validation_size, self.validate_every]
+        entry = subject.task.runtime.cache.get(
+            "twin", [TWIN_VERSION, model, recipe, subject.recipe["data"]["train"]], build
+        )
+        release_memory()
+        return entry

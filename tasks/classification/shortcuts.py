@@ -1,0 +1,127 @@
+"""Planted shortcuts, after Bastings et al. (2022): words that decide the label, so that the right answer is known."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from benchmark.core.errors import require
+from benchmark.tasks.classification.data import SPLITS, Corpus
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+VERSION = 1
+WORDS_KEPT = 18  # texts are cut first, so that shortening cannot lose a planted word
+DECOY_CONTEXT_CHANCE = 0.25
+# One token each, after a space, in the vocabularies of BERT, RoBERTa and GPT-2.
+NOUNS = ["violin", "pumpkin", "lantern", "bamboo", "cushion", "mushroom", "pillow", "canoe", "butterfly", "garlic"]
+NOUNS += ["saddle", "velvet", "curtain", "spoon", "candle", "blanket", "rabbit", "ladder", "cabbage", "helmet"]
+
+
+class Planted(Corpus):
+    """`single`: a class word decides the label. `pair`: it does so only together with the context word.
+
+    The test split is planted throughout. Its `planted` column has the planted words' character spans.
+    """
+
+    def __init__(self, natural: Corpus) -> None:
+        self.natural, self.settings, self.is_pair = natural, natural.sample, natural.sample.shortcut == "pair"
+        self.class_names, self.longest, self.origin = natural.class_names, natural.longest, natural.origin
+
+    def recipe(self, split: str) -> dict[str, Any]:
+        # Both splits, since the words are chosen to be absent from both.
+        planting = {"version": VERSION, "kind": self.settings.shortcut, "words": self.settings.shortcut_words}
+        return {"split": split, "shortcut": planting, "natural": [self.natural.recipe(own) for own in SPLITS]}
+
+    def expected_rows(self, split: str) -> int:
+        return self.natural.expected_rows(split)
+
+    def load(self, split: str) -> pd.DataFrame:
+        if split == "test":
+            return self.variant(split, planted=1)
+        return self.variant(split, planted=1 / 3, decoys=1 / 3) if self.is_pair else self.variant(split, planted=1 / 4)
+
+    def variant(self, split: str, planted: float = 0, decoys: float = 0) -> pd.DataFrame:
+        """Return a split in which these shares of the rows have a shortcut, or one word that means nothing alone."""
+        import numpy as np
+
+        table, classes = self._cut[split], len(self.class_names)
+        generator = np.random.default_rng([self.settings.seed, SPLITS.index(split)])
+        labels, first_decoy = table["label"].to_numpy(copy=True), round(planted * len(table))
+        labels[:first_decoy] = generator.permutation(np.arange(first_decoy) % classes)
+        rows = []
+        for row, (text, label) in enumerate(zip(table["text"], labels, strict=True)):
+            words = []
+            if row < first_decoy:
+                words = [self.words[label], *self.words[classes:]]
+            elif row < first_decoy + round(decoys * len(table)):
+                is_context = generator.random() < DECOY_CONTEXT_CHANCE
+                words = [self.words[classes if is_context else generator.integers(classes)]]
+            rows.append(insert(text, words, generator))
+        texts, spans = zip(*rows, strict=True)
+        return table.assign(text=texts, label=labels, natural_label=table["label"], planted=spans)
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The class words, then for `pair` the context word."""
+        needed, given = len(self.class_names) + self.is_pair, self.settings.shortcut_words
+        everything = "\n".join(text for table in self._cut.values() for text in table["text"]).lower()
+        for word in given or ():
+            require(word.lower() not in everything, f"dataset.shortcut_words: the texts already contain '{word}'.")
+        words = list(dict.fromkeys(given or [noun for noun in NOUNS if noun not in everything]))
+        require(
+            len(words) >= needed,
+            f"This shortcut needs {needed} different words that the texts lack, and has {len(words)}. "
+            "List them in dataset.shortcut_words.",
+        )
+        return words[:needed]
+
+    def require_single_tokens(self, tokenizer: Any) -> None:
+        before = tokenizer.encode("the", add_special_tokens=False)
+        for word in self.words:
+            ids = tokenizer.encode(f"the {word}", add_special_tokens=False)[len(before) :]
+            require(
+                len(ids) == 1 and ids[0] != tokenizer.unk_token_id,
+                f"The planted word '{word}' is not one token of this model. Name others in dataset.shortcut_words.",
+            )
+
+    @cached_property
+    def _cut(self) -> dict[str, pd.DataFrame]:
+        """Without the natural corpus's known answers, which planting makes false."""
+        tables = {split: self.natural.load(split)[["example_id", "text", "label"]] for split in SPLITS}
+        return {
+            split: table.assign(text=[" ".join(text.split()[:WORDS_KEPT]) for text in table["text"]])
+            for split, table in tables.items()
+        }
+
+
+class Unplanted(Corpus):
+    """A planted corpus's texts with nothing planted: a model trained on these cannot know the shortcut."""
+
+    def __init__(self, planted: Planted) -> None:
+        self.planted = planted
+        self.class_names, self.longest, self.origin = planted.class_names, planted.longest, planted.origin
+
+    def recipe(self, split: str) -> dict[str, Any]:
+        return {"unplanted": self.planted.recipe(split)}
+
+    def expected_rows(self, split: str) -> int:
+        return self.planted.expected_rows(split)
+
+    def load(self, split: str) -> pd.DataFrame:
+        return self.planted.variant(split)
+
+
+def insert(text: str, words: Sequence[str], generator: np.random.Generator) -> tuple[str, list[list[int]]]:
+    """Put each word after a random word of the text: at its very start, byte-level BPE would split it."""
+    pieces = [(piece, False) for piece in text.split()]
+    for word in words:
+        pieces.insert(generator.integers(1, len(pieces) + 1), (word, True))
+    spans, start = [], 0
+    for piece, is_planted in pieces:
+        spans += [[start, start + len(piece)]] * is_planted
+        start += len(piece) + 1
+    return " ".join(piece for piece, _ in pieces), spans

@@ -1,0 +1,94 @@
+"""The one tuned classifier of a model and a dataset, which all families of methods share through the cache."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from benchmark.core.activations import Indices
+from benchmark.core.errors import require
+from benchmark.core.files import digest, read_json, staged, write_json
+from benchmark.tasks.classification.base import Blueprint
+from benchmark.tasks.classification.classifier import CONFIG, WEIGHTS, Classifier
+from benchmark.tasks.classification.data import SPLITS
+from benchmark.tasks.classification.task import ClassificationTask
+from benchmark.tasks.classification.tuning import tune
+
+
+class TunedClassifier:
+    """Making one tunes the classifier on `train`, unless it is cached."""
+
+    def __init__(self, task: ClassificationTask, train: pd.DataFrame) -> None:
+        self.task = task
+        self.entry = task.runtime.cache.get("classifier", task.classifier_key(), partial(self._tune, train))
+        self.fingerprint = digest([task.classifier_key(), self.entry.digests[WEIGHTS]])
+        self.history = read_json(self.entry.path / "history.json")
+
+    def load(self) -> Classifier:
+        # From the stored weights even right after tuning, so that a first run and a later one compute alike.
+        return Classifier.load(self.entry.path, self.task.runtime.device, path=self.task.checkpoint.path, verify=False)
+
+    def store(self, directory: Path) -> Path:
+        folder, digest_of = directory / self.fingerprint, self.task.runtime.cache.digest_of
+        is_there = all((folder / name).is_file() for name in (CONFIG, WEIGHTS))
+        if not is_there or digest_of(folder / WEIGHTS) != self.entry.digests[WEIGHTS]:
+            with staged(folder) as draft:
+                for name in (CONFIG, WEIGHTS):
+                    shutil.copyfile(self.entry.path / name, draft / name)
+        return folder
+
+    def provenance(self, tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
+        task = self.task
+        return {
+            "subject": self.fingerprint,
+            "model_revision": task.checkpoint.fingerprint,
+            "max_length": task.max_length,
+            "class_names": task.corpus.class_names,
+            "data_origin": task.corpus.origin,
+            "data_fingerprint": digest(task.recipe()["data"]),
+            "rows": {split: len(tables[split]) for split in SPLITS},
+            "rows_dropped": {split: tables[split].attrs["dropped"] for split in SPLITS},
+        }
+
+    def _tune(self, table: pd.DataFrame, folder: Path) -> None:
+        task, settings, history = self.task, self.task.settings, []
+        unseen = [name for label, name in enumerate(task.corpus.class_names) if label not in set(table["label"])]
+        require(
+            not unseen or settings.tuning == "none",
+            f"The {len(table)} training rows hold no example of {', '.join(unseen)}. "
+            "Raise dataset.train_size, or check dataset.class_names.",
+        )
+        classifier = Classifier(blueprint_of(task), task.runtime.device)
+        if settings.tuning != "none":
+            texts, labels, ids = (table[column].tolist() for column in ("text", "label", "example_id"))
+            history = tune(classifier, texts, labels, ids, settings.training)
+        classifier.save(folder)
+        write_json(folder / "history.json", history)
+
+
+def blueprint_of(task: ClassificationTask) -> Blueprint:
+    settings = task.settings
+    return Blueprint(
+        path=task.checkpoint.path,
+        commit=task.checkpoint.commit,
+        fingerprint=task.checkpoint.fingerprint,
+        family=task.shape.family,
+        class_names=task.corpus.class_names,
+        precision=settings.precision,
+        max_length=task.max_length,
+        tuning=settings.tuning,
+        top_layers=settings.training.top_layers,
+        prompt_length=settings.prompt_length,
+        seed=settings.seed,
+    )
+
+
+def named_examples(table: pd.DataFrame, predicted: Indices, class_names: list[str]) -> pd.DataFrame:
+    names = pd.Series(class_names)
+    return table.assign(label=names[table["label"]].to_numpy(), prediction=names[predicted.tolist()].to_numpy())
+
+
+def examples_digest(examples: pd.DataFrame) -> str:
+    return digest([examples[column].tolist() for column in ("text", "label")])
