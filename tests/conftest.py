@@ -9,12 +9,19 @@ import benchmark
 from benchmark.cli import main
 from benchmark.cli.arguments import parse
 from benchmark.cli.composition import Composer
+from benchmark.core.errors import UnavailableError
+from benchmark.core.hub import fetch
 from benchmark.runner import Job
 from tests import tiny
 
 REAL_DATA = os.environ.get("GLASSBENCH_DATA")
 STARTED_IN = Path.cwd()
 COMPOSER = Composer()
+
+
+def pytest_collection_modifyitems(items):
+    """The long tests first, so that parallel workers end together."""
+    items.sort(key=lambda item: not item.get_closest_marker("longest"))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -39,6 +46,14 @@ def real_data():
     if not REAL_DATA or not (STARTED_IN / REAL_DATA / "ag_news").is_dir():
         pytest.skip("needs the real datasets: set GLASSBENCH_DATA")
     return (STARTED_IN / REAL_DATA).resolve()
+
+
+def require_weights(repo):
+    """Return the commit of a hub model, or skip the test."""
+    try:
+        return fetch(repo, "config.json", None).parent.name
+    except UnavailableError as error:
+        pytest.skip(f"needs the weights of {repo}: {error}")
 
 
 class Bench:

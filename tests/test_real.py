@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import benchmark
-from benchmark.core.errors import UnavailableError
-from benchmark.core.hub import fetch
 from benchmark.evaluator import EvaluatorSettings
+from tests.conftest import require_weights
 
 pytestmark = pytest.mark.real
 OTHERS = ["topk_sae", "ica", "conceptshap", "hi_concept"]
@@ -14,10 +13,7 @@ OTHERS = ["topk_sae", "ica", "conceptshap", "hi_concept"]
 
 @pytest.fixture
 def run(tmp_path):
-    try:
-        fetch(EvaluatorSettings.sentence_encoder, "config.json", None)
-    except UnavailableError as error:
-        pytest.skip(f"needs MiniLM's weights: {error}")
+    require_weights(EvaluatorSettings.sentence_encoder)
     return lambda *overrides: benchmark.run(overrides=[*overrides, f"output_dir={tmp_path}", "method.extras=[]"])
 
 
@@ -50,6 +46,7 @@ def test_the_quick_start_finds_the_planted_subtopics(run):
     assert run("+experiment=quickstart", "method=ica").metrics["recovery"].value >= 0.7
 
 
+@pytest.mark.longest
 def test_the_five_methods_on_ag_news(run, real_data):
     result = run("+method=classifsae", f"data_dir={real_data}")
     own, controls = values(result.metrics), checked_controls(result)
@@ -68,7 +65,7 @@ def test_the_five_methods_on_ag_news(run, real_data):
     assert others["ica"]["detail"] >= 0.045
 
 
-@pytest.mark.parametrize("name", ["ag_news", "imdb", "tweet_eval_offensive", "tweet_eval_sentiment"])
+@pytest.mark.parametrize("name", ["ag_news", "imdb", "tweet_eval_offensive", "tweet_eval_sentiment", "sst2"])
 def test_each_real_dataset_loads_whole_with_all_its_classes(bench, real_data, name):
     corpus = bench.job(f"dataset={name}", f"data_dir={real_data}", "dataset.test_size=null").task.corpus
     table = corpus.load("test")

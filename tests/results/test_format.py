@@ -9,11 +9,13 @@ import pytest
 
 import benchmark
 from benchmark.core.errors import UserError
+from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.concepts.base import ConceptMethod
 from benchmark.report.page import write_page
 from benchmark.results import Result, find_results
 from benchmark.results.compare import compare
 from benchmark.tasks.classification.classifier import Classifier
+from benchmark.tasks.classification.perturbation import Engine
 
 STORED = Path(__file__).parent.parent / "stored" / "format1"
 METHODS = ["classifsae", "conceptshap", "hi_concept", "ica", "topk_sae"]
@@ -52,6 +54,27 @@ def test_stored_results_load_compare_and_report(tmp_path):
     assert [row.label.split()[0] for row in compare(folder)[0].rows] == [*METHODS, "kmeans"]
     write_page(result)
     assert "Concept 0" in (result.path / "report.html").read_text("utf-8")
+
+
+def test_a_stored_cell_keeps_its_id(bench):
+    settings = ["model.training.epochs=20", "model.training.lr=2e-2", "model.tuning=full", "evaluator.resamples=20"]
+    settings += [f"{key}={STORED / 'base'}" for key in ("model.path", "evaluator.sentence_encoder")]
+    job = bench.job("method=ica", "method.concepts=4", "method.controls=[kmeans]", *settings)
+    assert job.folder.name == stored("ica").path.name
+
+
+def test_stored_token_scores_open_and_their_models_explain_as_they_did(tmp_path):
+    folder = shutil.copytree(STORED / "token_scores", tmp_path / "outputs")
+    for name in ("bcos", "occlusion"):
+        result = stored(name, folder)
+        assert result.is_whole
+        assert result.to_json() == json.loads((result.path / "result.json").read_text("utf-8"))
+        method, rows = TokenMethod.load(result.method_path), result.examples.dropna(subset="scores")
+        model = method.classifier if name == "bcos" else Classifier.load(result.subject_path, path=str(STORED / "base"))
+        scores = method.explain(Engine(model).inputs(rows["text"].tolist())).scores
+        np.testing.assert_allclose(np.concatenate(scores), np.concatenate(rows["scores"].tolist()), atol=1e-3)
+        write_page(result)
+    assert len(compare(folder)[0].rows) == 4
 
 
 def test_new_keys_are_passed_over_but_a_newer_format_is_refused(tmp_path):
