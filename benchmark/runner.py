@@ -111,7 +111,7 @@ class Job:
             return earlier
         require_writable(self.output_dir, "output_dir")
         try:
-            with _explaining_lack_of_memory():
+            with _explaining_lack_of_memory(self.evaluator.kind):
                 result = self._compute()
         except Exception as error:
             self._record_failure(error)
@@ -262,7 +262,8 @@ def _build(config: dict[str, Any], *arguments: Any, **keywords: Any) -> Any:
 
 
 @contextmanager
-def _explaining_lack_of_memory() -> Iterator[None]:
+def _explaining_lack_of_memory(kind: str) -> Iterator[None]:
+    settings = "dataset.train_size or method.batch_size" if kind == "concepts" else "batch_tokens or model.max_length"
     try:
         yield
     except (RuntimeError, MemoryError) as error:
@@ -270,7 +271,7 @@ def _explaining_lack_of_memory() -> Iterator[None]:
             raise
         raise NotEnoughMemoryError(
             f"Out of memory ({str(error).partition('. ')[0]}). Free the device or use a larger one; or lower "
-            "dataset.train_size or method.batch_size. `plan` estimates what each cell needs."
+            f"{settings}. `plan` estimates what each cell needs."
         ) from None
 
 

@@ -14,6 +14,7 @@ glassbench: compare NLP interpretability methods, with intervals and controls.
 
   python -m benchmark +experiment=quickstart               a first run, on generated data
   python -m benchmark +method=classifsae +model=llama8b    one cell (the + is optional)
+  python -m benchmark +method=bcos +dataset=sst2           a model that explains itself, token by token
   python -m benchmark -m +method=classifsae,ica seed=0,1   a sweep over every combination
   python -m benchmark list                                 methods, models, datasets, experiments
   python -m benchmark plan <overrides>                     cells, cache hits and memory; runs nothing

@@ -22,4 +22,7 @@ def list_choices(command: Command) -> int:
         table.add_row(name, composer.compose([f"experiment={name}"]).description)
     show_table(table)
     show("\nA method fits every model and dataset of its task.")
+    for name in composer.choices("method"):
+        if families := composer.compose([f"method={name}"]).method.get("model_families"):
+            show(f"{name} needs a model of one of these families: {', '.join(families)}.")
     return 0

@@ -1,4 +1,7 @@
-"""What methods return. The evaluator picks its metrics by the kind."""
+"""What methods return. The evaluator picks its metrics by the kind.
+
+None is frozen, as Lightning rebuilds whatever `predict_step` returns.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,7 +13,7 @@ from torch import Tensor
 Codes = Float[Tensor, "batch concept"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Concepts:
     codes: Codes
     strengths: Codes
@@ -21,7 +24,7 @@ class Concepts:
     """None for a control that only ranks examples."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class TokenScores:
     scores: list[Float[Tensor, "token"]]
     """For each text, a signed score at every position, special tokens too. On the CPU."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pytorch_lightning as pl
@@ -59,6 +59,10 @@ class TokenMethod(pl.LightningModule, ABC):
 
     def predict_step(self, batch: tuple[Inputs, Indices]) -> TokenScores:
         return self.explain(*batch)
+
+    def transfer_batch_to_device(self, batch: Any, *_: Any, **__: Any) -> Any:
+        """The engine moves each batch of tokens itself."""
+        return batch
 
     def generator(self, ids: Tensor) -> np.random.Generator:
         """Seeded by the text, so that its scores do not depend on what it is explained with."""

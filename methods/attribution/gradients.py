@@ -32,6 +32,7 @@ class Point(NamedTuple):
     """The one position that starts from the baseline, or all content positions."""
 
 
+@torch.inference_mode(False)  # as Lightning predicts in inference mode
 def gradient_scores(
     inputs: Inputs,
     targets: Indices,

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.core.errors import InapplicableError, UserError
+from benchmark.core.errors import InapplicableError, NotEnoughMemoryError, UserError
 from benchmark.core.explanations import TokenScores
 from benchmark.core.metrics.token_scores import DEFINITIONS
 from benchmark.evaluator.token_scores import pointing, shortcuts
+from benchmark.methods.attribution import decompx
 from benchmark.methods.attribution.bcos import BcosClassifier
 from benchmark.methods.attribution.perturbing import Occlusion
 from benchmark.report.page import write_page
@@ -123,6 +124,12 @@ def test_a_wrong_setting_is_named_before_any_tuning(bench, settings, message):
     with pytest.raises(UserError, match=message):
         bench.run(*settings.split())
     assert not (bench.cache_dir / "classifier").exists()
+
+
+def test_lack_of_memory_names_the_settings_to_lower(shared, monkeypatch):
+    monkeypatch.setattr(decompx, "through_block", lambda *_: (_ for _ in ()).throw(torch.OutOfMemoryError("Full")))
+    with pytest.raises(NotEnoughMemoryError, match=r"lower batch_tokens or model\.max_length"):
+        shared.run("method=decompx", "seed=1")
 
 
 def test_too_few_integration_steps_are_reported_with_their_gap(shared, capsys):

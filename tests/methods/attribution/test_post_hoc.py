@@ -2,7 +2,9 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+import pytorch_lightning as pl
 import torch
+from torch.utils.data import DataLoader
 
 from benchmark.core.errors import InapplicableError, UserError
 from benchmark.methods.attribution import decompx
@@ -48,6 +50,14 @@ def change(inputs, baseline, target):
 def test_an_additive_models_summands_come_back_with_their_signs(method):
     (scores,) = method.explain(additive.inputs(WEIGHTS)).scores
     torch.testing.assert_close(scores, torch.tensor([0, *WEIGHTS]))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_lightning_can_predict_with_a_gradient_method(checkpoint):
+    batch = Engine(tiny.classifier(checkpoint("bert"))).inputs(TEXTS), torch.tensor([0, 1])
+    trainer = pl.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
+    (explanation,) = trainer.predict(InputXGradient(), DataLoader([batch], batch_size=None, collate_fn=lambda own: own))
+    torch.testing.assert_close(explanation.scores, InputXGradient().explain(*batch).scores)
 
 
 def test_the_class_stays_although_hiding_one_word_flips_the_prediction():
