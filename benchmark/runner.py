@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from benchmark import __version__
 from benchmark.core.cache import Cache, Entry
 from benchmark.core.cost import Cost, measure
 from benchmark.core.errors import InapplicableError, NotEnoughMemoryError, UserError, describe, is_out_of_memory
-from benchmark.core.files import digest, read_json, require_writable, staged, write_json
+from benchmark.core.files import digest, file_digest, read_json, require_writable, staged, write_json
 from benchmark.core.progress import say, warn
 from benchmark.core.protocols import ChecksTask, Method, ServesInputs, Subject, Task, TrainsSubject
 from benchmark.core.runtime import GB, Runtime, release_memory
@@ -27,7 +28,7 @@ from benchmark.results.record import DETAILS, METHOD, RECORD, REPORT, SUBJECTS, 
 
 # Keys that describe a config group's choice; all its other keys go to the constructor that `_target_` names.
 DESCRIPTIVE = {"_target_", "name", "description", "task", "kind", "version", "default_scale"}
-DESCRIPTIVE |= {"controls", "control_settings", "extras", "model_families"}
+DESCRIPTIVE |= {"controls", "control_settings", "extras", "model_families", "any_family"}
 LIBRARIES = ("torch", "transformers", "pytorch-lightning", "sentence-transformers", "datasets", "scikit-learn", "numpy")
 
 
@@ -248,7 +249,13 @@ def _settings(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _method_recipe(config: dict[str, Any]) -> dict[str, Any]:
-    return {"class": config["_target_"], "version": config["version"], **_settings(config)}
+    recipe = {"class": config["_target_"], "version": config["version"], **_settings(config)}
+    module = config["_target_"].rpartition(".")[0]
+    if module.partition(".")[0] != "benchmark":  # someone is writing this method: an edit must not find old results
+        with suppress(ImportError, ValueError, OSError):
+            if (spec := find_spec(module)) and spec.origin:
+                recipe["source"] = file_digest(Path(spec.origin))
+    return recipe
 
 
 def _build(config: dict[str, Any], *arguments: Any, **keywords: Any) -> Any:

@@ -7,6 +7,7 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING, SI
 
 from benchmark.evaluator import EvaluatorSettings
+from benchmark.tasks.classification.custom import CustomSettings
 from benchmark.tasks.classification.data import SampleSettings, TextSettings
 from benchmark.tasks.classification.settings import ClassifierSettings
 
@@ -65,6 +66,12 @@ class TextDataset(TextSettings, Choice):
 @dataclass
 class TopicsDataset(SampleSettings, Choice):
     _target_: str = "benchmark.tasks.classification.topics.Topics"
+    explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
+
+
+@dataclass
+class CustomDataset(CustomSettings, Choice):
+    _target_: str = "benchmark.tasks.classification.custom.CustomTexts"
     explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
 
 
@@ -137,7 +144,7 @@ def register(*families: dict[str, dict[str, type]]) -> None:
     store.store(name="glassbench_schema", node=Config)
     groups: dict[str, dict[str, type]] = {
         "model": {"classifier": ClassifierModel},
-        "dataset": {"texts": TextDataset, "topics": TopicsDataset},
+        "dataset": {"texts": TextDataset, "topics": TopicsDataset, "custom": CustomDataset},
         "method": {
             "concepts": ConceptMethod,
             "classifsae": ClassifSAE,

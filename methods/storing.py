@@ -1,5 +1,6 @@
 """A stored method is its class and its constructor's settings, with any weights beside them."""
 
+import inspect
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,11 +14,12 @@ Stored = TypeVar("Stored")
 
 
 def description(method: pl.LightningModule) -> dict[str, Any]:
-    return {
-        "format": 1,
-        "class": f"{type(method).__module__}.{type(method).__name__}",
-        "settings": dict(method.hparams),
-    }
+    kind, settings = type(method), dict(method.hparams)
+    accepted = inspect.signature(kind.__init__).parameters
+    if not any(own.kind is own.VAR_KEYWORD for own in accepted.values()):
+        # Lightning also records what a constructor passes up to its base class.
+        settings = {name: value for name, value in settings.items() if name in accepted}
+    return {"format": 1, "class": f"{kind.__module__}.{kind.__name__}", "settings": settings}
 
 
 def rebuild(kind: type[Stored], config: dict[str, Any], folder: str | Path) -> Stored:

@@ -16,6 +16,7 @@ glassbench: compare NLP interpretability methods, with intervals and controls.
   python -m benchmark +method=classifsae +model=llama8b    one cell (the + is optional)
   python -m benchmark +method=bcos +dataset=sst2           a model that explains itself, token by token
   python -m benchmark -m +method=classifsae,ica seed=0,1   a sweep over every combination
+  python -m benchmark +method=occlusion +model=custom model.path=./ckpt +dataset=custom dataset.path=./texts.csv
   python -m benchmark list                                 methods, models, datasets, experiments
   python -m benchmark plan <overrides>                     cells, cache hits and memory; runs nothing
   python -m benchmark report [DIR]                         tables of all results in DIR (outputs)
@@ -46,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         say(f"Error: {error}", "red")
         code = 1
     except KeyboardInterrupt:
-        say("Interrupted. The same command goes on from the last finished stage.")
+        say("Interrupted. The same command goes on from the last checkpoint.")
         code = 130
     sys.exit(code)
 

@@ -13,6 +13,8 @@ from benchmark.core.errors import UserError, require, require_choice, suggest
 
 OPEN_PREFIXES = ("hydra.", "hydra/")  # the only places where + may add a key
 PATH_KEYS = {"output_dir", "cache_dir", "data_dir", "model.path", "evaluator.sentence_encoder"}
+PATH_KEYS |= {"model.base", "dataset.path", "dataset.test_path"}
+NAME_KEYS = {"dataset.text", "dataset.text_pair", "dataset.label", "dataset.sheet"}
 SWITCHES = {"-m": "--multirun", "--multirun": "--multirun", "--resolve": "--resolve"}
 OPTIONS = {"-cd": "--config-dir", "-c": "--cfg", "-p": "--package"}
 OPTIONS |= {name: name for name in OPTIONS.values()}
@@ -79,7 +81,11 @@ def _override(argument: str, multirun: bool) -> str:
         raise UserError(f"Cannot read '{argument}'. Settings are written as key=value, with no spaces around the =.")
     plus, key, value = match.groups()
     require(value, f"{key}= needs a value.")
-    if key in PATH_KEYS and value != "null" and value[0] not in "'\"":
+    if key in NAME_KEYS and value != "null" and value[0] not in "'\"$" and not (multirun and "," in value):
+        value = quoted(value)
+    elif key == "dataset.class_names" and (listed := re.fullmatch(r"\[([^'\"$]*)\]", value)):
+        value = f"[{','.join(quoted(name.strip()) for name in listed[1].split(',') if name.strip())}]"
+    elif key in PATH_KEYS and value != "null" and value[0] not in "'\"":
         is_list = multirun and not key.endswith("_dir") and not Path(value).exists()
         value = ",".join(map(quoted, value.split(",") if is_list else [value]))
     return f"{plus if key.startswith(OPEN_PREFIXES) else ''}{key}={value}"

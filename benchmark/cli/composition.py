@@ -1,6 +1,7 @@
 """From overrides to cells, with mistakes explained in the user's terms."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,6 +34,8 @@ class Composer:
         self.folders = [Path(conf.__file__).parent, *config_dirs]
         paths = ",".join(quoted(f"file://{folder}") for folder in config_dirs)
         self.search_path = [f"hydra.searchpath=[{paths}]"] if config_dirs else []
+        if config_dirs:  # for the modules that their files name. Last, so that they shadow nothing
+            sys.path += [name for folder in (*config_dirs, Path.cwd()) if (name := str(folder)) not in sys.path]
         self._composed: dict[tuple[str, ...], DictConfig] = {}
         for group in GROUPS:  # Hydra would pass over the later file in silence
             names = [file.stem for folder in self.folders for file in (folder / group).glob("*.yaml")]

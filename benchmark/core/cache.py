@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from benchmark.core.cost import Cost, measure
 from benchmark.core.files import digest, file_digest, read_json, require_writable, staged, write_json
 from benchmark.core.progress import say
+from benchmark.core.resuming import resuming
 
 MANIFEST = "entry.json"
 
@@ -51,7 +52,7 @@ class Cache:
                 return entry
             for leftover in path.parent.glob(f".{path.name}.*"):  # drafts of a killed builder
                 shutil.rmtree(leftover, ignore_errors=True)
-            with staged(path) as draft:
+            with resuming(path.with_suffix(".resume")), staged(path) as draft:
                 with measure() as whole:
                     cost = build(draft) or whole
                 files = sorted(file for file in draft.rglob("*") if file.is_file())

@@ -12,6 +12,7 @@ from benchmark.core.errors import UnavailableError
 from benchmark.core.files import digest, file_digest, read_json
 
 TIMEOUT_SECONDS = 10
+ID = r"(\w[\w.-]*/)?\w[\w.-]*"
 WEIGHT_FILES = (
     "model.safetensors",
     "model.safetensors.index.json",
@@ -43,7 +44,7 @@ class Checkpoint:
                 raise UnavailableError(f"{setting}: {folder} has no config.json, so it is no Hugging Face checkpoint.")
             fingerprint = folder_fingerprint(folder, cache.digest_of)
             return cls(str(folder.resolve()), None, fingerprint, _read_config(folder / "config.json"))
-        if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", path):
+        if not re.fullmatch(ID, path):
             raise UnavailableError(f"{setting}: there is no folder {folder}, and that is no hub id either.")
         with _offering_a_folder(setting):
             file = fetch(path, "config.json", revision)

@@ -16,6 +16,7 @@ from benchmark.core.scores import Scores
 
 VERSION = 1  # of the concept metrics; raise it when a metric's value changes
 EXTRAS = ("shapley",)
+UNLABELLED = "the dataset has no labels"
 SCORERS = {
     "concepts": "benchmark.evaluator.concept_scorer.ConceptScorer",
     "token_scores": "benchmark.evaluator.token_scores.TokenScoreScorer",

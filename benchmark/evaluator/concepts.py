@@ -13,11 +13,12 @@ from benchmark.core.metrics import DEFINITIONS, Metric
 from benchmark.core.protocols import Classified, Method
 from benchmark.core.scores import Scores
 from benchmark.core.statistics import Draws, bootstrap_weights, estimate, mean_draws, mean_of_defined, ratio, undefined
-from benchmark.evaluator import EvaluatorSettings, coherence, top_sets
+from benchmark.evaluator import UNLABELLED, EvaluatorSettings, coherence, top_sets
 from benchmark.evaluator.concept_map import concept_map
 from benchmark.evaluator.embeddings import Meanings
 from benchmark.evaluator.fidelity import EFFECTS, Bottleneck, probabilities, segments
 from benchmark.evaluator.shapley import coalition_racc, shapley_shares
+from benchmark.tasks.classification.data import NO_LABEL
 
 ALIVE = 1e-6
 SEGMENT_PERCENTS = (25, 50, 75, 100)
@@ -60,7 +61,8 @@ class _ScoreSheet:
         train, test = subject.train, subject.test
         self.count, self.weights = len(test), bootstrap_weights(len(test), resamples)
         self.predicted = test.predicted.cpu().numpy()
-        self.labels = subject.examples["label"].map(subject.class_names.index).to_numpy(dtype=np.int64, copy=True)
+        ids = {name: label for label, name in enumerate(subject.class_names)}
+        self.labels = np.array([ids.get(name, NO_LABEL) for name in subject.examples["label"]], dtype=np.int64)
         self.unchanged = probabilities(test, test.rows, lambda chunk: test.hidden[chunk])
 
         train_codes = explainer.explain(train.hidden, train.predicted).codes
@@ -164,6 +166,10 @@ class _ScoreSheet:
 
     def finish(self) -> Scores:
         found = self.scores.metrics
+        if (self.labels == NO_LABEL).all():
+            for name in (name for name in DEFINITIONS if name.startswith(("accuracy", "delta_acc"))):
+                found[name] = undefined(name, UNLABELLED)
+                self.scores.per_example.pop(name, None)
         self.scores.metrics = {name: found.get(name) or undefined(name, self._why_not(name)) for name in DEFINITIONS}
         return self.scores
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import html
+import math
 import os
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 RECORD, EXAMPLES, RESAMPLES, DETAILS = "result.json", "examples.parquet", "resamples.parquet", "details.json"
 METHOD, REPORT = "method", "report.html"
-RUNS, SUBJECTS = "_runs", "_subjects"
+RUNS, SUBJECTS, INPUTS = "_runs", "_subjects", "_inputs"
 
 
 class DamagedResultError(UserError):
@@ -92,6 +94,25 @@ class Result:
             return dict(read_json(self.path / DETAILS))
         except (OSError, ValueError) as error:
             raise DamagedResultError(f"{self.path / DETAILS} is damaged: {error}") from None
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each metric that has a value, with its interval and the controls' values."""
+        import pandas as pd
+
+        rows = {
+            name: {key: getattr(metric, key) for key in ("value", "low", "high", "n", "better")}
+            | {control: own[name].value for control, own in self.controls.items() if name in own}
+            for name, metric in self.metrics.items()
+            if metric.value is not None
+        }
+        return pd.DataFrame.from_dict(rows, orient="index")
+
+    def _repr_html_(self) -> str:
+        if self.status != "ok":
+            return f"<p>{html.escape(f'{self.title}: {self.status}. {self.reason}')}</p>"
+        table = self.table.fillna(math.nan).to_html(float_format="{:z.3f}".format, na_rep="–")
+        return f"<p><b>{html.escape(self.title)}</b>, with 95% intervals and controls</p>{table}"
 
     @classmethod
     def load(cls, folder: str | Path) -> Result:

@@ -8,4 +8,5 @@ method:
   name: input_x_gradient
   description: The gradient times the embeddings
   _target_: benchmark.methods.attribution.gradients.InputXGradient
+  any_family: true
   reduction: sum  # over the hidden axis: sum or l2

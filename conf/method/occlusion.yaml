@@ -8,4 +8,5 @@ method:
   name: occlusion
   description: The effect of removing each token
   _target_: benchmark.methods.attribution.perturbing.Occlusion
+  any_family: true
   baseline: pad

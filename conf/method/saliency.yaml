@@ -8,4 +8,5 @@ method:
   name: saliency
   description: The gradient at the embeddings
   _target_: benchmark.methods.attribution.gradients.Saliency
+  any_family: true
   reduction: l2  # over the hidden axis: l2 or sum

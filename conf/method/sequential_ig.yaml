@@ -8,6 +8,7 @@ method:
   name: sequential_ig
   description: Integrated gradients, one token at a time
   _target_: benchmark.methods.attribution.gradients.SequentialIG
+  any_family: true
   reduction: sum
   steps: ${by_scale:1,2,50}
   baseline: pad

@@ -10,7 +10,9 @@ from benchmark.conf.schema import AnyMethod
 @dataclass
 class TokenMethod(AnyMethod):
     model_families: list[str] | None = None
-    """None for all."""
+    """None for all that are supported."""
+    any_family: bool = False
+    """It also works on a trained classifier of a family that is not supported."""
 
 
 @dataclass

@@ -19,8 +19,8 @@ from benchmark.core.trainer import History
 from benchmark.methods.attribution.attention import AttentionMethod, Maps, Row
 from benchmark.methods.attribution.training import FineTuning
 from benchmark.tasks.classification.base import TextClassifier
-from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.tokens import Batch
+from benchmark.tasks.classification.tuned import load_cached
 from benchmark.tasks.classification.tuning import Losses
 from benchmark.tasks.classification.whole_subject import WholeSubject
 
@@ -69,4 +69,8 @@ class Saloss(FineTuning, AttentionMethod):
         return maps[-1, torch.arange(len(read_out)), read_out]
 
     def restore(self, folder: Path, device: torch.device) -> None:
-        self.classifier = Classifier.load(folder, device)
+        self.folder = folder
+
+    def own_subject(self, shared: WholeSubject, fingerprint: str) -> WholeSubject:
+        self.classifier = load_cached(self.folder, shared.task)  # it needs its base model, which the task knows
+        return super().own_subject(shared, fingerprint)

@@ -20,7 +20,7 @@ from benchmark.methods.attribution.base import TokenMethod
 from benchmark.tasks.classification.base import Blueprint, TextClassifier
 from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.settings import Training
-from benchmark.tasks.classification.tuned import blueprint_of
+from benchmark.tasks.classification.tuned import blueprint_of, load_cached
 from benchmark.tasks.classification.tuning import Objective, Regimen, cross_entropy, tune
 from benchmark.tasks.classification.whole import WholeModelTask
 from benchmark.tasks.classification.whole_subject import WholeSubject
@@ -45,7 +45,8 @@ class FineTuning(TokenMethod):
         """Set `self.classifier` and train it."""
 
     def check_task(self, task: WholeModelTask) -> None:
-        if rows := task.task.corpus.expected_rows("train"):
+        task.task.corpus.require_labels(type(self).__name__)
+        if rows := task.task.corpus.most_rows("train"):
             self._require_rows(rows)
 
     def fit(self, subject: WholeSubject) -> None:
@@ -72,13 +73,10 @@ class FineTuning(TokenMethod):
         return replace(blueprint_of(subject.task), seed=self.seed, **changes)
 
     def pretrained(self, subject: WholeSubject) -> Classifier:
-        return Classifier(self.blueprint(subject), subject.task.runtime.device)
+        return Classifier(self.blueprint(subject), subject.task.runtime.device, subject.task.settings.trust)
 
     def twin_loader(self, subject: WholeSubject) -> Callable[[], Classifier]:
-        task = subject.task
-        return partial(
-            Classifier.load, self._twin(subject).path, task.runtime.device, path=task.checkpoint.path, verify=False
-        )
+        return partial(load_cached, self._twin(subject).path, subject.task)
 
     def fine_tune(self, classifier: TextClassifier, subject: WholeSubject, objective: Objective, title: str) -> History:
         table = subject.tables["train"]
@@ -107,7 +105,8 @@ class FineTuning(TokenMethod):
             self.fine_tune(classifier, subject, cross_entropy, "Tuning the conventional twin")
             classifier.save(folder)
 
-        model = {key: own for key, own in asdict(self.blueprint(subject)).items() if key != "path"}
+        lora = subject.task.lora
+        model = asdict(self.blueprint(subject)) | {"path": None, "lora": lora and lora.fingerprint}
         recipe = [asdict(self.schedule), self.validation_size, self.validate_every]
         entry = subject.task.runtime.cache.get(
             "twin", [TWIN_VERSION, model, recipe, subject.recipe["data"]["train"]], build

@@ -59,13 +59,22 @@ class ConceptMethod(pl.LightningModule, ABC):
     def strengths(self, hidden: Hidden, codes: Codes) -> Codes:
         return codes
 
+    def require_rows(self, rows: int) -> None:
+        require(
+            rows > self.concepts,
+            f"{rows} training rows are too few for {self.concepts} concepts. "
+            "Raise dataset.train_size or give more rows in dataset.path, or lower method.concepts.",
+        )
+
+    def check_task(self, task: Any) -> None:
+        corpus = getattr(task, "corpus", None)
+        if corpus and (rows := corpus.most_rows("train")) is not None:
+            self.require_rows(rows)
+        require(not corpus or corpus.most_rows("test") != 1, "Scoring concepts takes at least 2 test rows.")
+
     def fit(self, subject: Classified) -> None:
         data = subject.train
-        require(
-            len(data) > self.concepts,
-            f"{len(data)} training rows are too few for {self.concepts} concepts. "
-            "Raise dataset.train_size, or lower method.concepts.",
-        )
+        self.require_rows(len(data))
         self.sizes = {"width": data.hidden.shape[1], "classes": data.classes}
         with seeded(self.seed):
             self.build(**self.sizes)

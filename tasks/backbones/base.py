@@ -85,6 +85,11 @@ class Backbone(nn.Module, ABC):
     def position_ids(self, mask: Mask) -> Int[Tensor, "batch token"]:
         return (mask.cumsum(dim=1) - 1).clamp(min=0)
 
+    def second_segment_shift(self) -> Float[Tensor, "hidden"] | None:
+        """Return what token type 1 adds to an embedding, over type 0, if the family has token types."""
+        types = getattr(getattr(self.trunk, "embeddings", None), "token_type_embeddings", None)
+        return None if types is None or len(types.weight) < 2 else types.weight[1] - types.weight[0]
+
     def first_states(self, embeddings: States, mask: Mask) -> States:
         """Return what the first block receives: the word embeddings, with positions if the family adds them."""
         return embeddings

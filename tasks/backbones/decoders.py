@@ -1,4 +1,4 @@
-"""Decoders: a class's logit is the next-token logit of its label token, read at the last token."""
+"""Decoders read the last token: with a classification head, or by the next-token logits of the label tokens."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -19,7 +19,8 @@ class Decoder(Backbone):
 
     @property
     def head(self) -> nn.Sequential:
-        return nn.Sequential(self.trunk.get_submodule(self.norm_name), self.model.get_output_embeddings())
+        output = self.model.score if hasattr(self.model, "score") else self.model.get_output_embeddings()
+        return nn.Sequential(self.trunk.get_submodule(self.norm_name), output)
 
     def keep_label_rows(self, tokens: Sequence[int]) -> None:
         """Replace the output matrix by a copy of these rows; tied input embeddings stay as they are."""

@@ -7,6 +7,17 @@ from benchmark.core.errors import InapplicableError
 
 ENCODERS = ("bert", "deberta-v2", "distilbert", "roberta")
 DECODERS = ("gpt2", "gpt_neox", "gptj", "llama", "mistral")
+# The methods whose configs say `any_family`.
+BLACK_BOX_METHODS = ["occlusion", "shapley_sampling", "lime", "saliency", "input_x_gradient"]
+BLACK_BOX_METHODS += ["integrated_gradients", "sequential_ig", "random_tokens"]
+
+
+def unsupported(family: str) -> str:
+    return (
+        f"The model family '{family}' is not supported. Supported: {', '.join(ENCODERS + DECODERS)}. On a trained "
+        "classifier of another family, given as +model=custom, these methods still work: "
+        f"{', '.join(BLACK_BOX_METHODS)}."
+    )
 
 
 @dataclass(frozen=True)
@@ -23,20 +34,23 @@ class Shape:
     tied: bool = False
 
     @classmethod
-    def of(cls, config: dict[str, Any]) -> "Shape":
+    def of(cls, config: dict[str, Any], *, any_family: bool = False) -> "Shape":
+        """With `any_family`, another family's sizes are read as far as it names them in the usual ways."""
+
         def first(*names: str, default: int = 0) -> int:
             return int(next((config[name] for name in names if config.get(name)), default))
 
         family = str(config.get("model_type"))
-        if family not in ENCODERS + DECODERS:
-            supported = ", ".join(ENCODERS + DECODERS)
-            raise InapplicableError(f"The model family '{family}' is not supported. Supported: {supported}.")
+        is_known = family in ENCODERS + DECODERS
+        if not is_known and not any_family:
+            raise InapplicableError(unsupported(family))
         for option in ("conv_kernel_size", "scale_attn_by_inverse_layer_idx"):
-            if config.get(option):  # these tie a block's work to its place, which the tail does not keep
+            if is_known and config.get(option):  # these tie a block's work to its place, which the tail does not keep
                 raise InapplicableError(f"Models with {option} in their config are not supported.")
-        width = first("hidden_size", "dim", "n_embd")
-        heads = first("num_attention_heads", "n_heads", "n_head")
-        reserved = config.get("pad_token_id", 1) + 1 if family == "roberta" else 0
+        width = first("hidden_size", "dim", "n_embd", "d_model")
+        heads = first("num_attention_heads", "n_heads", "n_head", default=1)
+        # RoBERTa's relatives reserve two positions as well, and an unknown family may be one of them.
+        reserved = config.get("pad_token_id", 1) + 1 if family == "roberta" else 2 * (not is_known)
         return cls(
             family=family,
             width=width,
@@ -45,9 +59,13 @@ class Shape:
             heads=heads,
             key_value_width=first("num_key_value_heads", default=heads) * first("head_dim", default=width // heads),
             vocabulary=first("vocab_size"),
-            positions=first("max_position_embeddings", "n_positions") - reserved,
+            positions=first("max_position_embeddings", "n_positions", default=512) - reserved,
             tied=family in DECODERS and config.get("tie_word_embeddings", family == "gpt2"),
         )
+
+    @property
+    def is_known(self) -> bool:
+        return self.family in ENCODERS + DECODERS
 
     @property
     def causal(self) -> bool:

@@ -1,19 +1,19 @@
 """What every text classifier can do, however it was built."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import nn
+from torch import Tensor, nn
 
 from benchmark.core.activations import Hidden, Indices, Logits
 from benchmark.core.batching import Rows, in_token_batches
 from benchmark.core.errors import require
 from benchmark.tasks.backbones.base import Attention, Backbone, Mask, Reading, States
-from benchmark.tasks.classification.tokens import Batch, Tokenized, tokenize
+from benchmark.tasks.classification.tokens import Batch, Text, Tokenized, joined, tokenize
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ class Blueprint:
     top_layers: int
     prompt_length: int
     seed: int
+    with_head: bool = False
+    """A decoder has a classification head, and no prompt."""
+    paired: bool = False
+    lora: dict[str, Any] | None = None
+    """The fields of a `Lora` that is merged into the base model."""
 
 
 class Attended(NamedTuple):
@@ -58,12 +63,20 @@ class TextClassifier(nn.Module, ABC):
     def tuned_parameters(self) -> dict[str, nn.Parameter]:
         return {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}
 
-    def tokenize(self, texts: Sequence[str], *, with_spans: bool = False) -> Tokenized:
+    def tokenize(self, texts: Sequence[Text], *, with_spans: bool = False) -> Tokenized:
         limit = self.blueprint.max_length - self.blueprint.prompt_length
-        return tokenize(self.tokenizer, texts, self.prompt, limit, with_spans=with_spans)
+        # A stock decoder's head reads the last token that is not padding, which a closing end-of-text token may be.
+        unread = self.backbone.model.config.pad_token_id if self.blueprint.with_head else None
+        return tokenize(self.tokenizer, joined(texts), self.prompt, limit, with_spans=with_spans, unread=unread)
 
     def embed(self, batch: Batch) -> States:
-        return self.backbone.model.get_input_embeddings()(batch.ids)
+        embeddings = self.backbone.model.get_input_embeddings()(batch.ids)
+        has_types = self.blueprint.paired and "token_type_ids" in self.tokenizer.model_input_names
+        if not has_types or (shift := self.backbone.second_segment_shift()) is None:
+            return embeddings
+        # Token types follow from the ids, so that they survive every edit: type 1 starts after the first separator.
+        is_separator = batch.ids == self.tokenizer.sep_token_id
+        return embeddings + (is_separator.cumsum(dim=1) > is_separator)[..., None] * shift
 
     def read(self, embeddings: States, mask: Mask, layer: int, *, with_context: bool = False) -> Reading:
         with self._autocast():
@@ -91,29 +104,27 @@ class TextClassifier(nn.Module, ABC):
     def forward(self, batch: Batch) -> Logits:
         return self.read(self.embed(batch), batch.mask, len(self.backbone.blocks)).logits
 
-    def predict(self, texts: Sequence[str], batch_tokens: int = 4096) -> Logits:
-        """Return the class logits of new texts."""
-        return self._read_texts(texts, len(self.backbone.blocks), batch_tokens).logits
+    def predict(self, texts: Sequence[Text], batch_tokens: int = 4096) -> Logits:
+        """Return the class logits of new texts, or of pairs of them."""
+        return self._for_texts(texts, len(self.blueprint.class_names), self, batch_tokens)
 
-    def hidden(self, texts: Sequence[str], layer: int, batch_tokens: int = 4096) -> Hidden:
+    def hidden(self, texts: Sequence[Text], layer: int, batch_tokens: int = 4096) -> Hidden:
         """Return the vectors of new texts after `layer` blocks, as a concept method encodes them."""
-        return self._read_texts(texts, layer, batch_tokens).hidden
+        require(1 <= layer <= len(self.backbone.blocks), f"layer must be from 1 to {len(self.backbone.blocks)}.")
+        width = self.backbone.model.config.hidden_size
+        return self._for_texts(
+            texts, width, lambda own: self.read(self.embed(own), own.mask, layer).hidden, batch_tokens
+        )
 
     @torch.no_grad()
-    def _read_texts(self, texts: Sequence[str], layer: int, batch_tokens: int) -> Reading:
-        require(not isinstance(texts, str), "Pass a list of texts, not one string.")
-        require(1 <= layer <= len(self.backbone.blocks), f"layer must be from 1 to {len(self.backbone.blocks)}.")
-        tokenized = self.tokenize(list(texts))
-        hidden = torch.empty(len(texts), self.backbone.model.config.hidden_size, device=self.device)
-        logits = hidden.new_empty(len(texts), len(self.blueprint.class_names))
+    def _for_texts(self, texts: Sequence[Text], width: int, read: Callable[[Batch], Tensor], budget: int) -> Tensor:
+        tokenized, found = self.tokenize(texts), torch.empty(len(texts), width, device=self.device)
 
         def process(rows: Rows) -> None:
-            batch = tokenized.batch(rows, self.device)
-            reading = self.read(self.embed(batch), batch.mask, layer)
-            hidden[rows], logits[rows] = reading.hidden.float(), reading.logits
+            found[rows] = read(tokenized.batch(rows, self.device)).float()
 
-        in_token_batches(tokenized.lengths, batch_tokens, process)
-        return Reading(hidden, logits, None)
+        in_token_batches(tokenized.lengths, budget, process)
+        return found
 
     def _after_soft_prompt(self, embeddings: States, mask: Mask) -> tuple[States, Mask]:
         if self.soft_prompt is None:

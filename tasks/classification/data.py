@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,8 @@ from benchmark.core import hub
 from benchmark.core.errors import UnavailableError, UserError, require, require_choice, require_positive, suggest
 from benchmark.core.progress import warn
 from benchmark.core.runtime import Runtime
+from benchmark.tasks.classification.columns import label_ids
+from benchmark.tasks.files import find_file, read_table
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
 
 VERSION = 1
 SPLITS = ("train", "test")
+NO_LABEL = -1
+PAIR = " \x1e "  # stands between the texts of a pair: ASCII's record separator, which counts as a space
 
 
 @dataclass
@@ -73,11 +78,25 @@ class Corpus(ABC):
     class_names: list[str]
     longest: int
     origin: str
+    model_classes: Callable[[], list[str] | None] = staticmethod(lambda: None)
+    """Returns the classes of a classifier that is used as it is. The task sets this."""
+
+    @property
+    def is_paired(self) -> bool:
+        return False
 
     @property
     def sample(self) -> SampleSettings:
         own = getattr(self, "settings", None)
         return own if isinstance(own, SampleSettings) else SampleSettings()
+
+    def most_rows(self, split: str) -> int | None:
+        """Return a number that a split's rows do not exceed, if one is known before they are loaded."""
+        return getattr(self.sample, f"{split}_size")
+
+    def require_labels(self, purpose: str) -> None:
+        """Raise unless there are training rows with labels."""
+        return
 
     @abstractmethod
     def recipe(self, split: str) -> dict[str, Any]:
@@ -146,6 +165,8 @@ class LabelledTexts(Corpus):
         assert self.folder is not None
         whole = self.folder / f"{split}.parquet"
         files = [whole] if whole.is_file() else sorted(self.folder.glob(f"{glob.escape(split)}-*-of-*.parquet"))
+        if not files and (other := find_file(self.folder, [split])):
+            files = [other]
         if not files:
             raise UnavailableError(f"{whole} is missing. Add it, or point data_dir at a complete copy of {self.name}.")
         if (total := files[0].stem.rpartition("-of-")[2]).isdigit() and int(total) != len(files):
@@ -173,7 +194,7 @@ class LabelledTexts(Corpus):
         import pandas as pd
 
         if self.is_local:
-            table = pd.concat([_read_parquet(file) for file in self._files(split)], ignore_index=True)
+            table = pd.concat([self._read_file(file) for file in self._files(split)], ignore_index=True)
             return self._tidy(table, split, where=f"the {split} split in {self.folder}")
         os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
         import datasets
@@ -184,6 +205,21 @@ class LabelledTexts(Corpus):
         except (OSError, ValueError) as error:
             raise self._unavailable(f"loading {settings.hub_id} from the hub failed ({error}).") from error
         return self._tidy(rows.to_pandas(), split, where=f"the {split} split of {settings.hub_id}")
+
+    def _read_file(self, file: Path) -> pd.DataFrame:
+        """Parquet keeps its types, nested ones too. In other formats a label may be a class's name or its id."""
+        import pandas as pd
+
+        if file.suffix == ".parquet":
+            return _read_parquet(file)
+        text, label = self.settings.text, self.settings.label
+        table = read_table(file, [text, label])
+        texts, labels = (
+            table.column(table.require(own, f"dataset.{key}")) for key, own in (("text", text), ("label", label))
+        )
+        rows = [row for row, own in enumerate(labels) if own not in ("", str(NO_LABEL))]
+        ids = dict(zip(rows, label_ids([labels[row] for row in rows], self.class_names, table, rows), strict=True))
+        return pd.DataFrame({text: texts, label: [ids.get(row, NO_LABEL) for row in range(len(texts))]})
 
     def _tidy(self, raw: pd.DataFrame, split: str, where: str) -> pd.DataFrame:
         """Check the two columns, and drop rows with no text or no label (the hub writes -1 for that)."""
@@ -196,7 +232,7 @@ class LabelledTexts(Corpus):
             require(name in columns, f"No column '{name}' in {where}.{advice}")
         texts, labels = raw[self.settings.text].astype(object), raw[self.settings.label].astype(object)
         blank = texts.isna() | texts.map(lambda text: isinstance(text, str) and not text.strip())
-        usable = ~(blank | labels.isna() | (labels == -1))
+        usable = ~(blank | labels.isna() | (labels == NO_LABEL))
         require(usable.any(), f"No row of {where} has both a text and a label.")
         texts, labels = texts[usable], labels[usable]
         for row, text in texts.items():

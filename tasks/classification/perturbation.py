@@ -14,7 +14,7 @@ from benchmark.core.activations import Logits
 from benchmark.core.batching import Rows, in_token_batches
 from benchmark.core.errors import UserError, require
 from benchmark.core.progress import progress
-from benchmark.tasks.classification.tokens import Batch, Tokenized
+from benchmark.tasks.classification.tokens import Batch, Text, Tokenized
 
 Removals = Bool[np.ndarray, "variant token"]
 BATCHES_PER_ROUND = 64  # variants are gathered, sorted and run this many batches at a time
@@ -30,10 +30,9 @@ class Engine:
     forward_passes: int = 0
     backward_passes: int = 0
 
-    def inputs(self, texts: Sequence[str], names: Sequence[str] | None = None) -> "Inputs":
-        require(not isinstance(texts, str), "Pass a list of texts, not one string.")
+    def inputs(self, texts: Sequence[Text], names: Sequence[str] | None = None) -> "Inputs":
         names = [f"text {row}" for row in range(len(texts))] if names is None else names
-        tokenized = self.classifier.tokenize(list(texts), with_spans=True)
+        tokenized = self.classifier.tokenize(texts, with_spans=True)
         for name, length in zip(names, tokenized.lengths, strict=True):
             require(length, f"{name} has no tokens.")
         return Inputs(self, tokenized, list(names))

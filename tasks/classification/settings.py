@@ -1,7 +1,7 @@
 """The `model.*` settings of a classifier."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmark.core.errors import (
     require,
@@ -12,6 +12,16 @@ from benchmark.core.errors import (
 )
 
 BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
+
+
+class Trust(NamedTuple):
+    """What a checkpoint may run. It is never stored with a model, so that opening one runs nothing unasked."""
+
+    remote_code: bool = False
+    pickles: bool = False
+
+
+NO_TRUST = Trust()
 
 
 @dataclass
@@ -54,15 +64,23 @@ class ClassifierSettings:
     max_length: int | None = None
     """In tokens, prompt included. The model's own limit always holds."""
     tuning: str = "top_layers"
+    """`auto` is `none` for a trained classifier, and else `top_layers`."""
     training: Training = field(default_factory=Training)
     seed: int = 42
     layer: int | None = None
     """How many blocks lie below the vector read. None: all for an encoder, all but the last for a decoder."""
     tail: str = "isolated"
+    decoder_head: str = "prompt"
+    """`prompt`: a decoder answers with a label's number. `classification`: it has a head, as an encoder does."""
+    base: str | None = None
+    """For a LoRA adapter whose base model is not where the adapter says."""
+    trust_remote_code: bool = False
+    allow_pickle: bool = False
 
     def check(self) -> None:
         require_choice("model.precision", self.precision, BYTES)
-        require_choice("model.tuning", self.tuning, ("full", "top_layers", "soft_prompt", "none"))
+        require_choice("model.tuning", self.tuning, ("full", "top_layers", "soft_prompt", "none", "auto"))
+        require_choice("model.decoder_head", self.decoder_head, ("prompt", "classification"))
         require_choice("model.tail", self.tail, ("isolated", "context"))
         require_positive("model", max_length=self.max_length)
         require_non_negative("model", seed=self.seed)
@@ -73,6 +91,10 @@ class ClassifierSettings:
         idle = {"gradient_checkpointing", "top_layers", "prompt_length"}
         idle -= {"top_layers": {"top_layers"}, "soft_prompt": {"prompt_length"}}.get(self.tuning, set())
         return {key: value for key, value in asdict(self.training).items() if key not in idle}
+
+    @property
+    def trust(self) -> "Trust":
+        return Trust(self.trust_remote_code, self.allow_pickle)
 
     @property
     def prompt_length(self) -> int:

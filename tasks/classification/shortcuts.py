@@ -30,6 +30,8 @@ class Planted(Corpus):
     def __init__(self, natural: Corpus) -> None:
         self.natural, self.settings, self.is_pair = natural, natural.sample, natural.sample.shortcut == "pair"
         self.class_names, self.longest, self.origin = natural.class_names, natural.longest, natural.origin
+        natural.require_labels("Planting a shortcut")
+        require(not natural.is_paired, "dataset.shortcut works on single texts. Set dataset.text_pair=none.")
 
     def recipe(self, split: str) -> dict[str, Any]:
         # Both splits, since the words are chosen to be absent from both.
@@ -38,6 +40,9 @@ class Planted(Corpus):
 
     def expected_rows(self, split: str) -> int:
         return self.natural.expected_rows(split)
+
+    def most_rows(self, split: str) -> int | None:
+        return self.natural.most_rows(split)
 
     def load(self, split: str) -> pd.DataFrame:
         if split == "test":

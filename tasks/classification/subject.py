@@ -31,7 +31,8 @@ class ClassifierSubject:
         entries = self._read(tables)
         release_memory()
 
-        tail, _ = load_backbone(task.shape.family, str(entries["tail"].path), torch.float32, task.runtime.device)
+        path = str(entries["tail"].path)
+        tail, _ = load_backbone(task.shape.family, path, torch.float32, task.runtime.device, with_head=task.with_head)
         stored = {split: StoredActivations(entries[split].path) for split in SPLITS}
         self.train, self.test = (self._activations(stored[split], tail) for split in SPLITS)
         self.examples = named_examples(tables["test"], self.test.predicted, self.class_names)

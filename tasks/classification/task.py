@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchmark.core.cache import Entry
 from benchmark.core.errors import InapplicableError, UnavailableError, require
+from benchmark.core.files import digest, file_digest
 from benchmark.core.hub import Checkpoint
 from benchmark.core.protocols import Stage
 from benchmark.core.runtime import Runtime
-from benchmark.tasks.backbones.shapes import PUBLISHED, Shape
+from benchmark.tasks.backbones.lora import Lora, find_model
+from benchmark.tasks.backbones.shapes import DECODERS, PUBLISHED, Shape, unsupported
+from benchmark.tasks.classification.columns import label_key
 from benchmark.tasks.classification.data import SPLITS, Corpus
 from benchmark.tasks.classification.memory import FLOAT32, Footprint
 from benchmark.tasks.classification.settings import ClassifierSettings, Training
@@ -27,17 +32,58 @@ READING_VERSION = 1
 
 class ClassificationTask:
     def __init__(self, corpus: Corpus, runtime: Runtime, training: dict[str, Any], **settings: Any) -> None:
-        self.corpus, self.runtime = Planted(corpus) if corpus.sample.shortcut else corpus, runtime
-        self.settings = ClassifierSettings(training=Training(**training), **settings)
-        self.settings.check()
+        self.runtime, self._given = runtime, ClassifierSettings(training=Training(**training), **settings)
+        self._given.check()
+        require(self._given.path, "Name your model: model.path=<folder or hub id>.")
+        corpus.model_classes = lambda: self.trained_classes if self.settings.tuning == "none" else None
+        self.corpus = Planted(corpus) if corpus.sample.shortcut else corpus
 
     @cached_property
+    def settings(self) -> ClassifierSettings:
+        if self._given.tuning != "auto":
+            return self._given
+        if not (classes := self.trained_classes):
+            return replace(self._given, tuning="top_layers")
+        problem = self.checkpoint.config.get("problem_type") or ("one score" if len(classes) == 1 else None)
+        require(
+            problem in (None, "single_label_classification"),
+            f"{self._given.path} was trained for {problem}, and the metrics need one class for each text. "
+            "Set model.tuning=top_layers to tune it for that.",
+        )
+        return replace(self._given, tuning="none")
+
+    @cached_property
+    def _found(self) -> tuple[Checkpoint, Lora | None]:
+        return find_model(self._given.path, self._given.revision, self._given.base, self.runtime.cache)
+
+    @property
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint.find(self.settings.path, self.settings.revision, self.runtime.cache, "model.path")
+        """For an adapter, its base."""
+        return self._found[0]
+
+    @property
+    def lora(self) -> Lora | None:
+        return self._found[1]
+
+    @cached_property
+    def trained_classes(self) -> list[str] | None:
+        """The classes of the checkpoint's own head, if it has one and that is to be used."""
+        config = self.checkpoint.config
+        is_classifier = any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or ())
+        if not is_classifier or (config.get("model_type") in DECODERS and self._given.decoder_head == "prompt"):
+            return None
+        names = config.get("id2label") or {index: f"LABEL_{index}" for index in range(config.get("num_labels", 2))}
+        return [str(names[key]) for key in sorted(names, key=int)]
 
     @cached_property
     def shape(self) -> Shape:
-        return Shape.of(self.checkpoint.config)
+        return Shape.of(
+            self.checkpoint.config, any_family=self.settings.tuning == "none" and bool(self.trained_classes)
+        )
+
+    @property
+    def with_head(self) -> bool:
+        return self.shape.causal and self.settings.decoder_head == "classification"
 
     @cached_property
     def layer(self) -> int:
@@ -57,13 +103,15 @@ class ClassificationTask:
         return WholeModelTask(self, method)
 
     def recipe(self) -> dict[str, Any]:
-        if self.settings.tuning == "soft_prompt" and not self.shape.causal:
-            raise InapplicableError("model.tuning=soft_prompt is for decoders. Use top_layers or full for an encoder.")
-        return {
-            "classifier": self.classifier_key(),
-            "data": {split: self.corpus.recipe(split) for split in SPLITS},
-            "reading": {"version": READING_VERSION, "layer": self.layer, "tail": self.settings.tail},
-        }
+        if not self.shape.is_known:
+            raise InapplicableError(unsupported(self.shape.family))
+        reading = {"version": READING_VERSION, "layer": self.layer, "tail": self.settings.tail}
+        return self.classifier_recipe() | {"reading": reading}
+
+    def classifier_recipe(self) -> dict[str, Any]:
+        if self.settings.tuning == "soft_prompt" and (self.with_head or not self.shape.causal):
+            raise InapplicableError("model.tuning=soft_prompt is for decoders with a prompt. Use top_layers or full.")
+        return {"classifier": self.classifier_key(), "data": {split: self.corpus.recipe(split) for split in SPLITS}}
 
     def classifier_key(self) -> dict[str, Any]:
         settings = self.settings
@@ -77,7 +125,10 @@ class ClassificationTask:
         }
         if settings.tuning != "none":
             key |= {"training": settings.training_recipe(), "seed": settings.seed, "data": self.corpus.recipe("train")}
-        return key
+        unusual = {"head": self.with_head, "paired": self.corpus.is_paired, "lora": self.lora and self.lora.fingerprint}
+        if settings.trust_remote_code:
+            unusual["code"] = digest([file_digest(file) for file in sorted(Path(self.checkpoint.path).glob("*.py"))])
+        return key | {name: own for name, own in unusual.items() if own}
 
     def tail_key(self, tuned: Entry) -> dict[str, Any]:
         # The tuned weights' digests too: tuning again on another device gives other weights for the same key.
@@ -88,7 +139,7 @@ class ClassificationTask:
         return self.tail_key(tuned) | {"data": self.corpus.recipe(split), "context": self.with_context}
 
     def plan(self) -> list[Stage]:
-        shape, is_tuned, is_read = PUBLISHED.get(self.settings.path), False, False
+        shape, is_tuned, is_read = PUBLISHED.get(self._given.path), False, False
         try:
             shape = self.shape
             is_tuned, is_read = self._cached()
@@ -121,8 +172,22 @@ class ClassificationTask:
         return Footprint(shape, self.settings, self._layer(shape), min(longest, self._max_length(shape)))
 
     def check(self) -> None:
+        self.require_fitting_data()
         if not all(self._cached()):
             self.checkpoint.require_weights("model.path")
+
+    def require_fitting_data(self) -> None:
+        """Refuse data that cannot tune this model, or whose classes are not its own."""
+        names = self.corpus.class_names
+        if self.settings.tuning != "none":
+            self.corpus.require_labels("Tuning the model")
+        elif (own := self.trained_classes) and len(own) == len(names):
+            ours, theirs = ([label_key(name) for name in listed] for listed in (names, own))
+            require(
+                ours == theirs or set(ours) != set(theirs),
+                f"The model's classes are {', '.join(own)}, and the dataset has them in another order: "
+                f"{', '.join(names)}. With +dataset=custom and no dataset.class_names, labels are matched by name.",
+            )
 
     def subject(self) -> ClassifierSubject:
         from benchmark.tasks.classification.subject import ClassifierSubject

@@ -1,6 +1,6 @@
 """From texts to padded token ids, with a decoder's prompt and label tokens."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -12,8 +12,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from benchmark.core.batching import Rows
 from benchmark.core.errors import InapplicableError, require
+from benchmark.tasks.classification.data import PAIR
 
 TEXTS_PER_CALL = 1000
+Text = str | tuple[str, str]
 
 
 class Batch(NamedTuple):
@@ -64,7 +66,7 @@ def label_tokens(tokenizer: Any, classes: int) -> list[int]:
         if (first := tokens.index(token)) != index:
             raise InapplicableError(
                 f"This tokenizer ends the labels {first} and {index} in the same token, so the model cannot tell "
-                "them apart. Use an encoder, or at most 10 classes."
+                "them apart. Use an encoder, at most 10 classes, or model.decoder_head=classification."
             )
     return tokens
 
@@ -92,26 +94,33 @@ def replacement_id(tokenizer: Any, name: str) -> int | None:
     return token
 
 
-def tokenize(tokenizer: Any, texts: Sequence[str], prompt: str, limit: int, *, with_spans: bool = False) -> Tokenized:
-    """Tokenize each text with `prompt` after it. Past `limit` the text loses its end; the other tokens stay."""
+def joined(texts: Iterable[Text]) -> list[str]:
+    require(not isinstance(texts, str), "Pass a list of texts, not one string.")
+    return [text if isinstance(text, str) else PAIR.join(text) for text in texts]
+
+
+def tokenize(
+    tokenizer: Any,
+    texts: Sequence[str],
+    prompt: str,
+    limit: int,
+    *,
+    with_spans: bool = False,
+    unread: int | None = None,
+) -> Tokenized:
+    """Tokenize each text with `prompt` after it. Past `limit` the text loses its end; the other tokens stay.
+
+    Of a pair, the longer text loses its end first. A closing special token with the id `unread` is left out.
+    """
     all_ids, all_content, all_spans, shortened = [], [], [], 0
     for start in range(0, len(texts), TEXTS_PER_CALL):
         chunk = texts[start : start + TEXTS_PER_CALL]
-        encoded = tokenizer(
-            [text + prompt for text in chunk],
-            truncation=False,
-            padding=False,
-            return_offsets_mapping=True,
-            return_special_tokens_mask=True,
-            verbose=False,
-        )
-        columns = encoded["input_ids"], encoded["special_tokens_mask"], encoded["offset_mapping"]
-        for text, ids, special, spans in zip(chunk, *columns, strict=True):
-            ordinary = ~np.array(special, dtype=bool)
+        for text, (ids, ordinary, spans) in zip(chunk, _encode(tokenizer, chunk, prompt), strict=True):
             # A token that spans the text's end and the prompt's start, as Llama 3's ".\n\n", belongs to the prompt.
-            content = ordinary & np.array([begin < len(text) and end <= len(text) for begin, end in spans])
+            content = ordinary & (spans[:, 0] < len(text)) & (spans[:, 1] <= len(text))
             keep = np.ones(len(ids), dtype=bool)
-            if prompt:  # the answer follows the prompt directly, so a closing end-of-text token goes
+            # The answer follows a prompt directly, so a closing end-of-text token goes.
+            if ordinary.any() and (prompt or ids[-1] == unread):
                 keep[np.flatnonzero(ordinary)[-1] + 1 :] = False
             if (excess := keep.sum() - limit) > 0:
                 needed = keep.sum() - content.sum()
@@ -120,10 +129,39 @@ def tokenize(tokenizer: Any, texts: Sequence[str], prompt: str, limit: int, *, w
                     f"A limit of {limit} tokens leaves no room for the text beside {needed} special and prompt "
                     "tokens. Raise model.max_length.",
                 )
-                keep[np.flatnonzero(content)[-excess:]] = False
+                keep[_from_the_start(content, spans, text.find(PAIR))[-excess:]] = False
                 shortened += 1
-            all_ids.append(torch.from_numpy(np.array(ids, dtype=np.int64)[keep]))
+            all_ids.append(torch.from_numpy(ids[keep]))
             all_content.append(torch.from_numpy(content[keep]))
             if with_spans:
-                all_spans.append(np.array(spans, dtype=np.int32).reshape(-1, 2)[keep])
+                all_spans.append(spans[keep])
     return Tokenized(all_ids, all_content, shortened, padding_id(tokenizer), all_spans)
+
+
+def _encode(tokenizer: Any, texts: Sequence[str], prompt: str) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield each text's ids, which of them are not special, and their characters in the text."""
+    # Before a prompt, a pair is one text with a blank line in it. Otherwise it has the tokenizer's own template.
+    blank = "\n" * len(PAIR)
+    parts = [[text.replace(PAIR, blank) + prompt] if prompt else text.split(PAIR, 1) for text in texts]
+    encoded = tokenizer(
+        [own[0] if len(own) == 1 else tuple(own) for own in parts],
+        truncation=False,
+        padding=False,
+        return_offsets_mapping=True,
+        return_special_tokens_mask=True,
+        verbose=False,
+    )
+    for row, own in enumerate(parts):
+        spans = np.array(encoded["offset_mapping"][row], dtype=np.int32).reshape(-1, 2)
+        if len(own) > 1:
+            spans[np.array(encoded.sequence_ids(row)) == 1] += len(own[0]) + len(PAIR)
+        ids, special = encoded["input_ids"][row], encoded["special_tokens_mask"][row]
+        yield np.array(ids, dtype=np.int64), ~np.array(special, dtype=bool), spans
+
+
+def _from_the_start(content: np.ndarray, spans: np.ndarray, border: int) -> np.ndarray:
+    """Return the content positions, ordered by how far each lies into its own text."""
+    positions = np.flatnonzero(content)
+    in_first = int((spans[positions, 0] < border).sum())
+    depths = np.concatenate([np.arange(in_first), np.arange(len(positions) - in_first)])
+    return positions[np.argsort(depths, kind="stable")]

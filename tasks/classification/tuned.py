@@ -1,6 +1,7 @@
 """The one tuned classifier of a model and a dataset, which all families of methods share through the cache."""
 
 import shutil
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from benchmark.core.errors import require
 from benchmark.core.files import digest, read_json, staged, write_json
 from benchmark.tasks.classification.base import Blueprint
 from benchmark.tasks.classification.classifier import CONFIG, WEIGHTS, Classifier
-from benchmark.tasks.classification.data import SPLITS
+from benchmark.tasks.classification.data import NO_LABEL, SPLITS
 from benchmark.tasks.classification.task import ClassificationTask
 from benchmark.tasks.classification.tuning import tune
 
@@ -28,7 +29,7 @@ class TunedClassifier:
 
     def load(self) -> Classifier:
         # From the stored weights even right after tuning, so that a first run and a later one compute alike.
-        return Classifier.load(self.entry.path, self.task.runtime.device, path=self.task.checkpoint.path, verify=False)
+        return load_cached(self.entry.path, self.task)
 
     def store(self, directory: Path) -> Path:
         folder, digest_of = directory / self.fingerprint, self.task.runtime.cache.digest_of
@@ -44,23 +45,25 @@ class TunedClassifier:
         return {
             "subject": self.fingerprint,
             "model_revision": task.checkpoint.fingerprint,
+            "tuning": task.settings.tuning,
             "max_length": task.max_length,
             "class_names": task.corpus.class_names,
             "data_origin": task.corpus.origin,
-            "data_fingerprint": digest(task.recipe()["data"]),
+            "data_fingerprint": digest(task.classifier_recipe()["data"]),
             "rows": {split: len(tables[split]) for split in SPLITS},
             "rows_dropped": {split: tables[split].attrs["dropped"] for split in SPLITS},
         }
 
     def _tune(self, table: pd.DataFrame, folder: Path) -> None:
         task, settings, history = self.task, self.task.settings, []
-        unseen = [name for label, name in enumerate(task.corpus.class_names) if label not in set(table["label"])]
+        seen = set(table["label"])
+        unseen = [name for label, name in enumerate(task.corpus.class_names) if label not in seen]
         require(
             not unseen or settings.tuning == "none",
             f"The {len(table)} training rows hold no example of {', '.join(unseen)}. "
             "Raise dataset.train_size, or check dataset.class_names.",
         )
-        classifier = Classifier(blueprint_of(task), task.runtime.device)
+        classifier = Classifier(blueprint_of(task), task.runtime.device, settings.trust)
         if settings.tuning != "none":
             texts, labels, ids = (table[column].tolist() for column in ("text", "label", "example_id"))
             history = tune(classifier, texts, labels, ids, settings.training)
@@ -82,12 +85,21 @@ def blueprint_of(task: ClassificationTask) -> Blueprint:
         top_layers=settings.training.top_layers,
         prompt_length=settings.prompt_length,
         seed=settings.seed,
+        with_head=task.with_head,
+        paired=task.corpus.is_paired,
+        lora=asdict(task.lora) if task.lora else None,
     )
 
 
+def load_cached(folder: Path, task: ClassificationTask) -> Classifier:
+    """The cache's key vouches for the base model's content, so only its place may have changed."""
+    places: dict[str, Any] = {"path": task.checkpoint.path, "lora_path": task.lora and task.lora.path}
+    return Classifier.load(folder, task.runtime.device, verify=False, trust=task.settings.trust, **places)
+
+
 def named_examples(table: pd.DataFrame, predicted: Indices, class_names: list[str]) -> pd.DataFrame:
-    names = pd.Series(class_names)
-    return table.assign(label=names[table["label"]].to_numpy(), prediction=names[predicted.tolist()].to_numpy())
+    labels = [None if label == NO_LABEL else class_names[label] for label in table["label"]]
+    return table.assign(label=labels, prediction=[class_names[own] for own in predicted.tolist()])
 
 
 def examples_digest(examples: pd.DataFrame) -> str:

@@ -85,6 +85,12 @@ class Tuner(pl.LightningModule):
         if self.regimen.accuracy and is_due and (accuracy := self.regimen.accuracy()) > self.best_accuracy:
             self.best_accuracy, self.best_weights = accuracy, [own.detach().to("cpu", copy=True) for own in self.tuned]
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["best"] = self.best_accuracy, self.best_weights
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.best_accuracy, self.best_weights = checkpoint["best"]
+
     def on_train_end(self) -> None:
         for parameter, best in zip(self.tuned, self.best_weights, strict=False):
             parameter.data.copy_(best)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from benchmark.core.errors import InapplicableError, UnavailableError
 from benchmark.core.protocols import Stage
-from benchmark.tasks.backbones.shapes import PUBLISHED
+from benchmark.tasks.backbones.shapes import PUBLISHED, unsupported
 from benchmark.tasks.classification.memory import FLOAT32
 from benchmark.tasks.classification.settings import Training
 from benchmark.tasks.classification.task import ClassificationTask
@@ -20,23 +20,26 @@ VERSION = 1  # raise it when a change alters the predictions, or which rows are 
 
 
 class WholeModelTask:
-    """Of the method's config it reads `model_families` and, if the method trains a classifier, `training`."""
+    """Of the method's config it reads `model_families`, `any_family` and any `training` of a classifier of its own."""
 
     def __init__(self, task: ClassificationTask, method: dict[str, Any]) -> None:
         self.task, self.method = task, method
 
     @cached_property
     def tokenizer(self) -> Any:
-        from benchmark.tasks.classification.classifier import load_tokenizer
+        from benchmark.tasks.classification.classifier import tokenizer_of
+        from benchmark.tasks.classification.tuned import blueprint_of
 
-        return load_tokenizer(self.task.checkpoint.path, self.task.checkpoint.commit)
+        return tokenizer_of(blueprint_of(self.task), self.task.settings.trust)
 
     def recipe(self) -> dict[str, Any]:
         family, families = self.task.shape.family, self.method.get("model_families")
+        if not self.task.shape.is_known and not self.method.get("any_family"):
+            raise InapplicableError(unsupported(family))
         if families and family not in families:
             raise InapplicableError(f"{self.method['name']} works on {', '.join(families)} models, not on {family}.")
-        shared = {key: own for key, own in self.task.recipe().items() if key != "reading"}
-        return shared | {"explaining": {"version": VERSION, "rows": self.task.corpus.sample.explain_size}}
+        explaining = {"version": VERSION, "rows": self.task.corpus.sample.explain_size}
+        return self.task.classifier_recipe() | {"explaining": explaining}
 
     def plan(self) -> list[Stage]:
         tuning, *_ = self.task.plan()
@@ -53,6 +56,7 @@ class WholeModelTask:
         return [*stages, Stage("explaining", False, memory, 0, "a lower batch_tokens or model.max_length")]
 
     def check(self) -> None:
+        self.task.require_fitting_data()
         self.task.checkpoint.require_weights("model.path")
 
     def subject(self) -> WholeSubject:

@@ -13,6 +13,7 @@ from benchmark.core.errors import require
 from benchmark.core.files import read_json, write_json
 from benchmark.core.protocols import Method
 from benchmark.evaluator import EvaluatorSettings
+from benchmark.tasks.classification.data import NO_LABEL
 from benchmark.tasks.classification.perturbation import Inputs
 from benchmark.tasks.classification.tokens import Tokenized
 from benchmark.tasks.classification.whole_subject import WholeSubject
@@ -29,13 +30,16 @@ Instance = tuple[Segment, Segment]
 
 
 def instances(subject: WholeSubject, settings: EvaluatorSettings) -> tuple[list[Instance], Cost]:
-    """Chosen by the conventional classifier, and so the same for every method."""
+    """Chosen by the conventional classifier, and so the same for every method. With no labels, it also gives those."""
     length = settings.seqpg_length - 2
+    if subject.task.corpus.is_paired:
+        return [], Cost()
 
     def build(folder: Path) -> None:
         texts = subject.classifier.tokenize(subject.examples["text"].tolist())
         contents = [ids[content][:length].tolist() for ids, content in zip(texts.ids, texts.content, strict=True)]
-        segments = [Segment(int(subject.labels[row]), ids) for row, ids in enumerate(contents) if len(ids) == length]
+        truth = np.where(subject.labels == NO_LABEL, subject.predicted.numpy(), subject.labels).tolist()
+        segments = [Segment(label, ids) for label, ids in zip(truth, contents, strict=True) if len(ids) == length]
         confidence = np.zeros(0)
         if segments:
             logits = assemble(subject, [(segment,) for segment in segments]).titled("Choosing SeqPG's texts").logits()

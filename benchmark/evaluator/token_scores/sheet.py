@@ -13,8 +13,9 @@ from benchmark.core.progress import warn
 from benchmark.core.protocols import Method
 from benchmark.core.scores import Scores
 from benchmark.core.statistics import bootstrap_weights, estimate, mean_where_defined, undefined
-from benchmark.evaluator import EvaluatorSettings
+from benchmark.evaluator import UNLABELLED, EvaluatorSettings
 from benchmark.evaluator.token_scores import bias, deletion, plausibility, pointing, shortcuts
+from benchmark.tasks.classification.data import NO_LABEL
 from benchmark.tasks.classification.tokens import replacement_id
 from benchmark.tasks.classification.whole_subject import WholeSubject
 from benchmark.tasks.classification.words import overlapping, words_of
@@ -63,8 +64,9 @@ class ScoreSheet:
         if subject.twin:
             twin = (subject.twin.predicted.numpy() == subject.labels).astype(np.float64)
             every_row |= {"conventional_accuracy": twin, "accuracy_gap": every_row["accuracy"] - twin}
+        every_row = {name: np.where(subject.labels == NO_LABEL, np.nan, own) for name, own in every_row.items()}
         self.scores.per_example |= every_row
-        metrics |= {name: mean_where_defined(name, values, weights, NO_TEXT) for name, values in every_row.items()}
+        metrics |= {name: mean_where_defined(name, values, weights, UNLABELLED) for name, values in every_row.items()}
         self._add("confidence", subject.logits[subject.explained].double().softmax(dim=1).max(dim=1).values.numpy())
 
         on_noise = subject.engine.inputs(bias.null_texts()).logits().argmax(dim=1).numpy()
@@ -150,6 +152,9 @@ class ScoreSheet:
         self._add_by_text(recovery, "shortcut")
 
     def add_pointing_game(self, games: list[pointing.Instance]) -> None:
+        if self.subject.task.corpus.is_paired:
+            self.scores.metrics["seqpg"] = undefined("seqpg", "pairs of texts cannot be joined with others")
+            return
         if games:
             shares = pointing.play(self.subject, self.explainer, games)
             weights = bootstrap_weights(len(games), self.settings.resamples)

@@ -22,6 +22,7 @@ from benchmark.tasks.backbones.loading import ADAPTERS, reading_checkpoint
 from benchmark.tasks.classification.base import Blueprint, TextClassifier
 from benchmark.tasks.classification.classifier import load_tokenizer
 from benchmark.tasks.classification.perturbation import Engine
+from benchmark.tasks.classification.tokens import Text, joined
 from benchmark.tasks.classification.words import words_of
 
 CONFIG, TOKENIZER = "bcos.json", "tokenizer"
@@ -74,7 +75,7 @@ class BcosClassifier(TextClassifier):
         finally:
             self.mode.explaining = before
 
-    def explain(self, texts: Sequence[str], label: str | None = None, batch_tokens: int = 4096) -> list[Explained]:
+    def explain(self, texts: Sequence[Text], label: str | None = None, batch_tokens: int = 4096) -> list[Explained]:
         """Explain the class named `label`, or else each text's predicted class."""
         names, inputs = self.blueprint.class_names, Engine(self, batch_tokens).inputs(texts)
         if not len(inputs):
@@ -87,7 +88,7 @@ class BcosClassifier(TextClassifier):
         with self.explanation_mode():
             all_scores = gradient_scores(inputs, targets)
         explained = []
-        for row, (text, scores, target) in enumerate(zip(texts, all_scores, targets.tolist(), strict=True)):
+        for row, (text, scores, target) in enumerate(zip(joined(texts), all_scores, targets.tolist(), strict=True)):
             words = words_of(text, inputs.texts.spans[row], inputs.texts.content[row].numpy())
             tokens = self.tokenizer.convert_ids_to_tokens(inputs.texts.ids[row].tolist())
             by_word = words.words, words.sum(scores.numpy()).tolist()

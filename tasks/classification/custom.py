@@ -1,0 +1,255 @@
+"""`dataset=custom`: the user's own file, folder of split files, or hub dataset."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from benchmark.core import hub
+from benchmark.core.errors import UnavailableError, require, suggest
+from benchmark.core.files import digest
+from benchmark.core.progress import warn
+from benchmark.core.runtime import Runtime
+from benchmark.tasks.classification import columns
+from benchmark.tasks.classification.data import NO_LABEL, PAIR, Corpus, SampleSettings, stratified_order
+from benchmark.tasks.files import SUFFIXES, Table, find_file, read_table
+from benchmark.tasks.files.binary import from_arrow
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+VERSION = 1
+STEMS = {"train": ("train",), "test": ("test",), "validation": ("validation", "valid", "val", "dev")}
+CHARACTERS_PER_TOKEN = 3
+
+
+@dataclass
+class CustomSettings(SampleSettings):
+    path: str | None = None
+    """A file, which is split; a folder of split files; or a hub id."""
+    test_path: str | None = None
+    """A file whose rows are the test split, all of them and in their order."""
+    test_share: float = 0.2
+    text: str | None = None
+    text_pair: str | None = None
+    label: str | None = None
+    """None looks for a usual name."""
+    class_names: list[str] | None = None
+    """In the order of the ids. None takes a ready classifier's, or else those in the file."""
+    encoding: str | None = None
+    sheet: str | None = None
+    hub_config: str | None = None
+    revision: str | None = None
+
+
+class Source(NamedTuple):
+    """The usable rows of one table."""
+
+    table: Table
+    name: str
+    rows: list[int]
+    texts: list[str]
+    labels: list[str] | None
+    class_names: list[str] | None
+    is_paired: bool
+
+
+class CustomTexts(Corpus):
+    """The id follows the rows as they were read, so saving a file in another form does not run a cell again."""
+
+    origin = "dataset.path"
+
+    def __init__(self, name: str, runtime: Runtime, **settings: Any) -> None:
+        self.settings = own = CustomSettings(**settings)
+        own.check()
+        require(
+            own.path or own.test_path, "Name your data: dataset.path=<file, folder or hub id>, or dataset.test_path."
+        )
+        require(0 < own.test_share < 1, f"dataset.test_share must lie between 0 and 1, not {own.test_share}.")
+        self.columns = columns.Columns(own.text, own.text_pair, own.label)
+
+    @cached_property
+    def class_names(self) -> list[str]:  # type: ignore[override]
+        if (given := self.settings.class_names) is not None:
+            distinct = {columns.label_key(name) for name in given}
+            require(len(distinct) == len(given) > 1, "dataset.class_names needs 2+ distinct names.")
+            return given
+        sources, of_model = self._sources.values(), self.model_classes()
+        recorded = next((source.class_names for source in sources if source.class_names), None)
+        if of_model:  # a model with no names of its own takes those that the file records for the same ids
+            is_unnamed = of_model == [f"LABEL_{index}" for index in range(len(of_model))]
+            return recorded if is_unnamed and recorded and len(recorded) == len(of_model) else of_model
+        first = next(iter(sources))
+        require(
+            first.labels,
+            f"{first.table.where} has no labels, and the model is no trained classifier. Name the column with "
+            "dataset.label, or use +model=custom with a classifier.",
+        )
+        return recorded or columns.classes_among(first.labels or (), first.table.where)
+
+    @property
+    def is_paired(self) -> bool:
+        kinds = {source.is_paired for source in self._sources.values()}
+        require(len(kinds) == 1, "One of the files has pairs of texts and the other has not. Set dataset.text_pair.")
+        return kinds.pop()
+
+    @property
+    def longest(self) -> int:  # type: ignore[override]
+        return 8 + max(len(text) for own in self._splits.values() for text in own["text"]) // CHARACTERS_PER_TOKEN
+
+    def require_labels(self, purpose: str) -> None:
+        require("train" in self._sources, f"{purpose} takes training rows. Set dataset.path.")
+        source = self._sources["train"]
+        require(source.labels, f"{purpose} takes labels, and {source.table.where} has none. Set dataset.label.")
+
+    def recipe(self, split: str) -> dict[str, Any]:
+        return {"version": VERSION, "split": split, "rows": self._digests[split], "class_names": self.class_names}
+
+    def expected_rows(self, split: str) -> int:
+        return len(self._splits[split])
+
+    most_rows = expected_rows
+
+    def load(self, split: str) -> pd.DataFrame:
+        return self._splits[split].copy()
+
+    @cached_property
+    def _digests(self) -> dict[str, str]:
+        return {split: digest([own.to_dict("list"), own.attrs]) for split, own in self._splits.items()}
+
+    @cached_property
+    def _splits(self) -> dict[str, pd.DataFrame]:
+        import numpy as np
+
+        settings, frames = self.settings, {split: self._frame(own) for split, own in self._sources.items()}
+        dropped = {split: len(own.table.places) - len(own.rows) for split, own in self._sources.items()}
+
+        def shuffled(frame: pd.DataFrame) -> pd.DataFrame:
+            return frame.iloc[stratified_order(frame["label"].to_numpy(), settings.seed)]
+
+        def hold_out(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+            require(len(frame) > 1, f"{self._sources['train'].table.where} has one row. Pass it as dataset.test_path.")
+            size = min(max(1, round(settings.test_share * len(frame))), len(frame) - 1)
+            held = np.zeros(len(frame), dtype=bool)
+            # From the end, and never a class's first row, so that tuning sees every class.
+            held[np.flatnonzero(frame["label"].duplicated())[-size:]] = True
+            require(
+                held.any(), f"{self._sources['train'].table.where} has too few rows to split. Use dataset.test_path."
+            )
+            return frame[~held], frame[held]
+
+        train = shuffled(frames["train"]) if "train" in frames else frames["test"].iloc[:0]
+        if "test" not in frames:
+            train, test = hold_out(train)
+        else:
+            test = frames["test"] if settings.test_path else shuffled(frames["test"])
+        if settings.evaluate_on == "validation":
+            require(len(train), "dataset.evaluate_on=validation holds out training rows, so it needs dataset.path.")
+            train, test = hold_out(train)
+        if not settings.test_path or settings.evaluate_on == "validation":
+            test = test.iloc[: settings.test_size]
+        if settings.train_size is not None and len(train) > settings.train_size:
+            is_first = ~train["label"].duplicated().to_numpy()
+            train = train.iloc[np.sort(np.argsort(~is_first, kind="stable")[: settings.train_size])]
+        if not self.model_classes() and (seen := int(test["text"].isin(train["text"]).sum())):
+            warn(f"{seen} of the {len(test)} test texts are also among the training texts, which flatters accuracy.")
+        splits = {"train": train.reset_index(drop=True), "test": test.reset_index(drop=True)}
+        for split, own in splits.items():
+            own.attrs = {"dropped": dropped.get(split, 0)}
+        return splits
+
+    def _frame(self, source: Source) -> pd.DataFrame:
+        import pandas as pd
+
+        labels = [NO_LABEL] * len(source.rows)
+        if source.labels is not None:
+            named = self._by_recorded_names(source)
+            labels = columns.label_ids(named, self.class_names, source.table, source.rows)
+            if not self.model_classes() and not self.settings.class_names and source.name != "test":
+                columns.warn_of_lone_labels(labels, self.class_names, source.table, source.rows)
+        ids = [f"{source.name}-{row}" for row in source.rows]
+        return pd.DataFrame({"example_id": ids, "text": source.texts, "label": labels})
+
+    def _by_recorded_names(self, source: Source) -> list[str]:
+        """A file may number its classes otherwise than the model does. Where both name them alike, names decide."""
+        labels, recorded = source.labels or [], source.class_names or []
+        if not recorded or not set(map(columns.label_key, recorded)) <= set(map(columns.label_key, self.class_names)):
+            return labels
+        names = {str(index): name for index, name in enumerate(recorded)}
+        return [names.get(label, label) for label in labels]
+
+    @cached_property
+    def _sources(self) -> dict[str, Source]:
+        """Under `train` and `test`, as far as there are tables for them."""
+        settings = self.settings
+        tables = self._tables(settings.path) if settings.path else {}
+        if settings.test_path:
+            tables = {name: own for name, own in tables.items() if name in ("train", "row")}
+            tables["test"] = self._read(_existing(settings.test_path, "dataset.test_path"))
+        sources = {name: self._source(table, name) for name, table in tables.items()}
+        tests = [sources[name] for name in ("test", "validation") if name in sources]
+        # A published test split often has no labels.
+        test = next((own for own in tests if own.labels), tests[0] if tests else None)
+        chosen = {"train": sources.get("train") or sources.get("row"), "test": test}
+        return {split: own for split, own in chosen.items() if own}
+
+    def _tables(self, name: str) -> dict[str, Table]:
+        path = Path(name).expanduser()
+        if path.is_dir():
+            files = {split: file for split, stems in STEMS.items() if (file := find_file(path, stems))}
+            require(files, f"{path} holds no file named train, test or validation. Set dataset.path to one file.")
+            return {split: self._read(file) for split, file in files.items()}
+        is_file_name = name.lower().removesuffix(".gz").endswith(SUFFIXES)
+        if path.exists() or is_file_name or not re.fullmatch(hub.ID, name):
+            return {"row": self._read(_existing(name, "dataset.path"))}
+        return self._from_hub(name)
+
+    def _read(self, file: Path) -> Table:
+        return read_table(file, self.columns.known, encoding=self.settings.encoding, sheet=self.settings.sheet)
+
+    def _from_hub(self, repo: str) -> dict[str, Table]:
+        os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
+        try:
+            commit = hub.fetch(repo, ".gitattributes", self.settings.revision, "dataset").parent.name
+            import datasets
+
+            splits = datasets.load_dataset(repo, self.settings.hub_config, revision=commit)
+        except (hub.HubError, OSError, ValueError, RuntimeError) as error:
+            raise UnavailableError(f"dataset.path: there is no file {repo}, and on the hub: {error}") from None
+        found = {split: next((own for own in stems if own in splits), None) for split, stems in STEMS.items()}
+        require(any(found.values()), f"{repo} has no train, test or validation split, only {', '.join(splits)}.")
+        return {
+            split: from_arrow(splits[own].with_format("arrow")[:], f"the {own} split of {repo}")
+            for split, own in found.items()
+            if own
+        }
+
+    def _source(self, table: Table, name: str) -> Source:
+        found = self.columns.found_in(table)
+        assert found.text
+        parts = [table.column(column) for column in (found.text, found.text_pair) if column]
+        labels = table.column(found.label) if found.label else []
+        if not found.label and self.columns.label is None and len(table.names) > len(parts):
+            warn(f"no column of {table.where} has a usual name for labels. {table.offer('dataset.label')}")
+        needed = [*parts, labels] if any(labels) else parts
+        is_usable = list(map(all, zip(*needed, strict=True)))
+        rows = [row for row, usable in enumerate(is_usable) if usable]
+        require(rows, f"No row of {table.where} has {'both a text and a label' if any(labels) else 'a text'}.")
+        if len(rows) < len(is_usable):
+            first = table.place(is_usable.index(False))
+            warn(f"rows with no text or no label are left out: {len(is_usable) - len(rows)}. {first} is the first.")
+        texts = [PAIR.join(part[row] for part in parts) for row in rows]
+        kept = [labels[row] for row in rows] if any(labels) else None
+        return Source(table, name, rows, texts, kept, table.class_names.get(found.label or ""), len(parts) > 1)
+
+
+def _existing(name: str, setting: str) -> Path:
+    path = Path(name).expanduser()
+    if not path.is_file():
+        neighbours = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
+        raise UnavailableError(f"{setting}: there is no file {path}.{suggest(path.name, neighbours)}")
+    return path

@@ -1,0 +1,79 @@
+"""CSV and TSV, with a comma, semicolon, tab or bar between the cells."""
+
+import csv
+import io
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from benchmark.core.errors import UserError
+from benchmark.tasks.files.table import HEADER_WITHIN, LONGEST_FIELD, NumberedRow, Table, filled, find_header, from_rows
+
+DELIMITERS = ",;\t|"
+NO_DELIMITER = "\x00"
+
+
+def read_delimited(text: str, where: str, known: Collection[str], usual: str) -> Table:
+    limit = csv.field_size_limit(LONGEST_FIELD)
+    try:
+        delimiter = _delimiter(text, known, usual)
+        rows = _unquoted(text, known) if delimiter == "\t" else None
+        rows = rows or list(filled(_rows(text, where, delimiter)))
+    finally:
+        csv.field_size_limit(limit)
+    table = from_rows(rows, known, where, "line")
+    width = max(index for index, name in enumerate(table.names, 1) if name or index == 1)
+    for line, cells in rows:
+        # Beyond the last name a cell belongs to no column, even if the header has empty names there.
+        if table.places and line >= table.places[0] and any(cell.strip() for cell in cells[width:]):
+            raise UserError(
+                f"Line {line} of {where} has more cells than the header's {width}. Put a text that holds "
+                f"{delimiter!r} in double quotes, or name the column."
+            )
+    return table
+
+
+def _rows(text: str, where: str, delimiter: str, *, strict: bool = True) -> Iterator[NumberedRow]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise UserError(
+                f"Line {line} of {where} has a cell over the limit of {LONGEST_FIELD:,} characters."
+            ) from None
+        raise UserError(
+            f"Line {line} of {where} opens a quotation mark that does not close at the end of a cell. Put the whole "
+            'cell in quotes, and double the ones inside it: "a ""good"" film".'
+        ) from None
+
+
+def _delimiter(text: str, known: Collection[str], usual: str) -> str:
+    """Return the one under which the header has the most known names, and then the most cells."""
+
+    def merit(delimiter: str) -> tuple[int, int]:
+        rows: list[NumberedRow] = []
+        with suppress(UserError):
+            rows.extend(islice(filled(_rows(text, "", delimiter, strict=False)), HEADER_WITHIN))
+        index, hits = find_header(rows, known)
+        return (hits, len(rows[index if hits else 0][1])) if rows else (0, 0)
+
+    merits = {delimiter: merit(delimiter) for delimiter in usual + DELIMITERS}
+    best = max(merits, key=merits.__getitem__)
+    return NO_DELIMITER if merits[best] == (1, 1) else best  # one column: its commas are text
+
+
+def _unquoted(text: str, known: Collection[str]) -> list[NumberedRow] | None:
+    """Return the rows of a TSV file that knows no quoting, as GLUE's: a quotation mark in it is just a character."""
+    rows = list(filled((line, own.split("\t")) for line, own in enumerate(text.split("\n"), 1)))
+    body = rows[find_header(rows, known)[0] :]
+    is_even = all(len(cells) == len(body[0][1]) for _, cells in body)
+    cells = (cell.strip() for _, row in body for cell in row)
+    return rows if is_even and not all(_is_well_quoted(cell) for cell in cells if cell.startswith('"')) else None
+
+
+def _is_well_quoted(cell: str) -> bool:
+    return len(cell) > 1 and cell.endswith('"') and '"' not in cell[1:-1].replace('""', "")

@@ -1,0 +1,85 @@
+"""JSON and JSON Lines."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from benchmark.core.errors import UserError, require
+from benchmark.core.files import flatten
+from benchmark.tasks.files.table import Table, fold
+
+DEEPEST_NESTING = 100
+NEXT_DOCUMENT = re.compile(r"[^\s\ufeff]")
+
+
+def read_json(text: str, where: str) -> Table:
+    """Takes objects one after another, a list of them (also inside one object), or pandas' columns and split forms."""
+    documents = list(_documents(text, where))
+    unit, numbered = "line", documents
+    if len(documents) == 1 and (records := _records(documents[0][1])) is not None:
+        unit, numbered = "record", list(enumerate(records, 1))
+    require(numbered, f"{where} is empty.")
+    rows: list[dict[str, Any]] = []
+    spellings: dict[str, str] = {}
+    for place, record in numbered:
+        require(isinstance(record, dict), f"{unit.capitalize()} {place} of {where} is not an object with named fields.")
+        row: dict[str, Any] = {}
+        for key, value in flatten(record).items():
+            name = spellings.setdefault(fold(key), key)  # rows may spell one name differently
+            require(name not in row, f"{unit.capitalize()} {place} of {where} has the field '{name}' twice.")
+            row[name] = value
+        rows.append(row)
+    names = list(spellings.values())
+    return Table(where, names, [place for place, _ in numbered], unit, lambda at: (row.get(names[at]) for row in rows))
+
+
+def _documents(text: str, where: str) -> Iterator[tuple[int, Any]]:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(fields := dict(pairs)) < len(pairs):
+            [(twice, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise UserError(f"An object from line {line} of {where} has the field '{twice}' twice.")
+        return fields
+
+    # Numbers stay as they were typed.
+    decoder = json.JSONDecoder(object_pairs_hook=unique, parse_int=str, parse_float=str, strict=False)
+    end, start, line = 0, 0, 1
+    while found := NEXT_DOCUMENT.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        too_deep = f"Line {line} of {where} is nested deeper than the limit of {DEEPEST_NESTING} levels."
+        try:
+            document, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise UserError(
+                f"Line {error.lineno} of {where} is not valid JSON: {error.msg} at column {error.colno}."
+            ) from None
+        except RecursionError:
+            raise UserError(too_deep) from None
+        require(_depth(document) <= DEEPEST_NESTING, too_deep)
+        yield line, document
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [own for own in level if isinstance(own, dict | list)]:
+        depth, level = depth + 1, [part for own in level for part in (own.values() if isinstance(own, dict) else own)]
+    return depth
+
+
+def _records(document: Any) -> list[Any] | None:
+    """Return the rows of a document that holds a whole table, or None if it is one row."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else None
+    values = list(document.values())
+    if isinstance(names := document.get("columns"), list) and isinstance(rows := document.get("data"), list):
+        return [dict(zip(map(str, names), row, strict=False)) if isinstance(row, list) else row for row in rows]
+    if len(lists := [own for own in values if isinstance(own, list) and own and isinstance(own[0], dict)]) == 1:
+        return lists[0]
+    if values and all(isinstance(own, list) and len(own) == len(values[0]) for own in values):
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    if values and all(isinstance(own, dict) for own in values):
+        if all(key.isdigit() for key in values[0]):  # column, then row number
+            return [{name: own.get(key) for name, own in document.items()} for key in values[0]]
+        return values  # rows under their ids
+    return None

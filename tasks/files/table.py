@@ -1,0 +1,104 @@
+"""A table whose cells are read as text, and which can say where each row stands in its file."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from benchmark.core.errors import UserError, require, suggest
+
+LONGEST_FIELD = 10_000_000  # characters
+HEADER_WITHIN = 50  # rows that are not empty
+NumberedRow = tuple[int, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Table:
+    where: str
+    names: list[str]
+    places: Sequence[int]
+    """Each row's number in the file, counted in `unit`s from 1."""
+    unit: str
+    values: Callable[[int], Iterable[Any]]
+    """Reads the column with this index. Columns that nobody asks for are never converted."""
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+    """For columns of ids whose meaning the file itself records."""
+
+    def place(self, row: int) -> str:
+        return f"{self.unit.capitalize()} {self.places[row]} of {self.where}"
+
+    def find(self, name: str) -> str | None:
+        """Return the column that has this name, but for letter case, spaces and dashes."""
+        found = [own for own in self.names if own == name] or [own for own in self.names if fold(own) == fold(name)]
+        require(len(found) < 2, f"{self.where} has {len(found)} columns named '{name}'. Rename all but one.")
+        return found[0] if found else None
+
+    def require(self, name: str, setting: str) -> str:
+        if (found := self.find(name)) is None:
+            raise UserError(f"No column '{name}' in {self.where}.{suggest(name, self.names)} {self.offer(setting)}")
+        return found
+
+    def offer(self, setting: str) -> str:
+        shown = [name if len(name) < 40 else f"{name[:40]}…" for name in self.names[:30] if name]
+        return f"Set {setting} to one of: {', '.join(shown)}."
+
+    def column(self, name: str) -> list[str]:
+        """Return the cells without their outer spaces. An empty or missing one is ""."""
+        cells = []
+        for row, value in enumerate(self.values(self.names.index(name))):
+            if isinstance(value, list | tuple | dict | bytes):
+                raise UserError(f"{self.place(row)}: '{name}' holds a {type(value).__name__}, not one text or number.")
+            cells.append(cell := as_text(value))
+            if len(cell) > LONGEST_FIELD:
+                raise UserError(f"{self.place(row)}: '{name}' is over the limit of {LONGEST_FIELD:,} characters.")
+        return cells
+
+
+def fold(name: str) -> str:
+    return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def as_text(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float | Decimal) and math.isfinite(value) and value == int(value):
+        return str(int(value))  # a column of whole numbers with a gap is saved as floats
+    text = str(value).replace("\r\n", "\n").replace("\r", "\n").strip()
+    # Half of a surrogate pair, as in a post that was cut inside an emoji, is no character.
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def filled(rows: Iterable[NumberedRow]) -> Iterable[NumberedRow]:
+    return (row for row in rows if any(cell is not None and str(cell).strip() for cell in row[1]))
+
+
+def find_header(rows: Sequence[NumberedRow], known: Collection[str]) -> tuple[int, int]:
+    """Return the header's index among the filled rows, and how many known names it has.
+
+    It is the first row with the most known names. With none, it is the first that is as wide as the widest.
+    """
+    cells = [{fold(as_text(cell)) for cell in row} - {""} for _, row in rows[:HEADER_WITHIN]]
+    hits = [len(own.intersection(known)) for own in cells]
+    if not any(hits):
+        return max(range(len(cells)), key=lambda index: len(cells[index]), default=0), 0
+    first = hits.index(max(hits))
+    # A title that happens to be a known name is one cell, and the row below it is wider and has a known name too.
+    if len(cells[first]) == 1 and first + 1 < len(cells) and hits[first + 1] and len(cells[first + 1]) > 1:
+        first += 1
+    return first, hits[first]
+
+
+def from_rows(rows: Sequence[NumberedRow], known: Collection[str], where: str, unit: str) -> Table:
+    """Make a table of filled rows. Those above the header go, as do its copies in joined files."""
+    require(rows, f"{where} is empty.")
+    start = find_header(rows, known)[0]
+    header = list(rows[start][1])
+    body = [row for row in rows[start + 1 :] if list(row[1]) != header]
+
+    def values(index: int) -> Iterable[Any]:
+        return (cells[index] if index < len(cells) else None for _, cells in body)
+
+    return Table(where, [as_text(name) for name in header], [place for place, _ in body], unit, values)

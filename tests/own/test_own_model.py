@@ -1,0 +1,256 @@
+import copy
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import peft
+import pytest
+import torch
+import transformers
+
+import benchmark
+from benchmark.core.errors import InapplicableError, UserError
+from benchmark.core.hub import folder_fingerprint
+from benchmark.tasks.backbones.shapes import BLACK_BOX_METHODS
+from benchmark.tasks.classification.classifier import Classifier
+from benchmark.tasks.classification.data import PAIR
+from tests import tiny
+from tests.conftest import COMPOSER
+
+NAMES = ["Sports", "World", "SciTech"]
+TABLE = tiny.topics(size=200).query("label != 2").reset_index()
+FRAME = pd.DataFrame({"review": TABLE["text"], "category": np.array(tiny.CLASSES)[TABLE["label"]]})
+LIKE = {"electra": "bert", "qwen2": "llama"}
+
+
+def classifier(family, **changes):
+    """Return a random classifier and its tokenizer, which gives token types where the family has them."""
+    like = LIKE.get(family, family)
+    tokenizer = copy.deepcopy(tiny.tokenizer(like))
+    if like == "bert":
+        names = ["input_ids", "token_type_ids", "attention_mask"]
+        tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = names
+    settings = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, "initializer_range": 0.3}
+    settings |= {"id2label": dict(enumerate(NAMES)), "bos_token_id": None, "eos_token_id": None} | changes
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, **tiny.SIZES | tiny.OPTIONS[like] | settings)
+    return transformers.AutoModelForSequenceClassification.from_config(config).eval(), tokenizer
+
+
+def save(folder, *parts):
+    for part in parts:
+        part.save_pretrained(folder)
+    return folder
+
+
+@torch.no_grad()
+def stock_logits(model, tokenizer, texts, **options):
+    return torch.cat([model(**tokenizer(*own.split(PAIR), return_tensors="pt", **options)).logits for own in texts])
+
+
+def assert_as_stock(result, model, tokenizer, **options):
+    texts = result.examples["text"].tolist()
+    expected = stock_logits(model, tokenizer, texts, **options)
+    torch.testing.assert_close(Classifier.load(result.subject_path).predict(texts), expected, atol=1e-3, rtol=1e-3)
+    assert result.examples["prediction"].tolist() == [NAMES[own] for own in expected.argmax(dim=1)]
+
+
+@pytest.fixture
+def run(bench, tmp_path):
+    shared = [own for own in bench.defaults if not own.startswith(("method=", "dataset=", "model.path="))]
+
+    def run(method, model, *overrides, frame=FRAME, **more):
+        return benchmark.run(method, model, frame, [*shared, "method.extras=[]", *overrides], **more)
+
+    return run
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2", "llama"])
+def test_a_classifier_is_used_as_it_is_and_never_altered(run, tmp_path, family):
+    model, tokenizer = classifier(family)
+    folder = save(tmp_path / "my módel, v2", model, tokenizer)
+    before = folder_fingerprint(folder)
+    for method in ("input_x_gradient", "pca"):
+        result = run(method, folder, "model.tail=context")
+        assert_as_stock(result, model, tokenizer)
+        assert result.metrics["accuracy"].value == (result.examples["label"] == result.examples["prediction"]).mean()
+    assert result.metrics["tail_agreement"].value == 1
+    assert (
+        result.examples["label"].tolist()
+        == FRAME["category"][result.examples["example_id"].str[4:].astype(int)].tolist()
+    )
+    assert (folder_fingerprint(folder), result.provenance["tuning"]) == (before, "none")
+
+
+@pytest.mark.parametrize("family", ["bert", "electra", "llama"])
+def test_pairs_get_the_stock_template_types_and_shortening(run, tmp_path, family):
+    model, tokenizer = classifier(family)
+    frame = pd.DataFrame({"premise": FRAME["review"][:30], "hypothesis": "The storm hit Tokyo"})
+    result = run("occlusion", save(tmp_path / "m", model, tokenizer), "model.max_length=18", frame=frame)
+    assert_as_stock(result, model, tokenizer, truncation=True, max_length=18)
+    assert result.examples["words"][0][-4:].tolist() == ["The", "storm", "hit", "Tokyo"]
+    assert result.provenance["rows_shortened"]["test"] > 0
+
+
+@pytest.mark.parametrize("family", ["distilbert", "roberta", "llama"])
+def test_a_lora_adapter_is_merged_with_its_head(run, tmp_path, family):
+    model, tokenizer = classifier(family, id2label=None)
+    base = save(tmp_path / "base", model.base_model, tokenizer)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(base, num_labels=3)
+    targets = {"distilbert": "v_lin", "roberta": "value", "llama": "v_proj"}[family]
+    adapted = peft.get_peft_model(model, peft.LoraConfig(task_type="SEQ_CLS", target_modules=[targets])).eval()
+    with torch.no_grad():
+        for parameter in adapted.parameters():
+            parameter.add_(0.3 * torch.randn_like(parameter) * parameter.requires_grad)
+    folder, named = save(tmp_path / "adapter", adapted), f"dataset.class_names=[{','.join(NAMES)}]"
+    assert_as_stock(run("saliency", folder, named), adapted, tokenizer)
+    if family == "llama":
+        assert_as_stock(run("saliency", adapted, named, tokenizer=tokenizer), adapted, tokenizer)
+        assert any("lora_A" in name for name, _ in adapted.named_parameters())
+        moved = base.rename(tmp_path / "moved")
+        with pytest.raises(UserError, match=r"model\.base: there is no folder"):
+            run("saliency", folder, named)
+        assert run("pca", folder, named, f"model.base={moved}").status == "ok"
+
+
+@pytest.mark.parametrize(("family", "classes"), [("bert", 3), ("gpt2", 25)])
+def test_a_bare_backbone_is_tuned_for_any_number_of_classes(run, checkpoint, family, classes):
+    frame = FRAME.assign(category=np.arange(len(FRAME)) % classes)
+    result = run("pca", checkpoint(family), "method.controls=[class_split]", frame=frame)
+    assert result.provenance["class_names"] == [str(label) for label in range(classes)]
+    assert (result.provenance["tuning"], len(result.details["history"]["subject"])) == ("top_layers", 12)
+
+
+@pytest.mark.pages
+@pytest.mark.parametrize("method", ["occlusion", "pca"])
+def test_a_ready_classifier_needs_no_labels(run, tmp_path, method):
+    result = run(method, save(tmp_path / "m", *classifier("bert")), frame=FRAME[["review"]])
+    assert (result.metrics["accuracy"].value, result.metrics["accuracy"].note) == (None, "the dataset has no labels")
+    assert result.examples["label"].isna().all()
+    assert result.metrics["racc" if method == "pca" else "comprehensiveness"].value is not None
+    assert "The label is" not in (result.path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("family", LIKE)
+def test_an_unsupported_family_is_named_with_the_methods_that_work(run, tmp_path, family):
+    model, tokenizer = classifier(family)
+    folder = save(tmp_path / "m", model, tokenizer)
+    for method in ("pca", "attention"):
+        with pytest.raises(InapplicableError, match=f"'{family}' is not supported.*still work: occlusion"):
+            run(method, folder)
+    result = run("integrated_gradients", folder, "method.steps=64", "dataset.explain_size=2")
+    assert_as_stock(result, model, tokenizer)
+    assert result.metrics["completeness_error"].value < 0.05
+
+
+def test_the_message_lists_just_the_methods_that_say_any_family():
+    configs = {name: COMPOSER.compose([f"method={name}"]).method for name in COMPOSER.choices("method")}
+    assert {name for name, own in configs.items() if own.get("any_family")} == set(BLACK_BOX_METHODS)
+
+
+class Touch:
+    """Unpickling this makes a file."""
+
+    def __init__(self, file):
+        self.file = file
+
+    def __reduce__(self):
+        return Path.touch, (self.file,)
+
+
+def test_a_pickle_that_runs_code_is_loaded_only_on_request(run, tmp_path):
+    model, tokenizer = classifier("bert")
+    folder, marker = save(tmp_path / "m", model, tokenizer), tmp_path / "ran"
+    (folder / "model.safetensors").unlink()
+    weights = model.state_dict()
+    torch.save(weights, folder / "pytorch_model.bin")
+    assert run("saliency", folder).status == "ok"
+    weights._metadata = Touch(marker)
+    torch.save(weights, folder / "pytorch_model.bin")
+    with pytest.raises(UserError, match=r"model\.allow_pickle=true"):
+        run("saliency", folder)
+    assert not marker.exists()
+    assert run("saliency", folder, "model.allow_pickle=true").status == "ok"
+    assert marker.exists()
+
+
+def test_a_checkpoints_own_code_runs_only_on_request(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(transformers.dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "modules"))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    folder, marker = save(tmp_path / "m", *classifier("bert")), tmp_path / "ran"
+    (folder / "mine.py").write_text(
+        f"import transformers\nopen({str(marker)!r}, 'w').close()\n"
+        "class Config(transformers.BertConfig):\n    model_type = 'mine'\n"
+        "class Model(transformers.BertForSequenceClassification):\n    config_class = Config\n"
+    )
+    classes = {"AutoConfig": "mine.Config", "AutoModelForSequenceClassification": "mine.Model"}
+    config = json.loads((folder / "config.json").read_text()) | {"model_type": "mine", "auto_map": classes}
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(UserError, match=r"model\.trust_remote_code=true"):
+        run("saliency", folder)
+    assert not marker.exists()
+    assert run("saliency", folder, "model.trust_remote_code=true").status == "ok"
+    assert marker.exists()
+
+
+@pytest.mark.parametrize(
+    ("method", "changes", "frame", "overrides", "message"),
+    [
+        ("classifsae", {}, FRAME[:20], [], "16 training rows are too few for 20 concepts"),
+        ("bcos", {}, FRAME[["review"]], [], "Bcos takes labels"),
+        ("saliency", {}, FRAME, ["dataset.class_names=[World,Sports,SciTech]"], "in another order"),
+        ("saliency", {"problem_type": "multi_label_classification"}, FRAME, [], "one class for each text"),
+        ("saliency", {"id2label": {0: "score"}}, FRAME, [], "trained for one score"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_training(
+    run, bench, tmp_path, method, changes, frame, overrides, message
+):
+    with pytest.raises(UserError, match=message):
+        run(method, save(tmp_path / "m", *classifier("bert", **changes)), *overrides, frame=frame)
+    assert not (bench.cache_dir / "classifier").exists()
+
+
+def test_objects_in_memory_run_unchanged_and_their_result_outlives_the_cache(run, bench):
+    model, tokenizer = classifier("bert")
+    config = model.train().config.to_dict()
+    result = run("pca", model, "method.controls=[kmeans]", tokenizer=tokenizer)
+    assert (model.training, model.config.to_dict()) == (True, config)
+    assert run("pca", model, "method.controls=[kmeans]", tokenizer=tokenizer).provenance == result.provenance
+    shutil.rmtree(bench.cache_dir)
+    assert_as_stock(result, model.eval(), tokenizer)
+    codes = benchmark.load_concepts(result.path).encode(result.examples["text"].tolist())
+    np.testing.assert_allclose(codes, np.stack(result.examples["concepts"]), atol=1e-3)
+    assert result.table.loc["racc", "kmeans"] == result.controls["kmeans"]["racc"].value
+    assert re.search(rf"<th>racc</th>\s*<td>{result.metrics['racc'].value:.3f}</td>", result._repr_html_())
+    with pytest.raises(UserError, match="needs its tokenizer"):
+        run("pca", model)
+
+
+def test_names_with_spaces_and_accents_need_no_quotes(bench, tmp_path):
+    frame = pd.DataFrame({"Avis (détaillé)": FRAME["review"], "Note": ["très bien", "+/-"] * 75})
+    frame.to_csv(file := tmp_path / "mes avis, 2.csv", index=False)
+    settings = "dataset.text=avis (détaillé)", "dataset.label=Note", "dataset.class_names=[très bien, +/-]"
+    assert bench.job("dataset=custom", f"dataset.path={file}", *settings).task.corpus.class_names == [
+        "très bien",
+        "+/-",
+    ]
+    assert len(bench.job("dataset=custom", f"dataset.path={file}", *settings).task.corpus.load("test")) == 30
+
+
+def test_the_guides_method_runs_from_outside_and_an_edit_runs_it_again(cli, bench, tmp_path, monkeypatch):
+    guide = (Path(__file__).parents[2] / "docs" / "own.md").read_text("utf-8").split("## Your own method")[1]
+    module, config = (guide.split(f"```{kind}\n")[1].split("```")[0] for kind in ("python", "yaml"))
+    (tmp_path / "mine" / "method").mkdir(parents=True)
+    (tmp_path / "mine" / "method" / "window.yaml").write_text(config)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for edit in ("", "# edited\n"):
+        (tmp_path / "mine" / "window.py").write_text(module + edit)
+        code, printed = cli("--config-dir", tmp_path / "mine", *bench.defaults, "method=window", "method.width=1")
+        assert (code, "Finished before" in printed) == (0, False), printed
+    (own, _), plain = benchmark.results.find_results(bench.output_dir / "window"), bench.run("method=occlusion")
+    assert own.examples["scores"][0] == pytest.approx(plain.examples["scores"][0], abs=1e-5)

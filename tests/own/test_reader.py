@@ -1,0 +1,208 @@
+"""Files as people save them read as the clean file does, or are refused with their cause and row."""
+
+import csv
+import gzip
+import io
+import json
+import random
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from benchmark.core.errors import UserError
+from benchmark.tasks.files import read_table, records, table
+
+ROWS = [
+    ["A café, with “quotes”; and more", "good"],
+    ["NA", "bad"],
+    ["null", "good"],
+    ["007", "bad"],
+    ['She said "no".\nThen left', "bad"],
+    ["1e3 | 1.50", "good"],
+]
+HEADER = ["text", "label"]
+
+
+def delimited(rows=(HEADER, *ROWS), **options):
+    csv.writer(buffer := io.StringIO(), **{"lineterminator": "\n"} | options).writerows(rows)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content, columns=HEADER, **options):
+        (file := tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        found = read_table(file, HEADER, **options)
+        return [list(row) for row in zip(*(found.column(found.require(own, "key")) for own in columns), strict=True)]
+
+    return read
+
+
+FRAME = pd.DataFrame(ROWS, columns=HEADER)
+RECORDS = FRAME.to_dict("records")
+SAME = {
+    "clean.csv": delimited(),
+    "bom.csv": delimited().encode("utf-8-sig"),
+    "utf16.csv": delimited().encode("utf-16"),
+    "utf16 with no bom.txt": delimited(delimiter="\t").encode("utf-16-le"),
+    "windows.csv": delimited().replace("\n", "\r\n").encode("cp1252"),
+    "old mac.csv": delimited().replace("\n", "\r"),
+    "semicolons.csv": "sep=;\n" + delimited(delimiter=";"),
+    "bars.CSV": delimited(delimiter="|", quoting=csv.QUOTE_ALL),
+    "tabs.tsv": delimited(delimiter="\t"),
+    "commas.tsv": delimited(),
+    "title.csv": 'Text\n"Reviews, by label",\nExported, in May, by hand\n\n' + delimited(),
+    "gaps.csv": delimited([HEADER, [], *ROWS[:2], ["", " "], *ROWS[2:], [], []]),
+    "spaces.csv": delimited([[" Text ", "LABEL "], *([f" {text}", f"{label} "] for text, label in ROWS)]),
+    "joined.csv": delimited([HEADER, *ROWS[:3], HEADER, *ROWS[3:]]),
+    "wider.csv": delimited([["", "label", "text", "", ""], *([n, b, a, "", ""] for n, (a, b) in enumerate(ROWS))]),
+    "packed.csv.gz": gzip.compress(delimited().encode()),
+    "lines.jsonl": "\ufeff" + "\r\n\r\n".join(json.dumps(own, ensure_ascii=False) for own in RECORDS),
+    "lines.json": "\n".join(json.dumps(own, indent=2) for own in RECORDS).replace('"label"', '"Label "', 2),
+    "list.json": json.dumps(RECORDS).encode("utf-16"),
+    "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
+    "lists.json": json.dumps(FRAME.to_dict("list")),
+    **{f"{orient}.json": FRAME.to_json(orient=orient) for orient in ("columns", "index", "split", "table")},
+    "clean.parquet": FRAME.to_parquet(),
+    "clean.xlsx": workbook(one=[HEADER, *ROWS]),
+    "title.xlsx": workbook(notes=[["Read me"]], data=[["Reviews"], [], [None, *HEADER], *([None, *r] for r in ROWS)]),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_a_variation_reads_as_the_clean_file(read, name):
+    assert read(name, SAME[name]) == ROWS
+
+
+def test_numbers_stay_as_typed_and_whole_floats_lose_their_point(read):
+    assert read("a.jsonl", '{"text": 1.50, "label": 1}\n{"text": 1e3, "label": null}') == [["1.50", "1"], ["1e3", ""]]
+    assert read("a.parquet", pd.DataFrame({"text": ["a", "b"], "label": [1, None]}).to_parquet()) == [
+        ["a", "1"],
+        ["b", ""],
+    ]
+    book = openpyxl.load_workbook(io.BytesIO(workbook(one=[HEADER, [7, True]])))
+    book.active["A2"].number_format = "000"
+    book.save(buffer := io.BytesIO())
+    assert read("a.xlsx", buffer.getvalue()) == [["007", "True"]]
+
+
+def test_quotation_marks_in_a_tsv_without_quoting_are_text(read):
+    rows = [['"Opens here', "a"], ['"Great" film', "b"], ['closes here"', "c"]]
+    for own in (rows, rows[::2]):
+        assert read("a.tsv", "\n".join("\t".join(row) for row in [HEADER, *own])) == own
+
+
+def test_one_column_keeps_its_commas_and_half_an_emoji_is_replaced(read):
+    assert read("a.csv", 'text\nWell, well\n"Two\nlines"\n', ["text"]) == [["Well, well"], ["Two\nlines"]]
+    assert read("a.jsonl", r'{"text": "cut \ud83d", "label": "a"}') == [["cut \ufffd", "a"]]
+
+
+def test_another_encoding_or_sheet_is_read_when_it_is_named(read):
+    assert read("a.csv", "text,label\nХороший фильм,1".encode("cp1251"), encoding="cp1251") == [["Хороший фильм", "1"]]
+    assert read("a.xlsx", workbook(a=[HEADER, ROWS[0]], b=[HEADER, ROWS[1]]), sheet="b") == [ROWS[1]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "text,label\nfine,a\nWell, well,b\n", "Line 3 of .* more cells than the header's 2"),
+        ("a.csv", "text,label,,\nWell, well,b\n", "Line 2 of .* more cells"),
+        ("a.csv", 'text,label\n"two\nlines",a\n"never closed,b\nmore,c\n', "Line 4 of .* opens a quotation mark"),
+        ("a.csv", "text,label\nfine,1\nХороший фильм,1".encode("cp1251"), "Line 3 of .* dataset.encoding"),
+        ("a.csv", "text,label\ncafé,1\n".encode() + b"caf\xe9,1", "Line 3 of .* not valid utf-8"),
+        ("a.csv", "text,Text ,label,text\na,b,c,d", "2 columns named 'text'"),
+        ("a.csv", "txet,label\na,b", "No column 'text'.*Did you mean 'txet'"),
+        ("a.csv", " \n\n", "is empty"),
+        ("a.csv", workbook(one=[HEADER]), "is no text file"),
+        ("a.csv.gz", b"plain", "Cannot read"),
+        ("a.docx", "", "Cannot tell what"),
+        ("a.jsonl", '{"text": "a"}\n\n{"text": "b",}', "Line 3 of .* not valid JSON"),
+        ("a.jsonl", '{"text": "a"}\n"b"', "Line 2 of .* not an object"),
+        ("a.jsonl", '{"text": "a"}\n{"text": "b", "text": "c"}', "line 2 of .* 'text' twice"),
+        ("a.jsonl", '{"text": "a", "label": 1}\n{"text": "b", "label": [0, 1]}', "Line 2 of .* 'label' holds a list"),
+        ("a.json", "[" * 100_000, "deeper than the limit of 100"),
+        ("a.json", '{"a":' * 101 + "1" + "}" * 101, "deeper than the limit of 100"),
+        ("a.json", "[]", "is empty"),
+        ("a.xlsx", "text,label", "not a readable xlsx"),
+        ("a.xlsx", workbook(train=[HEADER], test=[HEADER]), "dataset.sheet to one of: train, test"),
+        ("a.parquet", "text,label", "not a readable Parquet"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
+)
+def test_an_ambiguous_or_broken_file_is_refused_with_its_cause(read, name, content, message):
+    with pytest.raises(UserError, match=message):
+        read(name, content)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_a_field_may_reach_the_limit_but_not_pass_it(read, name):
+    def of_length(length):
+        text = "x" * length
+        return read(name, f"text,label\n{text},a" if name == "a.csv" else json.dumps({"text": text, "label": "a"}))
+
+    assert len(of_length(table.LONGEST_FIELD)[0][0]) == table.LONGEST_FIELD
+    with pytest.raises(UserError, match=r"Line \d of .* limit of 10,000,000 characters"):
+        of_length(table.LONGEST_FIELD + 1)
+    assert csv.field_size_limit() < table.LONGEST_FIELD
+    assert records.DEEPEST_NESTING == 100
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_texts_survive_any_way_of_saving_them(read, seed):
+    generator = random.Random(seed)
+    pieces = [
+        "a",
+        "Zoë",
+        "NA",
+        "007",
+        " ",
+        ",",
+        ";",
+        "|",
+        "\t",
+        "\n",
+        '"',
+        "'",
+        "\\",
+        "#",
+        "€",
+        "\u0085",
+        "\u2028",
+        "天",
+        "😀",
+    ]
+    for _ in range(30):
+        texts = ("".join(generator.choices(pieces, k=generator.randint(1, 6))).strip() or "x" for _ in range(8))
+        rows = [[text, generator.choice(["0", "no", "None"])] for text in texts]
+        delimiter, quoting = generator.choice(",;\t|"), generator.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+        above = generator.choice([[], [["Title"], []], [["A, b", "c", "d"]]])
+        text = delimited([*above, HEADER, *rows], delimiter=delimiter, quoting=quoting)
+        lines = "\n".join(json.dumps(dict(zip(HEADER, row, strict=True)), ensure_ascii=False) for row in rows)
+        for name, content in ((generator.choice(["a.csv", "a.tsv"]), text), ("a.jsonl", lines)):
+            saved = content.replace("\n", generator.choice(["\n", "\r\n"]))
+            assert read(name, saved.encode(generator.choice(["utf-8", "utf-8-sig", "utf-16", "utf-32"]))) == rows
+
+
+@pytest.mark.parametrize("name", ["clean.csv", "tabs.tsv", "list.json", "clean.parquet", "clean.xlsx", "packed.csv.gz"])
+def test_a_damaged_file_never_crashes(read, name):
+    generator, outcomes = random.Random(0), set()
+    whole = SAME[name] if isinstance(SAME[name], bytes) else SAME[name].encode()
+    for _ in range(40):
+        start = generator.randrange(len(whole))
+        try:
+            read(name, whole[:start] + generator.randbytes(2) + whole[start + generator.choice([2, 10**6]) :])
+        except UserError as error:
+            outcomes.add(name in str(error))
+    assert outcomes == {True}
