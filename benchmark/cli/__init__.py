@@ -1,5 +1,6 @@
 """The command line. With the runner, the only code that knows Hydra."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -41,6 +42,8 @@ Flags:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a cluster's log file may be ASCII, and our tables are not
+        sys.stdout.reconfigure(errors="replace")
     try:
         code = _dispatch(list(sys.argv[1:] if argv is None else argv))
     except UserError as error:

@@ -8,4 +8,4 @@ method:
   name: saloss
   description: Attention trained to follow TextRank
   _target_: benchmark.methods.attribution.saloss.Saloss
-  weight: 0.1  # λ
+  weight: 0.01  # λ

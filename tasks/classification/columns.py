@@ -17,6 +17,7 @@ LABELS = ["label", "labels", "class", "category", "sentiment", "target", "y", "g
 PAIRS = [("text", "text_pair"), ("text_a", "text_b"), ("text1", "text2"), ("sentence1", "sentence2")]
 PAIRS += [("premise", "hypothesis"), ("question1", "question2"), ("question", "sentence")]
 NONE = "none"  # as a setting: use no such column
+GAP_MARKS = ("", "na", "n/a", "#n/a", "nan", "null", "-", "?")
 MOST_CLASSES = 10_000
 
 
@@ -60,12 +61,22 @@ def _usual(table: Table, names: list[str], setting: str, taken: Sequence[str | N
 
 
 def label_key(label: str) -> str | Decimal:
-    """Two labels are one class if they differ only in letter case, spaces, or how a number is written."""
+    """Two labels are one class if they differ only in letter case, spaces, a full stop, or how a number is written."""
     text = " ".join(unicodedata.normalize("NFKC", label).replace("−", "-").split()).casefold()
+    text = text.rstrip(".") or text
     try:
         return number if (number := Decimal(text.replace(",", "."))).is_finite() and "_" not in text else text
     except InvalidOperation:
         return text
+
+
+def without_gap_marks(labels: list[str]) -> list[str]:
+    """Among numbers, NA and the like mean no label. Among names they may be a class."""
+    keys = {label: label_key(label) for label in set(labels)}
+    marks = {label for label, key in keys.items() if key in GAP_MARKS}
+    if all(isinstance(key, Decimal) for label, key in keys.items() if label not in marks):
+        return ["" if label in marks else label for label in labels]
+    return labels
 
 
 def classes_among(labels: Iterable[str], where: str) -> list[str]:

@@ -232,7 +232,7 @@ class CustomTexts(Corpus):
         found = self.columns.found_in(table)
         assert found.text
         parts = [table.column(column) for column in (found.text, found.text_pair) if column]
-        labels = table.column(found.label) if found.label else []
+        labels = columns.without_gap_marks(table.column(found.label)) if found.label else []
         if not found.label and self.columns.label is None and len(table.names) > len(parts):
             warn(f"no column of {table.where} has a usual name for labels. {table.offer('dataset.label')}")
         needed = [*parts, labels] if any(labels) else parts

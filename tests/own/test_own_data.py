@@ -39,7 +39,7 @@ def test_one_file_is_split_by_class_with_no_overlap_and_every_class_in_training(
 
 def test_the_spelling_of_headers_and_labels_changes_nothing(corpus):
     clean = corpus(rows(["neg", "pos"] * 5)).recipe("train")
-    untidy = rows([" NEG", "Pos ", *["neg", "pos"] * 4]).rename(columns={"text": " Review", "label": "Sentiment"})
+    untidy = rows([" NEG", "Pos. ", *["neg", "pos"] * 4]).rename(columns={"text": " Review", "label": "Sentiment"})
     assert corpus(untidy).recipe("train") == clean != corpus(rows(["pos", "neg"] * 5)).recipe("train")
     assert corpus(rows(["10", "2", "2.0", "-1", "2", "10", "-1", "02"])).class_names == ["-1", "2", "10"]
 
@@ -58,6 +58,12 @@ def test_the_spelling_of_headers_and_labels_changes_nothing(corpus):
 )
 def test_labels_meet_a_ready_classifiers_classes_by_name_or_id(corpus, labels, model, settings, ids):
     assert corpus(rows(labels), model, "test_path", **settings).load("test")["label"].tolist() == ids
+
+
+def test_na_is_a_gap_among_numbers_and_a_class_among_names(corpus):
+    numbers = corpus(rows(["0", "1", "NA", "n/a"] * 3))
+    assert (numbers.class_names, numbers.load("train").attrs["dropped"]) == (["0", "1"], 6)
+    assert corpus(rows(["EU", "NA"] * 3)).class_names == ["EU", "NA"]
 
 
 def test_a_test_file_keeps_its_order_and_size_and_counts_what_it_drops(corpus):

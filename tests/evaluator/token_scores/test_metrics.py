@@ -88,3 +88,34 @@ def test_auc_equals_scikit_learns_in_every_resample_with_ties():
     scores, truth = generator.integers(8, size=60).astype(float), generator.random(60) < 0.5
     expected = [roc_auc_score(truth, scores, sample_weight=own) for own in weights]
     assert bias.auc(scores, truth, ~truth, weights) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_invariants_on_random_additive_models(seed):
+    generator = np.random.default_rng(seed)
+    count = generator.integers(2, 30)
+    weights, guess = generator.normal(size=(2, count))
+    gold = np.arange(count) < generator.integers(1, count)
+
+    def curves(scores):
+        own = [np.append(0, scores)]
+        return np.array(deletion.deletion_curves(additive.inputs(weights), torch.tensor([1]), own, additive.BLANK))
+
+    # No ranking beats the true one at any point, and only the order of the scores counts.
+    (best_removed, best_kept), (removed, kept) = curves(weights), curves(guess)
+    assert (best_removed >= removed - 1e-6).all()
+    assert (best_kept <= kept + 1e-6).all()
+    assert curves(np.exp(guess)) == pytest.approx(curves(guess))
+    assert np.abs(curves(guess)).max() <= 1
+
+    agreement = plausibility.rationale_agreement(guess, gold)
+    assert agreement == pytest.approx(plausibility.rationale_agreement(3 * guess + 1, gold))
+    assert all(0 <= value <= 1 for value in agreement.values())
+    assert list(plausibility.rationale_agreement(gold + 0.01 * guess, gold).values()) == pytest.approx([1, 1, 1])
+    assert gold.sum() <= plausibility.shortcut_recovery(guess, gold)["shortcut_rank"] <= count
+
+    spread = plausibility.concentration(guess)
+    assert spread == pytest.approx(plausibility.concentration(-5 * generator.permutation(guess)))
+    assert 0 <= spread["normalized_entropy"] <= plausibility.concentration(np.ones(count))["normalized_entropy"]
+    joined = torch.from_numpy(np.append(np.abs(weights), guess))
+    assert pointing.share_inside(joined, False) + pointing.share_inside(joined, True) == pytest.approx(1)
