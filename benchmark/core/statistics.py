@@ -1,6 +1,6 @@
 """The bootstrap behind every interval, and the tests that compare methods."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -10,15 +10,22 @@ from benchmark.core.metrics import Metric, define
 # A statistic is computed once for each row of a weight matrix: row 0 is the sample itself, the rest are resamples.
 Weights = Float[np.ndarray, "draw example"]
 Draws = Float[np.ndarray, "draw"]
+DRAWS_AT_ONCE = 16
 
 
 def bootstrap_weights(examples: int, resamples: int) -> Weights:
     """Return how often each example is drawn. All methods get the same draws, which pairs their resamples."""
+    return next(weight_blocks(examples, resamples, 1 + resamples))
+
+
+def weight_blocks(examples: int, resamples: int, draws: int) -> Iterator[Weights]:
+    """Yield the same weights, `draws` rows at a time."""
     generator = np.random.default_rng(0)
-    weights = np.ones((1 + resamples, examples))
-    for draw in weights[1:]:
-        draw[:] = np.bincount(generator.integers(examples, size=examples), minlength=examples)
-    return weights
+    for start in range(0, 1 + resamples, draws):
+        block = np.ones((min(draws, 1 + resamples - start), examples))
+        for draw in block[start == 0 :]:
+            draw[:] = np.bincount(generator.integers(examples, size=examples), minlength=examples)
+        yield block
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
@@ -35,10 +42,14 @@ def mean_draws(weights: Weights, values: np.ndarray) -> np.ndarray:
     return weights @ values / weights.shape[1]
 
 
-def mean_where_defined(name: str, values: Float[np.ndarray, "example"], weights: Weights, why: str) -> Metric:
-    """Return the mean of the values that are not NaN, or an undefined metric that says `why` there are none."""
+def mean_where_defined(name: str, values: Float[np.ndarray, "example"], weights: Weights | int, why: str) -> Metric:
+    """Return the mean of the values that are not NaN, or an undefined metric that says `why` there are none.
+
+    Given a number of resamples for `weights`, it never holds them all: for many examples, that is most of the memory.
+    """
     defined = np.isfinite(values)
-    draws = ratio(weights @ np.where(defined, values, 0), weights @ defined)
+    blocks = weight_blocks(len(values), weights, DRAWS_AT_ONCE) if isinstance(weights, int) else [weights]
+    draws = np.concatenate([ratio(own @ np.where(defined, values, 0), own @ defined) for own in blocks])
     return estimate(name, draws, int(defined.sum()), if_undefined=why)
 
 

@@ -1,5 +1,6 @@
 """A checkpoint that may be a LoRA adapter: find it and its base without torch, and merge the two in memory."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from benchmark.core.files import read_json
 from benchmark.core.hub import Checkpoint, HubError, fetch, folder_fingerprint
 
 CONFIG, WEIGHTS = "adapter_config.json", ("adapter_model.safetensors", "adapter_model.bin")
+WRAPPED = "base_model.model."
 SAVED = ".modules_to_save.default"  # in the name of a weight that peft keeps whole
 OUTPUT_LAYERS = ("classifier.out_proj.weight", "classifier.weight", "score.weight")
 
@@ -30,15 +32,23 @@ class Lora:
 
     def merge_into(self, model: Any) -> tuple[Any, set[str]]:
         """Return the merged model, and the names of the weights that the adapter has replaced whole."""
-        from peft import PeftModel
+        from peft import PeftConfig, PeftModel, load_peft_weights
 
         try:
-            wrapped = PeftModel.from_pretrained(model, self.path, revision=self.commit)
-        except (OSError, ValueError, RuntimeError, KeyError) as error:
-            raise UnavailableError(f"The adapter {self.path} does not fit its base model: {error}") from error
-        saved = (name.removeprefix("base_model.model.") for name, _ in wrapped.named_parameters() if SAVED in name)
-        replaced = {name.replace(SAVED, "") for name in saved}
-        return wrapped.merge_and_unload(), replaced
+            config = PeftConfig.from_pretrained(self.path, revision=self.commit)
+            if config.task_type != "SEQ_CLS":  # peft would look for that task's head, which is not the one we load
+                config.task_type = None
+            names = load_peft_weights(self.path, "cpu", revision=self.commit)
+            was_on_trunk = not any(name.startswith(f"{WRAPPED}{model.base_model_prefix}.") for name in names)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("error", message=".*missing adapter keys")  # or the base would run unchanged
+                target = model.base_model if was_on_trunk else model
+                wrapped = PeftModel.from_pretrained(target, self.path, config=config, revision=self.commit)
+        except (OSError, ValueError, RuntimeError, KeyError, UserWarning) as error:
+            raise UnavailableError(f"The adapter {self.path} does not fit its base model: {error!s:.300}") from error
+        saved = [name.removeprefix(WRAPPED) for name, _ in wrapped.named_parameters() if SAVED in name]
+        wrapped.merge_and_unload()  # in place
+        return model, {name.replace(SAVED, "") for name in saved}
 
 
 def find_model(path: str, revision: str | None, base: str | None, cache: Cache) -> tuple[Checkpoint, Lora | None]:

@@ -1,9 +1,9 @@
 """Find the texts and the labels among a table's columns, and match the labels with classes."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
 
 from benchmark.core.errors import UserError, require, suggest
@@ -60,28 +60,25 @@ def _usual(table: Table, names: list[str], setting: str, taken: Sequence[str | N
     return found[0] if found else None
 
 
-def label_key(label: str) -> str | Decimal:
-    """Two labels are one class if they differ only in letter case, spaces, a full stop, or how a number is written."""
+def label_key(label: str) -> str | int:
+    """Two labels are one class if they differ only in case, spaces, a full stop, or how a whole number is written."""
     text = " ".join(unicodedata.normalize("NFKC", label).replace("−", "-").split()).casefold()
     text = text.rstrip(".") or text
-    try:
-        return number if (number := Decimal(text.replace(",", "."))).is_finite() and "_" not in text else text
-    except InvalidOperation:
-        return text
+    return int(number[1]) if (number := re.fullmatch(r"([+-]?[0-9]{1,18})([.,]00?)?", text)) else text
 
 
 def without_gap_marks(labels: list[str]) -> list[str]:
     """Among numbers, NA and the like mean no label. Among names they may be a class."""
     keys = {label: label_key(label) for label in set(labels)}
     marks = {label for label, key in keys.items() if key in GAP_MARKS}
-    if all(isinstance(key, Decimal) for label, key in keys.items() if label not in marks):
+    if all(isinstance(key, int) for label, key in keys.items() if label not in marks):
         return ["" if label in marks else label for label in labels]
     return labels
 
 
 def classes_among(labels: Iterable[str], where: str) -> list[str]:
     """Return each class by its commonest spelling: numbers in their order, then names in the alphabet's."""
-    spellings: dict[str | Decimal, str] = {}
+    spellings: dict[str | int, str] = {}
     counts = Counter(labels)
     for label, _ in counts.most_common():
         spellings.setdefault(label_key(label), label)
@@ -103,8 +100,14 @@ def label_ids(labels: Sequence[str], classes: Sequence[str], table: Table, rows:
     """Match labels with classes by name or, if no label is a name, as ids. `rows` are the labels' rows in `table`."""
     keys = {label: label_key(label) for label in dict.fromkeys(labels)}
     ids = {label_key(name): index for index, name in enumerate(classes)}
-    if all(isinstance(key, str) for key in ids) and not ids.keys() & set(keys.values()):
-        ids = {Decimal(index): index for index in range(len(classes))}
+    found = set(keys.values())
+    if are_ids := all(isinstance(key, str) for key in ids) and not ids.keys() & found:
+        require(
+            0 in found or not all(isinstance(key, int) for key in found) or not classes[0][:1].isdigit(),
+            f"The labels of {table.where} could be ids from 0, or the numbers in the classes "
+            f"{', '.join(classes[:20])}. List the labels in their order, as in dataset.class_names=[1,2,3].",
+        )
+        ids = {index: index for index in range(len(classes))}
     for label, key in keys.items():
         if key not in ids:
             shown = ", ".join(classes[:20]) + "…" * (len(classes) > 20)
@@ -114,6 +117,9 @@ def label_ids(labels: Sequence[str], classes: Sequence[str], table: Table, rows:
                 "list its labels in the order of the ids, as in dataset.class_names=[bad,good]. "
                 f"To ignore the labels, set dataset.label={NONE}."
             )
+    if are_ids and found and found != ids.keys():
+        read = ", ".join(f"{key} as {classes[ids[key]]}" for key in sorted(found)[:20])
+        warn(f"{table.where} lacks some of the {len(classes)} class ids. Reading {read}; see dataset.class_names.")
     return [ids[keys[label]] for label in labels]
 
 

@@ -98,6 +98,10 @@ class CustomTexts(Corpus):
         return kinds.pop()
 
     @property
+    def is_shuffled(self) -> bool:
+        return not self.settings.test_path
+
+    @property
     def longest(self) -> int:  # type: ignore[override]
         return 8 + max(len(text) for own in self._splits.values() for text in own["text"]) // CHARACTERS_PER_TOKEN
 
@@ -233,6 +237,8 @@ class CustomTexts(Corpus):
         assert found.text
         parts = [table.column(column) for column in (found.text, found.text_pair) if column]
         labels = columns.without_gap_marks(table.column(found.label)) if found.label else []
+        if name == "test" and set(labels) == {str(NO_LABEL)}:  # as GLUE's hidden labels are exported
+            labels = []
         if not found.label and self.columns.label is None and len(table.names) > len(parts):
             warn(f"no column of {table.where} has a usual name for labels. {table.offer('dataset.label')}")
         needed = [*parts, labels] if any(labels) else parts

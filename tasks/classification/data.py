@@ -90,6 +90,11 @@ class Corpus(ABC):
         own = getattr(self, "settings", None)
         return own if isinstance(own, SampleSettings) else SampleSettings()
 
+    @property
+    def is_shuffled(self) -> bool:
+        """Whether the first rows of the test split are a fair sample of it."""
+        return True
+
     def most_rows(self, split: str) -> int | None:
         """Return a number that a split's rows do not exceed, if one is known before they are loaded."""
         return getattr(self.sample, f"{split}_size")

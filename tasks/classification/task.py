@@ -11,6 +11,7 @@ from benchmark.core.cache import Entry
 from benchmark.core.errors import InapplicableError, UnavailableError, require
 from benchmark.core.files import digest, file_digest
 from benchmark.core.hub import Checkpoint
+from benchmark.core.progress import warn
 from benchmark.core.protocols import Stage
 from benchmark.core.runtime import Runtime
 from benchmark.tasks.backbones.lora import Lora, find_model
@@ -188,6 +189,9 @@ class ClassificationTask:
                 f"The model's classes are {', '.join(own)}, and the dataset has them in another order: "
                 f"{', '.join(names)}. With +dataset=custom and no dataset.class_names, labels are matched by name.",
             )
+            if ours != theirs and not own[0].startswith("LABEL_"):
+                read = ", ".join(f"{one} as {other}" for one, other in list(zip(own, names, strict=True))[:20])
+                warn(f"the model and the dataset name their classes differently. Reading the model's {read}.")
 
     def subject(self) -> ClassifierSubject:
         from benchmark.tasks.classification.subject import ClassifierSubject

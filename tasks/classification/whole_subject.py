@@ -18,7 +18,7 @@ from benchmark.core.files import digest, read_json, write_json
 from benchmark.core.progress import warn
 from benchmark.core.runtime import release_memory
 from benchmark.tasks.classification.base import TextClassifier
-from benchmark.tasks.classification.data import SPLITS
+from benchmark.tasks.classification.data import SPLITS, stratified_order
 from benchmark.tasks.classification.perturbation import Engine, Inputs
 from benchmark.tasks.classification.shortcuts import Planted
 from benchmark.tasks.classification.task import ClassificationTask
@@ -104,4 +104,7 @@ class WholeSubject:
         if isinstance(self.task.corpus, Planted):  # those on which the shortcut has overruled the text
             rows = rows[(self.labels != table["natural_label"].to_numpy()) & (self.labels == self.predicted.numpy())]
             require(len(rows), "The classifier never follows the planted words. Train it longer, or on more rows.")
-        return rows[: self.task.corpus.sample.explain_size]
+        sample = self.task.corpus.sample
+        if not self.task.corpus.is_shuffled:  # a user's file may be sorted by class
+            return np.sort(stratified_order(self.labels, sample.seed)[: sample.explain_size])
+        return rows[: sample.explain_size]

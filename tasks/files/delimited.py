@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -18,7 +19,7 @@ def read_delimited(text: str, where: str, known: Collection[str], usual: str) ->
     try:
         delimiter = _delimiter(text, known, usual)
         rows = _unquoted(text, known) if delimiter == "\t" else None
-        rows = rows or list(filled(_rows(text, where, delimiter)))
+        rows = rows or _quoted(text, where, delimiter)
     finally:
         csv.field_size_limit(limit)
     table = from_rows(rows, known, where, "line")
@@ -31,6 +32,14 @@ def read_delimited(text: str, where: str, known: Collection[str], usual: str) ->
                 f"{delimiter!r} in double quotes, or name the column."
             )
     return table
+
+
+def _quoted(text: str, where: str, delimiter: str) -> list[NumberedRow]:
+    with suppress(UserError):
+        return list(filled(_rows(text, where, delimiter)))
+    # The csv module allows spaces before an opening quotation mark, but not after a closing one: an odd run of them.
+    text = re.sub(f'(?<!")("(?:"")*) +(?={re.escape(delimiter)}|$)', r"\1", text, flags=re.MULTILINE)
+    return list(filled(_rows(text, where, delimiter)))
 
 
 def _rows(text: str, where: str, delimiter: str, *, strict: bool = True) -> Iterator[NumberedRow]:

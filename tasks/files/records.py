@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmark.core.errors import UserError, require
 from benchmark.core.files import flatten
-from benchmark.tasks.files.table import Table, fold
+from benchmark.tasks.files.table import Table
 
 DEEPEST_NESTING = 100
 NEXT_DOCUMENT = re.compile(r"[^\s\ufeff]")
@@ -26,9 +26,10 @@ def read_json(text: str, where: str) -> Table:
     for place, record in numbered:
         require(isinstance(record, dict), f"{unit.capitalize()} {place} of {where} is not an object with named fields.")
         row: dict[str, Any] = {}
-        for key, value in flatten(record).items():
-            name = spellings.setdefault(fold(key), key)  # rows may spell one name differently
-            require(name not in row, f"{unit.capitalize()} {place} of {where} has the field '{name}' twice.")
+        for key, value in (fields := flatten(record)).items():
+            name = spellings.setdefault(key.strip().casefold(), key)  # rows may spell one name differently
+            if name != key and name in fields:  # but here they are two fields
+                name = spellings.setdefault(f" {key}", key)
             row[name] = value
         rows.append(row)
     names = list(spellings.values())

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -80,13 +81,22 @@ def find_header(rows: Sequence[NumberedRow], known: Collection[str]) -> tuple[in
 
     It is the first row with the most known names. With none, it is the first that is as wide as the widest.
     """
-    cells = [{fold(as_text(cell)) for cell in row} - {""} for _, row in rows[:HEADER_WITHIN]]
-    hits = [len(own.intersection(known)) for own in cells]
-    if not any(hits):
-        return max(range(len(cells)), key=lambda index: len(cells[index]), default=0), 0
+    if not rows:
+        return 0, 0
+    cells = [
+        frozenset((column, name) for column, cell in enumerate(row) if (name := fold(as_text(cell))))
+        for _, row in rows[:HEADER_WITHIN]
+    ]
+    # Data has such words too, as a label "question" or "Y". Those come again further down their column.
+    seen = Counter((cell, len(own)) for own in set(cells) for cell in own)
+    hits = [sum(cell[1] in known and seen[cell, len(own)] == 1 for cell in own) for own in cells]
     first = hits.index(max(hits))
+    width = len(cells[first])
+    is_like_the_row_above = first > 0 and len(cells[first - 1]) == width > 1
+    if hits[first] <= is_like_the_row_above:  # one known word is then no more than chance
+        return max(range(len(cells)), key=lambda index: len(cells[index])), 0
     # A title that happens to be a known name is one cell, and the row below it is wider and has a known name too.
-    if len(cells[first]) == 1 and first + 1 < len(cells) and hits[first + 1] and len(cells[first + 1]) > 1:
+    if width == 1 and first + 1 < len(cells) and hits[first + 1] and len(cells[first + 1]) > 1:
         first += 1
     return first, hits[first]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmark.core.statistics import bootstrap_weights, estimate, holm, mean_draws
+from benchmark.core.statistics import bootstrap_weights, estimate, holm, mean_draws, mean_where_defined
 
 
 def test_the_interval_of_a_mean_agrees_with_scipy():
@@ -29,3 +29,10 @@ def test_holm_by_hand():
     assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
     assert holm([0.7, 0.8]) == [1, 1]
     assert holm([]) == []
+
+
+def test_a_mean_in_blocks_of_draws_equals_that_from_all_weights_and_skips_gaps():
+    values = np.array([1.0, np.nan, 0, 0.5, 0.25])
+    whole, blocked = (mean_where_defined("accuracy", values, own, "") for own in (bootstrap_weights(5, 50), 50))
+    assert (whole.value, whole.n) == (0.4375, 4)
+    np.testing.assert_allclose(blocked.resamples, whole.resamples)

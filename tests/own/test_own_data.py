@@ -60,6 +60,12 @@ def test_labels_meet_a_ready_classifiers_classes_by_name_or_id(corpus, labels, m
     assert corpus(rows(labels), model, "test_path", **settings).load("test")["label"].tolist() == ids
 
 
+def test_codes_with_a_point_stay_apart_and_assumed_ids_are_announced(corpus, capsys):
+    assert corpus(rows(["1.1", "1.10", "1.2"] * 3)).class_names == ["1.1", "1.10", "1.2"]
+    corpus(rows([0, 1]), ["negative", "neutral", "positive"], "test_path").load("test")
+    assert "Reading 0 as negative, 1 as neutral" in capsys.readouterr().err
+
+
 def test_na_is_a_gap_among_numbers_and_a_class_among_names(corpus):
     numbers = corpus(rows(["0", "1", "NA", "n/a"] * 3))
     assert (numbers.class_names, numbers.load("train").attrs["dropped"]) == (["0", "1"], 6)
@@ -86,7 +92,7 @@ def test_pairs_are_found_by_their_names_or_chosen(corpus):
 def test_a_folder_scores_on_validation_if_its_test_file_has_no_labels(tmp_path):
     rows(["a", "b"] * 3).to_csv(tmp_path / "Train.csv", index=False)
     rows(["b", "a"]).to_json(tmp_path / "dev.jsonl", orient="records", lines=True)
-    rows(["a"])[["text"]].to_parquet(tmp_path / "test.parquet")
+    rows([-1]).to_parquet(tmp_path / "test.parquet")
     own = CustomTexts("custom", None, path=str(tmp_path))
     assert sorted(own.load("test")["example_id"]) == ["validation-0", "validation-1"]
     assert len(own.load("train")) == 6
@@ -114,6 +120,7 @@ def test_a_hub_dataset_brings_its_class_names_which_are_matched_with_the_models(
         (rows(["good", "bad"]), ["LABEL_0", "LABEL_1"], r"Line 2 of .* 'good'.*dataset\.class_names"),
         (rows([1, 1, 2]), ["no", "yes"], "Line 4 of .* has the label '2'"),
         (rows(["no", "yes", "yse"]), ["no", "yes"], "Line 4 of .* Did you mean 'yes'"),
+        (rows([1, 2, 2]), ["1 star", "2 stars", "3 stars"], "could be ids from 0, or the numbers"),
         (rows(["a"] * 4), None, "only the label 'a'"),
         (rows([""] * 4), None, "has no labels, and the model is no trained classifier"),
         (rows([0.1, 0.2, 0.3, 0.4]), None, "scores and ids are not classes"),

@@ -117,6 +117,32 @@ def test_a_lora_adapter_is_merged_with_its_head(run, tmp_path, family):
         assert run("pca", folder, named, f"model.base={moved}").status == "ok"
 
 
+@pytest.mark.parametrize(
+    ("family", "kind", "task", "target"),
+    [("bert", "AutoModel", "FEATURE_EXTRACTION", "value"), ("llama", "AutoModelForCausalLM", "CAUSAL_LM", "v_proj")],
+)
+def test_an_adapter_with_no_head_is_merged_and_then_tuned(run, checkpoint, tmp_path, family, kind, task, target):
+    config = peft.LoraConfig(task_type=task, target_modules=[target], init_lora_weights=False)
+    adapted = peft.get_peft_model(getattr(transformers, kind).from_pretrained(checkpoint(family)), config)
+    result = run("attention", save(tmp_path / "adapter", adapted))
+    ours, theirs = (
+        next(weight for name, weight in model.named_parameters() if name.endswith(f"{target}.weight"))
+        for model in (Classifier.load(result.subject_path), adapted.merge_and_unload())
+    )
+    torch.testing.assert_close(ours, theirs)
+    assert result.provenance["tuning"] == "top_layers"
+
+
+def test_a_sorted_test_file_is_explained_across_its_classes_with_no_training_data(bench, tmp_path, capsys):
+    FRAME.sort_values("category").to_csv(file := tmp_path / "test.csv", index=False)
+    model = "model=custom", f"model.path={save(tmp_path / 'm', *classifier('bert'))}", "method=attention"
+    result = bench.run(*model, "dataset=custom", f"dataset.test_path={file}", "method.extras=[]")
+    assert result.examples["label"].tolist() == sorted(FRAME["category"])
+    assert result.examples.dropna(subset="scores")["label"].nunique() == 3
+    bench.job(*model, "dataset=tweet_eval_sentiment").task.task.require_fitting_data()
+    assert "Reading the model's Sports as negative, World as neutral" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(("family", "classes"), [("bert", 3), ("gpt2", 25)])
 def test_a_bare_backbone_is_tuned_for_any_number_of_classes(run, checkpoint, family, classes):
     frame = FRAME.assign(category=np.arange(len(FRAME)) % classes)

@@ -66,6 +66,8 @@ SAME = {
     "title.csv": 'Text\n"Reviews, by label",\nExported, in May, by hand\n\n' + delimited(),
     "gaps.csv": delimited([HEADER, [], *ROWS[:2], ["", " "], *ROWS[2:], [], []]),
     "spaces.csv": delimited([[" Text ", "LABEL "], *([f" {text}", f"{label} "] for text, label in ROWS)]),
+    "padded.csv": "\n".join(" , ".join('"' + c.replace('"', '""') + '"' for c in row) + " " for row in [HEADER, *ROWS]),
+    "mongo.jsonl": "\n".join(json.dumps({"_id": 1, "id": 2, "ID": 3} | own) for own in RECORDS),
     "joined.csv": delimited([HEADER, *ROWS[:3], HEADER, *ROWS[3:]]),
     "wider.csv": delimited([["", "label", "text", "", ""], *([n, b, a, "", ""] for n, (a, b) in enumerate(ROWS))]),
     "packed.csv.gz": gzip.compress(delimited().encode()),
@@ -107,6 +109,12 @@ def test_quotation_marks_in_a_tsv_without_quoting_are_text(read):
 def test_one_column_keeps_its_commas_and_half_an_emoji_is_replaced(read):
     assert read("a.csv", 'text\nWell, well\n"Two\nlines"\n', ["text"]) == [["Well, well"], ["Two\nlines"]]
     assert read("a.jsonl", r'{"text": "cut \ud83d", "label": "a"}') == [["cut \ufffd", "a"]]
+
+
+def test_a_row_of_data_with_known_words_is_not_taken_for_the_header(read):
+    rows = [["one", "label", "text"], ["two", "label", "text"], ["three", "b", "c"]]
+    assert read("a.csv", delimited([["text", "spam", "source"], *rows]), ["text"]) == [["one"], ["two"], ["three"]]
+    assert read("a.csv", "phrase,type\none,a\ntwo,text\nthree,b", ["type"]) == [["a"], ["text"], ["b"]]
 
 
 def test_another_encoding_or_sheet_is_read_when_it_is_named(read):

@@ -58,22 +58,21 @@ class ScoreSheet:
         self.scores = Scores(explained=len(self.rows))
 
     def add_classifier_metrics(self) -> None:
-        subject, metrics = self.subject, self.scores.metrics
-        weights = bootstrap_weights(len(self.is_correct), self.settings.resamples)
+        subject, metrics, resamples = self.subject, self.scores.metrics, self.settings.resamples
         every_row = {"accuracy": self.is_correct.astype(np.float64)}
         if subject.twin:
             twin = (subject.twin.predicted.numpy() == subject.labels).astype(np.float64)
             every_row |= {"conventional_accuracy": twin, "accuracy_gap": every_row["accuracy"] - twin}
         every_row = {name: np.where(subject.labels == NO_LABEL, np.nan, own) for name, own in every_row.items()}
         self.scores.per_example |= every_row
-        metrics |= {name: mean_where_defined(name, values, weights, UNLABELLED) for name, values in every_row.items()}
+        metrics |= {name: mean_where_defined(name, values, resamples, UNLABELLED) for name, values in every_row.items()}
         self._add("confidence", subject.logits[subject.explained].double().softmax(dim=1).max(dim=1).values.numpy())
 
         on_noise = subject.engine.inputs(bias.null_texts()).logits().argmax(dim=1).numpy()
-        skew = bias.skew(on_noise, len(subject.class_names), bootstrap_weights(len(on_noise), self.settings.resamples))
+        skew = bias.skew(on_noise, len(subject.class_names), bootstrap_weights(len(on_noise), resamples))
         metrics["null_skew"] = estimate("null_skew", skew, len(on_noise), centre=True)
         if "groups" in subject.examples and len(subject.class_names) == 2:
-            self._add_group_bias(weights)
+            self._add_group_bias(bootstrap_weights(len(self.is_correct), resamples))
 
     def add_deletion(self) -> None:
         replacement = replacement_id(self.subject.tokenizer, self.settings.replacement)
