@@ -73,7 +73,7 @@ def find_model(path: str, revision: str | None, base: str | None, cache: Cache) 
         raise UnavailableError(f"model.path: the adapter in {path} cannot be read ({error}).") from None
     kind = settings.get("peft_type")
     require(kind == "LORA", f"{path} is a {kind} adapter. Only LoRA is merged: save the whole model instead.")
-    named = base or settings.get("base_model_name_or_path")
+    named = base or settings.get("base_model_name_or_path") or ""
     require(named, f"The adapter {path} does not name its base model. Set model.base.")
     checkpoint = Checkpoint.find(named, None if base else settings.get("revision"), cache, "model.base")
     config = dict(checkpoint.config)

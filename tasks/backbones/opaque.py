@@ -31,7 +31,8 @@ class Opaque(Backbone):
 
     def from_first_states(self, states: States, mask: Mask) -> Logits:
         """Rows run unpadded: given embeddings, many heads read the last position whatever the mask says."""
-        lengths, found = mask.sum(dim=1), {}
+        lengths = mask.sum(dim=1)
+        found: dict[int, torch.Tensor] = {}
         for length in lengths.unique().tolist():
             (rows,) = torch.where(lengths == length)
             logits = self.model(inputs_embeds=states[rows, :length], attention_mask=mask[rows, :length].long()).logits
