@@ -1,0 +1,3 @@
+"""The explanation kind `token_sets`: for each input, tokens whose removal changes the prediction."""
+
+CIRCLE, ARROW, TAIL = 1, 2, 3

@@ -1,0 +1,91 @@
+"""Searches in a graph: closures, walks, and the sets that are rooted at a node."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+
+from benchmark.methods.causal.budget import Budget
+from benchmark.methods.causal.pag import Nodes, Pag, members
+
+Walk = tuple[int, ...]
+
+
+def reachable(starts: Nodes, step: Callable[[int], Nodes]) -> Nodes:
+    """Return `starts` and every node that repeated steps lead to."""
+    seen = layer = starts
+    while layer:
+        found = 0
+        for node in members(layer):
+            found |= step(node)
+        layer = found & ~seen
+        seen |= layer
+    return seen
+
+
+def walks(start: int, seconds: Nodes, onward: Callable[[int, int], Nodes], budget: Budget) -> Iterator[Walk]:
+    """Yield a shortest walk to each step that can be taken, shortest first, never entering `start` again.
+
+    `onward` gives the nodes that may follow two others. Taking each step once keeps the search polynomial.
+    """
+    queue: deque[Walk] = deque((start, second) for second in members(seconds))
+    taken: dict[int, Nodes] = defaultdict(lambda: 1 << start)
+    while queue and budget.has_time():
+        yield (walk := queue.popleft())
+        fresh = onward(walk[-2], walk[-1]) & ~taken[walk[-1]]
+        taken[walk[-1]] |= fresh
+        queue.extend((*walk, node) for node in members(fresh))
+
+
+def distances(graph: Pag, root: int, wanted: Nodes) -> dict[int, int]:
+    """Return the fewest edges from `root` to each wanted node with all triples passable, if it can be reached so."""
+    found: dict[int, int] = {}
+    for walk in walks(root, graph.adjacent[root], graph.passable, Budget()):
+        if wanted >> walk[-1] & 1:
+            found[walk[-1]] = len(walk) - 1
+            wanted ^= 1 << walk[-1]
+        if not wanted:
+            break
+    return found
+
+
+def rooted_sets(graph: Pag, root: int, pool: Nodes, budget: Budget) -> Iterator[list[Nodes]]:
+    """Yield the subsets of `pool` that are rooted at `root`, size by size. The budget may cut the last size short.
+
+    A set is rooted if each member ends a PDS path from the root that runs inside the set. Such a set grows by the
+    nodes that prolong one of its paths. Those are the ones that prolong a path of a rooted subset, or a path through
+    all of its members, so only the latter kind is followed, and each once.
+    """
+    pool &= ~(1 << root)
+    growth = {0: graph.adjacent[root]}
+    whole_paths = {(0, root): graph.adjacent[root]}  # by members and last node, the nodes that can come next
+    while growth := _grow(growth, pool, budget):
+        yield list(growth)
+        longer: dict[tuple[Nodes, int], Nodes] = defaultdict(int)
+        for (inside, last), following in whole_paths.items():
+            if budget.reached or not budget.has_time():
+                return
+            for node in members(following & pool & ~inside):
+                onward = graph.passable(last, node)
+                longer[inside | 1 << node, node] |= onward
+                growth[inside | 1 << node] |= onward
+        whole_paths = longer
+
+
+def _grow(growth: dict[Nodes, Nodes], pool: Nodes, budget: Budget) -> dict[Nodes, Nodes]:
+    grown: dict[Nodes, Nodes] = {}
+    for inside, following in growth.items():
+        for node in members(following & pool & ~inside):
+            larger = inside | 1 << node
+            if larger not in grown and not (budget.has_time() and budget.take_set()):
+                return grown
+            grown[larger] = grown.get(larger, 0) | following
+    return grown
+
+
+def by_cost(graph: Pag, root: int, sets: list[Nodes]) -> list[tuple[int, tuple[int, ...]]]:
+    """Return the cost, which sums the distances from the root, and the members of rooted sets, cheapest first."""
+    wanted = 0
+    for own in sets:
+        wanted |= own
+    distance = distances(graph, root, wanted)
+    listed = (tuple(members(own)) for own in sets)
+    return sorted((sum(distance[node] for node in own), own) for own in listed)
