@@ -114,10 +114,11 @@ class Composer:
         defaults = flatten(defaults_of(method["name"] if method["name"] in self.choices("method") else choices.method))
         changed = {key: value for key, value in flatten(method).items() if value != defaults.get(key)}
         variant = ",".join(f"{key}={value}" for key, value in changed.items() if key.split(".")[0] not in DESCRIPTIVE)
-        controls = {name: defaults_of(name) | method["control_settings"] for name in method["controls"]}
+        controls = {name: _control(defaults_of(name), method["control_settings"]) for name in method["controls"]}
         for own in (method, *controls.values()):
             if own["kind"] == "token_sets" and own.get("ranking"):
-                own["ranking"] = _ranking(defaults_of(own["ranking"]), config["seed"])
+                ranker = defaults_of(own["ranking"])
+                own |= {"ranking": _ranking(ranker, config["seed"]), "model_families": ranker.get("model_families")}
         return Cell(config, variant, controls)
 
     def _parse(self, overrides: list[str]) -> list[Override]:
@@ -148,6 +149,11 @@ class Composer:
         return UserError(
             ": ".join(line for own in (error, error.__cause__ or "") for line in str(own).splitlines()[:1])
         )
+
+
+def _control(own: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
+    """Searches for token sets differ in their settings, so each takes only the shared ones that it has."""
+    return own | {key: value for key, value in shared.items() if key in own or own["kind"] != "token_sets"}
 
 
 def _ranking(method: dict[str, Any], seed: int) -> dict[str, Any]:
