@@ -43,6 +43,8 @@ class EvaluatorSettings:
     """None takes as many as the test rows give."""
     cue_words: list[str] = field(default_factory=list)
     timing_texts: int = 8
+    stability_inputs: int = 10
+    """The first of the explained inputs, on which a causal graph is learnt again under ten changes."""
 
     def encoder(self, runtime: Runtime) -> Checkpoint:
         return Checkpoint.find(self.sentence_encoder, None, runtime.cache, "evaluator.sentence_encoder")
