@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -50,7 +51,8 @@ def show_result(result: Result) -> None:
         if definition.of_subject:
             show(f"{definition.label} {number(metric.value)} {interval(metric)}")
         elif (definition.headline or name.startswith("sentence_sim")) and {metric.value, *controls} != {None}:
-            figure = Text.assemble((number(metric.value), "bold"), f" {interval(metric):>14}".replace("0.", "."))
+            brackets = re.sub(r"\b0\.", ".", f" {interval(metric):>14}")
+            figure = Text.assemble((number(metric.value), "bold"), brackets)
             table.add_row(heading(definition), figure, *map(number, controls))
     table.columns[0].no_wrap = table.columns[1].no_wrap = True
     show()
