@@ -1,17 +1,85 @@
-"""CLEANN's candidates: the sets that may influence the target according to a graph, smallest first."""
+"""CLEANN: try the sets that may influence the target according to a graph, smallest first, until one flips it."""
 
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Sequence
+from itertools import islice, zip_longest
+from typing import Any
 
+import numpy as np
+from jaxtyping import Float
+
+from benchmark.core.errors import require_choice, require_positive
+from benchmark.core.token_sets import FOUND, Graph, LearnedGraph, Positions, TokenSet
+from benchmark.methods.causal.base import Queries, SetMethod, by_weight
 from benchmark.methods.causal.budget import Budget
-from benchmark.methods.causal.pag import Marks, Pag, as_set
-from benchmark.methods.causal.paths import by_cost, distances, rooted_sets
+from benchmark.methods.causal.paths import pi_sets
+from benchmark.tasks.classification.cases import Case
 
 
-def pi_sets(
-    marks: Marks, target: int, budget: Budget, max_range: int | None = None
-) -> Iterator[list[tuple[int, tuple[int, ...]]]]:
-    """Yield the potential-influence sets of each size with their costs, cheapest first, one size at a time."""
-    graph, pool = Pag.of(marks), (1 << len(marks)) - 1
-    if max_range is not None:
-        pool = as_set(node for node, distance in distances(graph, target, pool).items() if distance <= max_range)
-    return (by_cost(graph, target, sets) for sets in rooted_sets(graph, target, pool, budget))
+class Cleann(SetMethod):
+    """A set that it finds is the smallest among those that the graph proposes; a smaller one may lie elsewhere."""
+
+    max_range: int | None = None
+
+    def __init__(
+        self,
+        max_set_size: int | None = 8,
+        max_nodes: int = 128,
+        max_sets: int | None = 100_000,
+        returns: str = "first",
+        **settings: Any,
+    ) -> None:
+        super().__init__(max_set_size=max_set_size, **settings)
+        require_positive("method", max_nodes=max_nodes, max_sets=max_sets)
+        require_choice("method.returns", returns, ("first", "all_minimal"))
+        self.max_nodes, self.max_sets, self.all_minimal = max_nodes, max_sets, returns == "all_minimal"
+
+    @abstractmethod
+    def graphs(self, case: Case) -> Sequence[Graph]: ...
+
+    def nodes(self, case: Case, weights: Float[np.ndarray, "token"]) -> Positions:
+        """Return the target and the tokens that it gives most of its `weights`, in the order of the text."""
+        return tuple(sorted([case.target, *by_weight(case.removable, weights)[: self.max_nodes - 1]]))
+
+    def search(self, case: Case, queries: Queries) -> TokenSet:
+        graphs = self.graphs(case)
+        sets, status, reached = self.try_sets(graphs, queries)
+        learned = [graph for graph in graphs if isinstance(graph, LearnedGraph)]
+        reached |= {graph.stopped_by for graph in learned if graph.stopped_by}
+        if len(case.removable) >= self.max_nodes:
+            reached.add("max_nodes")
+        return TokenSet(
+            sets[0] if sets else None,
+            status,
+            queries.made,
+            other_passes=int(bool(learned) or "max_nodes" in reached),
+            budgets=frozenset(reached),
+            alternatives=sets[1:],
+            graphs=learned,
+        )
+
+    def try_sets(self, graphs: Sequence[Graph], queries: Queries) -> tuple[list[Positions], str, set[str]]:
+        """Take all graphs through each size together. Return the sets found, the status and the limits reached."""
+        budgets = [Budget(self.max_sets, queries.seconds_left) for _ in graphs]
+        listings = (
+            pi_sets(graph.marks, graph.target, budget, self.max_range)
+            for graph, budget in zip(graphs, budgets, strict=True)
+        )
+        found: list[Positions] = []
+        size = 0
+        for listed in islice(zip_longest(*listings, fillvalue=[]), self.max_set_size):
+            size += 1
+            priced = sorted(
+                (cost, tuple(graph.positions[node] for node in nodes))
+                for graph, own in zip(graphs, listed, strict=True)
+                for cost, nodes in own
+            )
+            flipping = queries.flipping(dict.fromkeys(positions for _, positions in priced))
+            found = list(islice(flipping, None if self.all_minimal else 1))
+            if found or queries.stopped_by or any(budget.reached for budget in budgets):
+                break
+        reached = [own for own in (queries.stopped_by, *(budget.reached for budget in budgets)) if own]
+        if not found and not reached and size == self.max_set_size and size < len(graphs[0].positions) - 1:
+            reached = ["max_set_size"]
+        status = FOUND if found else reached[0] if reached else "exhausted" if size else "isolated_target"
+        return found, status, set(reached)

@@ -4,9 +4,10 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 
 from benchmark.methods.causal.budget import Budget
-from benchmark.methods.causal.pag import Nodes, Pag, members
+from benchmark.methods.causal.pag import Marks, Nodes, Pag, as_set, members
 
 Walk = tuple[int, ...]
+Priced = list[tuple[int, tuple[int, ...]]]
 
 
 def reachable(starts: Nodes, step: Callable[[int], Nodes]) -> Nodes:
@@ -81,7 +82,7 @@ def _grow(growth: dict[Nodes, Nodes], pool: Nodes, budget: Budget) -> dict[Nodes
     return grown
 
 
-def by_cost(graph: Pag, root: int, sets: list[Nodes]) -> list[tuple[int, tuple[int, ...]]]:
+def by_cost(graph: Pag, root: int, sets: list[Nodes]) -> Priced:
     """Return the cost, which sums the distances from the root, and the members of rooted sets, cheapest first."""
     wanted = 0
     for own in sets:
@@ -89,3 +90,11 @@ def by_cost(graph: Pag, root: int, sets: list[Nodes]) -> list[tuple[int, tuple[i
     distance = distances(graph, root, wanted)
     listed = (tuple(members(own)) for own in sets)
     return sorted((sum(distance[node] for node in own), own) for own in listed)
+
+
+def pi_sets(marks: Marks, target: int, budget: Budget, max_range: int | None = None) -> Iterator[Priced]:
+    """Yield the sets that may influence the target, size by size. A size is listed only when it is asked for."""
+    graph, pool = Pag.of(marks), (1 << len(marks)) - 1
+    if max_range is not None:
+        pool = as_set(node for node, distance in distances(graph, target, pool).items() if distance <= max_range)
+    return (by_cost(graph, target, sets) for sets in rooted_sets(graph, target, pool, budget))

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 from benchmark.methods.causal import discover_graph
+from benchmark.methods.causal.abcd import Abcd
 from benchmark.methods.causal.budget import Budget
-from benchmark.methods.causal.cleann import pi_sets
 from benchmark.methods.causal.icd import SCHEDULES, Icd
 from benchmark.methods.causal.independence import FisherZ, attention_correlation
+from benchmark.methods.causal.paths import pi_sets
 from tests.methods.causal.oracles import GOLDEN, DSeparation
+from tests.methods.causal.toy import Toy
 
 
 def cases(key="pag"):
@@ -49,3 +51,13 @@ def test_p_values(case):
     test = FisherZ(correlation(case), case["n_eff"], case["alpha"])
     for x, y, given, expected in case["expected"]["p_values"]:
         assert test.p_value(x, y, given) == pytest.approx(expected, abs=1e-7)
+
+
+@cases("cleann")
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_cleann_finds_all_minimal_sets(case, schedule):
+    toy = Toy.flipped_by(case["flip_sets"], case["attention"], removable=case["nodes"][1:], n_eff=case["n_eff"])
+    method = Abcd(schedule=schedule, alpha=case["alpha"], max_set_size=case["max_set_size"], returns="all_minimal")
+    found, expected = method.explain_one(toy), [tuple(nodes) for nodes, _ in case["expected"]["cleann"]]
+    assert [found.positions, *found.alternatives] == (expected or [None])
+    assert method.varied(returns="first").explain_one(toy).positions == found.positions

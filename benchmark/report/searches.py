@@ -1,0 +1,110 @@
+"""Searches for token sets side by side, input by input: for one cell with its controls, or for a whole table."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
+
+from benchmark.core.paired import paired_difference
+from benchmark.core.statistics import bootstrap_weights
+from benchmark.report.plots import STYLE, class_colours, figure_url
+from benchmark.results import Result
+from benchmark.results.compare import Comparison
+
+COLUMNS = ("found_rate", "set_size", "queries", "forward_passes")
+LENGTHS = (10, 20, 40, 80)  # where the buckets of removable tokens end
+DASHES = ("-", "--", "-.", ":")
+
+
+@dataclass(frozen=True)
+class Searches:
+    """Tables of the explained inputs. The first search is the one that the others are set against."""
+
+    examples: pd.DataFrame
+    by_label: dict[str, pd.DataFrame]
+    resamples: int
+    is_classifier: bool
+
+    @classmethod
+    def of(cls, results: Iterable[Result]) -> "Searches":
+        """Take results on the same inputs, those with controls first, and of each method its lowest seed."""
+        ordered = sorted(results, key=lambda result: (not result.controls, result.label, result.seed))
+        by_label: dict[str, pd.DataFrame] = {}
+        for result in ordered:
+            table = result.examples[result.examples["status"].notna()]
+            for label, prefix in [(result.label, ""), *((name, f"{name}/") for name in result.controls)]:
+                by_label.setdefault(label, pd.DataFrame({name: table[prefix + name] for name in COLUMNS}))
+        return cls(table, by_label, result.config["evaluator"]["resamples"], "accuracy" in result.metrics)
+
+    @classmethod
+    def of_table(cls, comparison: Comparison) -> "Searches":
+        """Leave out searches on a classifier that their ranking has trained, if any ran on the shared one."""
+        results = [result for row in comparison.rows for result in row.results.values()]
+        return cls.of([result for result in results if "own_subject" not in result.provenance] or results[:1])
+
+    @property
+    def common(self) -> np.ndarray:
+        """Which inputs every search solved. Only there can mean sizes be compared."""
+        return np.all([own["found_rate"] == 1 for own in self.by_label.values()], axis=0)
+
+    def sizes(self) -> Iterator[dict[str, Any]]:
+        first, weights = next(iter(self.by_label.values())), bootstrap_weights(len(self.examples), self.resamples)
+        for label, own in self.by_label.items():
+            sizes = own["set_size"][self.common]
+            these, those = own["set_size"].to_numpy(), first["set_size"].to_numpy()
+            difference, p_value = paired_difference("set_size_difference", these, those, weights)
+            yield {
+                "label": label,
+                "found": int(own["found_rate"].sum()),
+                "spread": [_plain(value) for value in (sizes.mean(), sizes.std(), sizes.median())],
+                "difference": None if own is first else difference,
+                "p_value": p_value,
+            }
+
+    def groups(self) -> Iterator[dict[str, Any]]:
+        """Split by length and by predicted class: removing everything gives one class, so the others always flip."""
+        lengths = self.examples["removable"].map(len)
+        bounds = zip((0, *(end + 1 for end in LENGTHS)), (*LENGTHS, np.inf), strict=True)
+        chosen = {
+            f"{low} to {high} tokens" if high < np.inf else f"{low} or more tokens": lengths.between(low, high)
+            for low, high in bounds
+        }
+        if self.is_classifier:
+            predicted = self.examples["prediction"]
+            chosen |= {f"Predicted {name}": predicted == name for name in sorted(set(predicted))}
+        for label, rows in chosen.items():
+            if rows.any():
+                cells = [
+                    (own["found_rate"][rows].mean(), _plain(own["set_size"][rows & self.common].mean()))
+                    for own in self.by_label.values()
+                ]
+                yield {"label": label, "inputs": rows.sum(), "common": (rows & self.common).sum(), "cells": cells}
+
+    @mpl.rc_context(STYLE)
+    def curves(self) -> str:
+        """Plot the share of inputs that is solved within each number of queries, and of all passes."""
+        figure = Figure(figsize=(10.5, 3.8), layout="constrained")
+        titles = {"queries": "Queries", "forward_passes": "Queries and the passes for the attention or the ranking"}
+        for axes, (column, title) in zip(figure.subplots(1, 2, sharey=True), titles.items(), strict=True):
+            end = max(2, *(own[column].max() for own in self.by_label.values()))
+            for index, (label, colour) in enumerate(class_colours(list(self.by_label)).items()):
+                own = self.by_label[label]
+                spent = np.unique([1, *own[column][own["found_rate"] == 1], end])
+                solved = [(own["found_rate"] * (own[column] <= limit)).mean() for limit in spent]
+                axes.step(spent, solved, DASHES[index % len(DASHES)], where="post", color=colour, label=label)
+            axes.set(xlabel=title, xscale="log", xlim=(1, end), ylim=(0, 1.02))
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if end <= 200 else (1,)))
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.xaxis.set_minor_formatter("")
+        figure.axes[0].set_ylabel("Found rate")
+        figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+        return figure_url(figure)
+
+
+def _plain(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)

@@ -1,0 +1,168 @@
+"""What all searches for token sets share: their settings, the count of queries, and a ranking of the tokens."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from jaxtyping import Float
+
+from benchmark.core.errors import require, require_choice, require_positive
+from benchmark.core.files import read_stored, write_json
+from benchmark.core.progress import progress
+from benchmark.core.protocols import ChecksTask, TrainsSubject
+from benchmark.core.token_sets import Positions, TokenSet, TokenSets
+from benchmark.core.trainer import History
+from benchmark.methods.attribution.base import TokenMethod
+from benchmark.methods.causal.budget import Budget
+from benchmark.methods.storing import CONFIG, description, rebuild
+from benchmark.tasks.classification.cases import Case, Head, Outcome, cases_of, require_in_model
+from benchmark.tasks.classification.whole import WholeModelTask
+from benchmark.tasks.recommendation.task import RecommendationTask
+
+SMALLEST_BATCH = 4
+RANKING = "ranking"
+
+
+class Queries:
+    """One search's questions to the model. Sets run in batches, but count only as far as the search reads on."""
+
+    def __init__(self, case: Case, removal: str, limit: int | None, max_seconds: float | None) -> None:
+        self.case, self.removal, self.limit, self.clock = case, removal, limit, Budget(max_seconds=max_seconds)
+        self.made = 0
+        self.stopped_by: str | None = None
+
+    @property
+    def seconds_left(self) -> float:
+        return self.clock.deadline - time.perf_counter()
+
+    def each(self, sets: Iterable[Positions]) -> Iterator[tuple[Positions, Outcome]]:
+        """Yield the outcome of each set, until a limit is reached."""
+        waiting = iter(sets)
+        # Batches grow with the search, which keeps the share of passes after the first flip small.
+        while batch := list(islice(waiting, max(SMALLEST_BATCH, self.made // 4))):
+            allowed = batch[: None if self.limit is None else self.limit - self.made] if self.clock.has_time() else []
+            for answer in zip(allowed, self.case.outcomes(allowed, self.removal), strict=True):
+                self.made += 1
+                yield answer
+            if len(allowed) < len(batch):
+                self.stopped_by = self.clock.reached or "max_queries"
+                return
+
+    def flipping(self, sets: Iterable[Positions]) -> Iterator[Positions]:
+        return (positions for positions, outcome in self.each(sets) if outcome.prediction != self.case.prediction)
+
+
+class SetMethod(pl.LightningModule, ABC):
+    """Explains the model's own prediction by tokens whose removal changes it. docs/causal.md has the settings."""
+
+    def __init__(
+        self,
+        removal: str = "auto",
+        max_queries: int | None = 1000,
+        max_set_size: int | None = None,
+        max_seconds: float | None = None,
+        layer: int | None = None,
+        head: Head = "mean",
+        ranking: dict[str, Any] | None = None,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(logger=False)  # the subclasses' arguments too
+        require_choice("method.removal", removal, ("auto", "pad", "mask", "delete"))
+        require_positive("method", max_queries=max_queries, max_set_size=max_set_size, max_seconds=max_seconds)
+        require_positive("method", layer=layer)
+        require(
+            head in ("mean", "all") or (type(head) is int and head >= 0),
+            f"method.head must be mean, all, or a head's index from 0, not {head}.",
+        )
+        self.removal, self.layer, self.head, self.seed = removal, layer, head, seed
+        self.max_queries, self.max_set_size, self.max_seconds = max_queries, max_set_size, max_seconds
+        self.ranker: TokenMethod | None = None
+        if ranking:
+            self._rank_by(rebuild(TokenMethod, ranking, "method.ranking"))  # type: ignore[type-abstract]
+        self.history: History = []
+        self.effort: dict[str, float] = {}
+
+    @abstractmethod
+    def search(self, case: Case, queries: Queries) -> TokenSet: ...
+
+    def check_task(self, task: WholeModelTask | RecommendationTask) -> None:
+        if isinstance(task, RecommendationTask):
+            require_in_model(self.layer, self.head, task.settings.layers, task.settings.heads)
+        else:
+            require_in_model(self.layer, self.head, task.task.shape.blocks, task.task.shape.heads)
+        if isinstance(self.ranker, ChecksTask):
+            self.ranker.check_task(task)
+
+    def fit(self, subject: Any) -> None:
+        """Only a ranking can have anything to learn."""
+        if self.ranker:
+            self.ranker.fit(subject)
+            self.history, self.effort = self.ranker.history, self.ranker.effort
+
+    def inputs(self, subject: Any) -> tuple[list[Case], None]:
+        return cases_of(subject), None
+
+    def explain(self, inputs: Sequence[Case], targets: None = None) -> TokenSets:
+        """There are no targets to choose: each case carries the prediction that is to be changed."""
+        require(inputs, "There is no input to explain.")
+        sets = []
+        with progress("Searching for sets", len(inputs)) as advance:
+            for case in inputs:
+                sets.append(self.explain_one(case))
+                advance(1)
+        return TokenSets(sets, inputs[0].removal(self.removal), self.max_queries)
+
+    def explain_one(self, case: Case) -> TokenSet:
+        start = time.perf_counter()
+        found = self.search(case, Queries(case, case.removal(self.removal), self.max_queries, self.max_seconds))
+        return replace(found, seconds=time.perf_counter() - start)
+
+    def predict_step(self, batch: Sequence[Case]) -> TokenSets:
+        return self.explain(batch)
+
+    def rank(self, case: Case) -> tuple[list[int], int]:
+        """Return the removable positions, most important first, and the passes of the model that this took."""
+        if self.ranker is None:
+            return by_weight(case.removable, self.attention_weights(case)), 1
+        if case not in self._ranked:  # the evaluator asks again, for the top k
+            scored = self.ranker.explain(case.inputs, torch.tensor([case.prediction]))
+            self._ranked[case] = by_weight(case.removable, scored.scores[0].numpy()), scored.forward_passes
+        return self._ranked[case]
+
+    def attention_weights(self, case: Case) -> Float[np.ndarray, "token"]:
+        return case.attention(self.layer, "mean" if self.head == "all" else self.head)[0, case.target]
+
+    def varied(self, **changes: Any) -> Self:
+        return type(self)(**dict(self.hparams) | changes)
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / CONFIG, description(self))
+        if self.ranker:
+            self.ranker.save(folder / RANKING)
+
+    @classmethod
+    def load(cls, folder: str | Path, device: torch.device | str = "cpu") -> Self:
+        method = rebuild(cls, read_stored(Path(folder) / CONFIG), folder)
+        if method.ranker:
+            method._rank_by(TokenMethod.load(Path(folder) / RANKING, device))
+        return method
+
+    def _rank_by(self, ranker: TokenMethod) -> None:
+        self.ranker = ranker
+        self._ranked: WeakKeyDictionary[Case, tuple[list[int], int]] = WeakKeyDictionary()
+        if isinstance(ranker, TrainsSubject):  # its scores are about its own classifier, so the sets must be too
+            self.own_subject = ranker.own_subject
+
+
+def by_weight(positions: Positions, weights: Float[np.ndarray, "token"]) -> list[int]:
+    """Sort by falling weight. Ties go to the earlier position."""
+    return sorted(positions, key=lambda position: -weights[position])

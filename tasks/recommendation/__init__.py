@@ -1,0 +1,1 @@
+"""Next-film recommendation: MovieLens histories and BERT4Rec."""

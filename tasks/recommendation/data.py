@@ -1,0 +1,134 @@
+"""MovieLens ratings as each user's sequence of films."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from benchmark.core.errors import UnavailableError, require, require_choice, require_non_negative, require_positive
+from benchmark.core.runtime import Runtime
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+VERSION = 1
+PAD, MASK = 0, 1
+SPECIAL = ("[PAD]", "[MASK]")
+FORMATS = ("parquet", "csv", "dat")
+# In the order of the .dat files, which have no header.
+COLUMNS = {"ratings": ("userId", "movieId", "rating", "timestamp"), "movies": ("movieId", "title", "genres")}
+UNUSED = ("rating", "genres")
+HELD_OUT = 2  # each user's last film is for the test, the one before for validation
+
+
+@dataclass
+class MovieLensSettings:
+    archive: str = "???"
+    """The name under which GroupLens publishes it."""
+    path: str | None = None
+    """The unpacked archive. None looks in `data_dir`."""
+    min_ratings: int = 5
+    """Films with fewer are dropped."""
+    explain_size: int | None = None
+    """How many users are explained. Recall is always over all of them."""
+    seed: int = 0
+    """Orders the users."""
+    evaluate_on: str = "test"
+    """`validation` predicts each user's last film but one: use it to choose settings."""
+    films: int = 0
+    """About how many are left, for memory estimates only."""
+
+
+@dataclass(frozen=True)
+class Histories:
+    """Each user's item ids, from the earliest rated to the latest."""
+
+    users: list[int]
+    sequences: list[np.ndarray]
+    titles: list[str]
+    """By item id, the special ones included."""
+    dropped: int
+    """Ratings of rare films, and of users left with too few."""
+
+    @property
+    def training(self) -> list[np.ndarray]:
+        return [sequence[:-HELD_OUT] for sequence in self.sequences]
+
+
+class MovieLens:
+    def __init__(self, name: str, runtime: Runtime, **settings: Any) -> None:
+        self.name, self.runtime = name, runtime
+        self.settings = own = MovieLensSettings(**settings)
+        require_positive("dataset", min_ratings=own.min_ratings, explain_size=own.explain_size)
+        require_non_negative("dataset", seed=own.seed)
+        require_choice("dataset.evaluate_on", own.evaluate_on, ("test", "validation"))
+        self.origin = "dataset.path" if own.path else "data_dir"
+
+    def recipe(self) -> dict[str, Any]:
+        """Return what decides the training sequences, without reading them."""
+        source = [self.runtime.cache.digest_of(file) for file in self._files.values()]
+        return {"version": VERSION, "source": source, "min_ratings": self.settings.min_ratings}
+
+    def load(self) -> Histories:
+        import numpy as np
+
+        every, movies = (_read(file) for file in self._files.values())
+        ratings = every[every.groupby("movieId")["movieId"].transform("size") >= self.settings.min_ratings]
+        ratings = ratings[ratings.groupby("userId")["userId"].transform("size") > HELD_OUT + 1]
+        require(
+            len(ratings),
+            f"No user of {self.name} rated {HELD_OUT + 2} films that have {self.settings.min_ratings} ratings each. "
+            "Lower dataset.min_ratings.",
+        )
+        ratings = ratings.sort_values(["userId", "timestamp"], kind="stable")
+        films, items = np.unique(ratings["movieId"], return_inverse=True)
+        users, starts = np.unique(ratings["userId"], return_index=True)
+        titles = dict(zip(movies["movieId"], movies["title"], strict=True))
+        return Histories(
+            users.tolist(),
+            np.split(items + len(SPECIAL), starts[1:]),
+            [*SPECIAL, *(str(titles.get(film, f"Film {film}")) for film in films)],
+            len(every) - len(ratings),
+        )
+
+    @cached_property
+    def _files(self) -> dict[str, Path]:
+        settings, data_dir = self.settings, self.runtime.data_dir
+        folders = [data_dir / name for name in (self.name, settings.archive)] if data_dir else []
+        if settings.path:
+            folders = [Path(settings.path).expanduser()]
+        for folder in folders:
+            for suffix in FORMATS:
+                files = {table: folder / f"{table}.{suffix}" for table in COLUMNS}
+                if all(file.is_file() for file in files.values()):
+                    return files
+        cause = f"there are none in {' or '.join(map(str, folders))}" if folders else "data_dir is not set"
+        raise UnavailableError(
+            f"{self.name} needs the files ratings and movies (.csv, .dat or .parquet), and {cause}. Download "
+            f"{settings.archive}.zip from https://grouplens.org/datasets/movielens/, unpack it, and set dataset.path "
+            "to that folder, or move it into data_dir."
+        )
+
+
+def _read(file: Path) -> pd.DataFrame:
+    import pandas as pd
+
+    columns = COLUMNS[file.stem]
+    try:
+        if file.suffix == ".dat":
+            table = pd.read_csv(file, sep="::", names=columns, engine="python", encoding="latin-1")
+        else:
+            table = pd.read_csv(file) if file.suffix == ".csv" else pd.read_parquet(file)
+    except (OSError, ValueError) as error:
+        raise UnavailableError(f"{file} cannot be read ({error}). Unpack the archive again.") from None
+    needed = [column for column in columns if column not in UNUSED]
+    for column in needed:
+        require(column in table, f"{file} has no column '{column}'. It needs {', '.join(needed)}.")
+        require(
+            column == "title" or pd.api.types.is_integer_dtype(table[column]),
+            f"{file} needs a whole number as '{column}' in every row. Unpack the archive again.",
+        )
+    return table[needed]

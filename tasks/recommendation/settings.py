@@ -1,0 +1,44 @@
+"""The `model.*` settings of a recommender."""
+
+from dataclasses import dataclass, field
+
+from benchmark.core.errors import require, require_non_negative, require_positive
+
+
+@dataclass
+class Cloze:
+    """Training by masked items: AdamW, with a linear warm-up and decay."""
+
+    steps: int = 400_000
+    batch_size: int = 256
+    lr: float = 1e-4
+    warmup_steps: int = 100
+    weight_decay: float = 0.01
+    mask_rate: float = 0.2
+    max_masks: int = 40
+    last_only: float = 0.1
+    """The share of windows in which only the final item is masked, as it is when recommending."""
+
+
+@dataclass
+class RecommenderSettings:
+    layers: int = 2
+    heads: int = 2
+    hidden: int = 64
+    dropout: float = 0.2
+    max_length: int = 200
+    """The latest films that the model sees, and the slot that it fills."""
+    training: Cloze = field(default_factory=Cloze)
+    seed: int = 42
+
+    def check(self) -> None:
+        own, section = self.training, "model.training"
+        require_positive("model", layers=self.layers, heads=self.heads, hidden=self.hidden)
+        require(self.hidden % self.heads == 0, f"model.hidden must be a multiple of model.heads ({self.heads}).")
+        require(0 <= self.dropout < 1, "model.dropout must be from 0 to below 1.")
+        require(self.max_length >= 2, "model.max_length must be at least 2: one film and the slot.")
+        require_non_negative("model", seed=self.seed)
+        require_positive(section, steps=own.steps, batch_size=own.batch_size, lr=own.lr, max_masks=own.max_masks)
+        require_non_negative(section, warmup_steps=own.warmup_steps, weight_decay=own.weight_decay)
+        require(0 < own.mask_rate < 1, f"{section}.mask_rate must lie between 0 and 1.")
+        require(0 <= own.last_only <= 1, f"{section}.last_only must be from 0 to 1.")

@@ -1,0 +1,62 @@
+"""The recommendation task: what decides a recommender, and what training it will take."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, Self
+
+from benchmark.core.errors import InapplicableError, UnavailableError
+from benchmark.core.protocols import Stage
+from benchmark.core.runtime import Runtime
+from benchmark.tasks.classification.memory import FLOAT32
+from benchmark.tasks.recommendation.data import MovieLens
+from benchmark.tasks.recommendation.settings import Cloze, RecommenderSettings
+
+if TYPE_CHECKING:
+    from benchmark.tasks.recommendation.subject import RecommenderSubject
+
+# Raise one when a change to that stage alters its output.
+TRAINING_VERSION = 1
+RANKING_VERSION = 1
+
+
+class RecommendationTask:
+    def __init__(self, ratings: MovieLens, runtime: Runtime, training: dict[str, Any], **settings: Any) -> None:
+        self.ratings, self.runtime = ratings, runtime
+        self.settings = RecommenderSettings(training=Cloze(**training), **settings)
+        self.settings.check()
+
+    def serving(self, method: dict[str, Any]) -> Self:
+        if method.get("ranking"):
+            raise InapplicableError("method.ranking names an explainer of classifiers. Set it to null for attention.")
+        return self
+
+    def recipe(self) -> dict[str, Any]:
+        sample = {key: getattr(self.ratings.settings, key) for key in ("explain_size", "seed", "evaluate_on")}
+        return {"recommender": self.recommender_key(), "ranking": {"version": RANKING_VERSION, **sample}}
+
+    def recommender_key(self) -> dict[str, Any]:
+        return {"version": TRAINING_VERSION, "data": self.ratings.recipe(), **asdict(self.settings)}
+
+    def plan(self) -> list[Stage]:
+        own, films, is_trained = self.settings, self.ratings.settings.films, False
+        with suppress(UnavailableError):
+            is_trained = self.runtime.cache.find("recommender", self.recommender_key()) is not None
+        weights = FLOAT32 * own.hidden * (films + own.max_length + 12 * own.hidden * own.layers)
+        # What the backward pass keeps of one token: states and attention in each block, and a masked one's logits.
+        token = own.layers * (20 * own.hidden + 3 * own.heads * own.max_length) + 3 * own.training.mask_rate * films
+        training = 4 * weights + round(FLOAT32 * token * own.max_length * own.training.batch_size)
+        explaining = weights + round(FLOAT32 * token * self.runtime.batch_tokens)
+        return [
+            Stage("training", is_trained, training, weights, "a lower model.training.batch_size"),
+            Stage("explaining", False, explaining, 0, "a lower batch_tokens"),
+        ]
+
+    def check(self) -> None:
+        self.ratings.recipe()
+
+    def subject(self) -> RecommenderSubject:
+        from benchmark.tasks.recommendation.subject import RecommenderSubject
+
+        return RecommenderSubject(self)
