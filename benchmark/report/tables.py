@@ -10,6 +10,7 @@ import pandas as pd
 
 from benchmark.core.files import write_text
 from benchmark.report.figures import LEADS, LEGEND, UNDEFINED, heading, interval, mark, number, setting
+from benchmark.report.searches import Searches
 from benchmark.report.templating import render
 from benchmark.results.compare import Comparison, Row
 from benchmark.results.frame import results_frame
@@ -37,7 +38,8 @@ def write_report(folder: Path, results: list[Result], comparisons: list[Comparis
         return quote(Path(os.path.relpath(result.path / REPORT, folder)).as_posix())
 
     unfinished = [result for result in results if result.status != "ok"]
-    write_text(folder / "index.html", render("index.html", comparisons=comparisons, unfinished=unfinished, link=link))
+    index = render("index.html", comparisons=comparisons, unfinished=unfinished, link=link, searches=Searches.of_table)
+    write_text(folder / "index.html", index)
     write_text(folder / "tables.md", "\n".join([*map(_markdown, comparisons), _md(LEGEND.format(leads="Bold")), ""]))
     write_text(folder / "tables.tex", "\n".join(["% Needs \\usepackage{booktabs}.", *map(_latex, comparisons)]))
     write_text(folder / "results.csv", _csv(results_frame(results)))
