@@ -1,7 +1,7 @@
 """A cache of folders, keyed by everything that decides their content. Safe to share and to delete."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -61,6 +61,16 @@ class Cache:
             return Entry(path, cost, digests)
         finally:
             lock.release()
+
+    def export(self, entry: Entry, names: Sequence[str], folder: Path) -> Path:
+        """Copy some of an entry's files to `folder`, unless they are there already."""
+        if not all(
+            (folder / name).is_file() and self.digest_of(folder / name) == entry.digests[name] for name in names
+        ):
+            with staged(folder) as draft:
+                for name in names:
+                    shutil.copyfile(entry.path / name, draft / name)
+        return folder
 
     def digest_of(self, file: Path) -> str:
         """Return the digest of a file's bytes. That of a large file is remembered by its path, size and times."""

@@ -11,7 +11,7 @@ FOUND = "found"
 Positions = tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Graph:
     """A partial ancestral graph over some of an input's tokens."""
 
@@ -23,7 +23,7 @@ class Graph:
     """`marks[i, j]` is the mark at j on the edge of i and j, or 0."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class LearnedGraph(Graph):
     """With what the evaluator needs to check the assumptions behind it."""
 
@@ -38,7 +38,7 @@ class LearnedGraph(Graph):
     """Compute the share of unshielded triples that another separating set would orient differently."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class TokenSet:
     positions: Positions | None
     status: str
@@ -55,7 +55,7 @@ class TokenSet:
     graphs: list[LearnedGraph] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
+@dataclass
 class TokenSets:
     sets: list[TokenSet]
     removal: str

@@ -66,6 +66,7 @@ class Inputs:
         return progress(self.title, len(self)) if self.title else nullcontext(lambda _: None)
 
     def logits(self) -> Logits:
+        require(len(self), "There is no text to run the model on.")
         intact = (np.zeros((1, length), dtype=bool) for length in self.texts.lengths)
         return torch.cat(list(self.perturbed(intact, 0)))
 

@@ -1,6 +1,5 @@
 """The one tuned classifier of a model and a dataset, which all families of methods share through the cache."""
 
-import shutil
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ import pandas as pd
 
 from benchmark.core.activations import Indices
 from benchmark.core.errors import require
-from benchmark.core.files import digest, read_json, staged, write_json
+from benchmark.core.files import digest, read_json, write_json
 from benchmark.tasks.classification.base import Blueprint
 from benchmark.tasks.classification.classifier import CONFIG, WEIGHTS, Classifier
 from benchmark.tasks.classification.data import NO_LABEL, SPLITS
@@ -32,13 +31,7 @@ class TunedClassifier:
         return load_cached(self.entry.path, self.task)
 
     def store(self, directory: Path) -> Path:
-        folder, digest_of = directory / self.fingerprint, self.task.runtime.cache.digest_of
-        is_there = all((folder / name).is_file() for name in (CONFIG, WEIGHTS))
-        if not is_there or digest_of(folder / WEIGHTS) != self.entry.digests[WEIGHTS]:
-            with staged(folder) as draft:
-                for name in (CONFIG, WEIGHTS):
-                    shutil.copyfile(self.entry.path / name, draft / name)
-        return folder
+        return self.task.runtime.cache.export(self.entry, (CONFIG, WEIGHTS), directory / self.fingerprint)
 
     def provenance(self, tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
         task = self.task

@@ -7,8 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.errors import UnavailableError, require, require_choice, require_non_negative, require_positive
+from benchmark.core.errors import (
+    UnavailableError,
+    UserError,
+    require,
+    require_choice,
+    require_non_negative,
+    require_positive,
+)
 from benchmark.core.runtime import Runtime
+from benchmark.tasks.files import read_table
+from benchmark.tasks.files.table import from_rows
 
 if TYPE_CHECKING:
     import numpy as np
@@ -117,18 +126,20 @@ def _read(file: Path) -> pd.DataFrame:
     import pandas as pd
 
     columns = COLUMNS[file.stem]
-    try:
-        if file.suffix == ".dat":
-            table = pd.read_csv(file, sep="::", names=columns, engine="python", encoding="latin-1")
-        else:
-            table = pd.read_csv(file) if file.suffix == ".csv" else pd.read_parquet(file)
-    except (OSError, ValueError) as error:
-        raise UnavailableError(f"{file} cannot be read ({error}). Unpack the archive again.") from None
     needed = [column for column in columns if column not in UNUSED]
-    for column in needed:
-        require(column in table, f"{file} has no column '{column}'. It needs {', '.join(needed)}.")
-        require(
-            column == "title" or pd.api.types.is_integer_dtype(table[column]),
-            f"{file} needs a whole number as '{column}' in every row. Unpack the archive again.",
+    if file.suffix == ".dat":  # GroupLens's own format, with no header
+        rows = enumerate(file.read_text("latin-1").split("\n"), 1)
+        table = from_rows(
+            [(0, columns), *((at, row.split("::")) for at, row in rows if row.strip())], (), str(file), "line"
         )
-    return table[needed]
+    else:
+        table = read_table(file, columns)
+    found: dict[str, list[Any]] = {}
+    for column in needed:
+        require(name := table.find(column), f"{file} has no column '{column}'. It needs {', '.join(needed)}.")
+        found[column] = cells = table.column(name or column)
+        if column != "title":
+            if (row := next((row for row, cell in enumerate(cells) if not cell.isdecimal()), None)) is not None:
+                raise UserError(f"{table.place(row)} needs a whole number as '{column}'. Unpack the archive again.")
+            found[column] = list(map(int, cells))
+    return pd.DataFrame(found)

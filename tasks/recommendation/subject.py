@@ -1,6 +1,5 @@
 """The recommender under study, with what it recommends to each user."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from benchmark.core.cost import Cost, measure
 from benchmark.core.errors import require
-from benchmark.core.files import digest, read_json, staged, write_json
+from benchmark.core.files import digest, read_json, write_json
 from benchmark.tasks.classification.cases import Case
 from benchmark.tasks.classification.perturbation import Engine, Inputs
 from benchmark.tasks.classification.tokens import Tokenized
@@ -75,13 +74,9 @@ class RecommenderSubject:
         ]
 
     def store(self, directory: Path) -> Path:
-        folder, digest_of = directory / str(self.provenance["subject"]), self.task.runtime.cache.digest_of
-        known = {folder / name: self._trained.digests[name] for name in (CONFIG, WEIGHTS)}
-        if not all(file.is_file() and digest_of(file) == own for file, own in known.items()):
-            with staged(folder) as draft:
-                for file in known:
-                    shutil.copyfile(self._trained.path / file.name, draft / file.name)
-        return folder
+        return self.task.runtime.cache.export(
+            self._trained, (CONFIG, WEIGHTS), directory / str(self.provenance["subject"])
+        )
 
     def _train(self, folder: Path) -> None:
         histories = self.histories

@@ -3,6 +3,7 @@
 import pytest
 
 from benchmark.core import trainer
+from tests import movielens
 from tests.conftest import Bench
 
 CASES = {
@@ -59,6 +60,18 @@ def test_a_stopped_training_goes_on_to_the_same_numbers(bench, checkpoint, tmp_p
         alone.method_path / "weights.safetensors"
     ).read_bytes()
     assert not list(bench.cache_dir.rglob("*.resume"))
+
+
+def test_a_stopped_recommender_goes_on_to_the_same_weights(bench, tmp_path, monkeypatch, capsys):
+    bench.defaults = [own for own in bench.defaults if not own.startswith("model.path")]
+    films = "model=bert4rec", "dataset=movielens_small", f"dataset.path={movielens.write(tmp_path / 'films')}"
+    settings = *films, "method=pure_attention", "model.dropout=0.1"
+    alone = bench.run(*settings, f"cache_dir={tmp_path / 'other'}", f"output_dir={tmp_path / 'alone'}")
+    stop_once(monkeypatch, "Training the recommender", step=15)
+    with pytest.raises(KeyboardInterrupt):
+        bench.run(*settings)
+    assert bench.run(*settings).provenance["subject"] == alone.provenance["subject"]
+    assert "going on from step 14" in capsys.readouterr().err
 
 
 def test_a_damaged_checkpoint_means_starting_again(bench, monkeypatch, capsys):

@@ -10,12 +10,15 @@ import pytest
 import benchmark
 from benchmark.core.errors import UserError
 from benchmark.methods.attribution.base import TokenMethod
+from benchmark.methods.causal.base import SetMethod
 from benchmark.methods.concepts.base import ConceptMethod
 from benchmark.report.page import write_page
 from benchmark.results import Result, find_results
 from benchmark.results.compare import compare
+from benchmark.tasks.classification.cases import text_cases
 from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.perturbation import Engine
+from benchmark.tasks.recommendation.bert4rec import Bert4Rec
 
 STORED = Path(__file__).parent.parent / "stored" / "format1"
 METHODS = ["classifsae", "conceptshap", "hi_concept", "ica", "topk_sae"]
@@ -75,6 +78,22 @@ def test_stored_token_scores_open_and_their_models_explain_as_they_did(tmp_path)
         np.testing.assert_allclose(np.concatenate(scores), np.concatenate(rows["scores"].tolist()), atol=1e-3)
         write_page(result)
     assert len(compare(folder)[0].rows) == 4
+
+
+def test_stored_token_sets_open_and_still_flip_their_models(tmp_path):
+    folder = shutil.copytree(STORED / "token_sets", tmp_path / "outputs")
+    films, texts = find_results(folder)
+    for result in (films, texts):
+        assert result.is_whole
+        assert result.to_json() == json.loads((result.path / "result.json").read_text("utf-8"))
+        write_page(result)
+    assert len(compare(folder)) == 2
+    assert set(films.examples["prediction"]) <= set(Bert4Rec.load(films.subject_path).titles)
+    rows = texts.examples[texts.examples["status"] == "found"]
+    assert len(rows)
+    inputs = Engine(Classifier.load(texts.subject_path, path=str(STORED / "base"))).inputs(rows["text"].tolist())
+    found = SetMethod.load(texts.method_path).explain(text_cases(inputs)).sets
+    assert [list(own.positions) for own in found] == rows["positions"].map(list).tolist()
 
 
 def test_new_keys_are_passed_over_but_a_newer_format_is_refused(tmp_path):

@@ -154,7 +154,9 @@ def _names(rows: Sequence[Row], always: Iterable[str] = ()) -> list[str]:
 
 
 def _add_means(scores: Scores, rows: Sequence[Row], resamples: int, always: Iterable[str] = ()) -> None:
-    weights = bootstrap_weights(len(rows), resamples)
-    for name in _names(rows, always):
+    names = _names(rows, always)
+    # The subject's one or two figures cover all test rows, for which the weights would take much memory.
+    weights = bootstrap_weights(len(rows), resamples) if len(names) > 2 else resamples
+    for name in names:
         values = np.array([row.get(name, np.nan) for row in rows], dtype=float)
         scores.metrics[name] = mean_where_defined(name, values, weights, WHY_UNDEFINED.get(name, "no input has one"))
