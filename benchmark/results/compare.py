@@ -170,10 +170,16 @@ def _comparison(results: list[Result]) -> Comparison | None:
     }
     for name, definition in definitions.items():
         _fill_column([row for row in ordered if row.metric(name)], name, definition)
-    title = f"{first.model} on {first.dataset}{' (generated data)' * first.is_generated}, scale {first.scale}"
+    model, dataset = (_name(first.config.get(group, {}), getattr(first, group)) for group in ("model", "dataset"))
+    title = f"{model} on {dataset}{' (generated data)' * first.is_generated}, scale {first.scale}"
     if first.kind in CATALOGUES.keys() - {"concepts"}:
         title += f", {first.kind.replace('_', ' ')}"
     return Comparison(title, ordered, definitions, first)
+
+
+def _name(config: dict[str, Any], name: str) -> str:
+    path = config.get("test_path") or config.get("path")
+    return f"{name} ({Path(path).name})" if name == "custom" and path else name
 
 
 def _time(result: Result) -> dict[str, Metric]:
