@@ -116,7 +116,7 @@ class _Recorder(pl.Callback):
         try:
             trainer.save_checkpoint(draft, weights_only=False)
             draft.replace(file)
-        except (OSError, RuntimeError) as error:  # a full disk need not end the training
+        except Exception as error:  # a full disk, or state that cannot be saved, need not end the training
             draft.unlink(missing_ok=True)
             warn(f"could not write a training checkpoint ({error}).")
 

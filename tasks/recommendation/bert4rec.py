@@ -10,7 +10,7 @@ import pytorch_lightning as pl
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
-from safetensors.torch import load_model, save_model
+from safetensors.torch import load_model, save_file
 from torch import Tensor, nn
 from transformers import BertConfig, BertForMaskedLM
 
@@ -84,7 +84,8 @@ class Bert4Rec(pl.LightningModule):
 
     def save(self, folder: Path) -> None:
         write_json(folder / CONFIG, {"format": 1, "titles": self.titles, **asdict(self.settings)})
-        save_model(self.model, str(folder / WEIGHTS))
+        # Not `save_model`, which lists tied weights in a random order: equal weights must give equal files.
+        save_file({name: own.detach().cpu() for name, own in self.model.named_parameters()}, folder / WEIGHTS)
 
     @classmethod
     def load(cls, folder: str | Path, device: torch.device | str = "cpu") -> Self:

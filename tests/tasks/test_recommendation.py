@@ -102,3 +102,9 @@ def test_attention_is_read_with_the_recommendation_in_its_slot(subject, tmp_path
     filled = stored.model(torch.tensor([[*case.ids[:-1], case.prediction]]), output_attentions=True)
     np.testing.assert_allclose(case.attention(None, "all"), filled.attentions[-1][0], atol=1e-6)
     assert case.values(None, "all").shape == (2, 6, 8)
+
+
+def test_equal_weights_are_saved_as_equal_bytes(subject, tmp_path):
+    for copy in range(8):
+        subject.recommender.save(tmp_path / str(copy))
+    assert len({file.read_bytes() for file in tmp_path.glob("*/weights.safetensors")}) == 1
