@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -57,7 +56,7 @@ class FineTuning(TokenMethod):
     def own_subject(self, shared: WholeSubject, fingerprint: str) -> WholeSubject:
         shared.release()
         entry = self._twin(shared)
-        twin = shared.with_classifier(self.twin_loader(shared), digest(entry.digests))
+        twin = shared.with_classifier(partial(load_cached, entry.path, shared.task), digest(entry.digests))
         twin.release()
         own = shared.with_classifier(lambda: self.classifier, fingerprint)
         own.twin = twin
@@ -75,8 +74,8 @@ class FineTuning(TokenMethod):
     def pretrained(self, subject: WholeSubject) -> Classifier:
         return Classifier(self.blueprint(subject), subject.task.runtime.device, subject.task.settings.trust)
 
-    def twin_loader(self, subject: WholeSubject) -> Callable[[], Classifier]:
-        return partial(load_cached, self._twin(subject).path, subject.task)
+    def fine_tuned(self, subject: WholeSubject) -> Classifier:
+        return load_cached(self._twin(subject).path, subject.task)
 
     def fine_tune(self, classifier: TextClassifier, subject: WholeSubject, objective: Objective, title: str) -> History:
         table = subject.tables["train"]

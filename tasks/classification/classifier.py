@@ -91,8 +91,8 @@ class Classifier(TextClassifier):
                 f"The base model in {blueprint.path} has changed or moved since {folder} was tuned from it. "
                 "Pass path= a copy of the original.",
             )
-        if blueprint.lora:
-            blueprint = replace(blueprint, lora=blueprint.lora | ({"path": lora_path} if lora_path else {}))
+        if blueprint.lora and lora_path:
+            blueprint = replace(blueprint, lora=blueprint.lora | {"path": lora_path})
         if verify and blueprint.lora:
             Lora(**blueprint.lora).require_unchanged()
         classifier = cls(blueprint, torch.device(device), trust)

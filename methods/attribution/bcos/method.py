@@ -63,7 +63,7 @@ class Bcos(FineTuning):
             config, device = AutoConfig.for_model(**subject.task.checkpoint.config), subject.task.runtime.device
             self.classifier = BcosClassifier.random(config, subject.tokenizer, blueprint, device, **self.alignment)
         else:
-            stock = self.pretrained(subject) if self.start == "pretrained" else self.twin_loader(subject)()
+            stock = self.pretrained(subject) if self.start == "pretrained" else self.fine_tuned(subject)
             self.classifier = BcosClassifier(stock.backbone, stock.tokenizer, blueprint, **self.alignment)
         return self.fine_tune(self.classifier, subject, LOSSES[self.loss], "Tuning the B-cos model")
 
