@@ -5,7 +5,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from benchmark.conf import schema
-from benchmark.conf.schemas import attribution, causal
+from benchmark.conf.schemas import attribution, causal, forecast, translation
 
 SCALES = ("smoke", "small", "paper")
 
@@ -22,4 +22,4 @@ def pick(key: str, default: Any, exceptions: dict[str, Any]) -> Any:
 
 OmegaConf.register_new_resolver("by_scale", by_scale, replace=True)
 OmegaConf.register_new_resolver("pick", pick, replace=True)
-schema.register(attribution.NODES, causal.NODES)
+schema.register(attribution.NODES, causal.NODES, translation.NODES, forecast.NODES)

@@ -21,6 +21,9 @@ SCORERS = {
     "concepts": "benchmark.evaluator.concept_scorer.ConceptScorer",
     "token_scores": "benchmark.evaluator.token_scores.TokenScoreScorer",
     "token_sets": "benchmark.evaluator.token_sets.TokenSetScorer",
+    "translations": "benchmark.evaluator.translations.TranslationScorer",
+    "predicted_maps": "benchmark.evaluator.predicted_maps.PredictedMapScorer",
+    "forecasts": "benchmark.evaluator.forecasts.ForecastScorer",
 }
 
 

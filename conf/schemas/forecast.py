@@ -1,0 +1,3 @@
+"""The settings of the forecast family."""
+
+NODES: dict[str, type] = {}

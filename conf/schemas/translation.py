@@ -1,0 +1,3 @@
+"""The settings of the translation family."""
+
+NODES: dict[str, type] = {}
