@@ -22,7 +22,7 @@ SCORERS = {
     "token_scores": "benchmark.evaluator.token_scores.TokenScoreScorer",
     "token_sets": "benchmark.evaluator.token_sets.TokenSetScorer",
     "translations": "benchmark.evaluator.translations.TranslationScorer",
-    "predicted_maps": "benchmark.evaluator.predicted_maps.PredictedMapScorer",
+    "predicted_maps": "benchmark.evaluator.translations.PredictedMapScorer",
     "forecasts": "benchmark.evaluator.forecasts.ForecastScorer",
 }
 
@@ -48,6 +48,8 @@ class EvaluatorSettings:
     timing_texts: int = 8
     stability_inputs: int = 10
     """The first of the explained inputs, on which a causal graph is learnt again under ten changes."""
+    alignments: bool = True
+    """Check translation maps against human word alignments, if `data_dir` has them."""
 
     def encoder(self, runtime: Runtime) -> Checkpoint:
         return Checkpoint.find(self.sentence_encoder, None, runtime.cache, "evaluator.sentence_encoder")

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import os
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from benchmark.core import hub
-from benchmark.core.errors import UnavailableError, require, suggest
+from benchmark.core.errors import UnavailableError, require
 from benchmark.core.files import digest
 from benchmark.core.progress import warn
 from benchmark.core.runtime import Runtime
 from benchmark.tasks.classification import columns
 from benchmark.tasks.classification.data import NO_LABEL, PAIR, Corpus, SampleSettings, stratified_order
-from benchmark.tasks.files import SUFFIXES, Table, find_file, read_table
+from benchmark.tasks.files import STEMS, Table, existing, find_file, is_hub_id, read_table
 from benchmark.tasks.files.binary import from_arrow
 
 if TYPE_CHECKING:
     import pandas as pd
 
 VERSION = 1
-STEMS = {"train": ("train",), "test": ("test",), "validation": ("validation", "valid", "val", "dev")}
 CHARACTERS_PER_TOKEN = 3
 
 
@@ -193,7 +191,7 @@ class CustomTexts(Corpus):
         tables = self._tables(settings.path) if settings.path else {}
         if settings.test_path:
             tables = {name: own for name, own in tables.items() if name in ("train", "row")}
-            tables["test"] = self._read(_existing(settings.test_path, "dataset.test_path"))
+            tables["test"] = self._read(existing(settings.test_path, "dataset.test_path"))
         sources = {name: self._source(table, name) for name, table in tables.items()}
         tests = [sources[name] for name in ("test", "validation") if name in sources]
         # A published test split often has no labels.
@@ -207,9 +205,8 @@ class CustomTexts(Corpus):
             files = {split: file for split, stems in STEMS.items() if (file := find_file(path, stems))}
             require(files, f"{path} holds no file named train, test or validation. Set dataset.path to one file.")
             return {split: self._read(file) for split, file in files.items()}
-        is_file_name = name.lower().removesuffix(".gz").endswith(SUFFIXES)
-        if path.exists() or is_file_name or not re.fullmatch(hub.ID, name):
-            return {"row": self._read(_existing(name, "dataset.path"))}
+        if not is_hub_id(name):
+            return {"row": self._read(existing(name, "dataset.path"))}
         return self._from_hub(name)
 
     def _read(self, file: Path) -> Table:
@@ -251,11 +248,3 @@ class CustomTexts(Corpus):
         texts = [PAIR.join(part[row] for part in parts) for row in rows]
         kept = [labels[row] for row in rows] if any(labels) else None
         return Source(table, name, rows, texts, kept, table.class_names.get(found.label or ""), len(parts) > 1)
-
-
-def _existing(name: str, setting: str) -> Path:
-    path = Path(name).expanduser()
-    if not path.is_file():
-        neighbours = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
-        raise UnavailableError(f"{setting}: there is no file {path}.{suggest(path.name, neighbours)}")
-    return path

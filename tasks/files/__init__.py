@@ -1,36 +1,58 @@
 """The one reader of users' tables: CSV, TSV, JSON, JSON Lines, Parquet and xlsx. Cells come back as they were typed."""
 
 import gzip
+import re
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from benchmark.core.errors import UnavailableError, UserError
+from benchmark.core import hub
+from benchmark.core.errors import UnavailableError, UserError, suggest
 from benchmark.tasks.files.table import Table, fold
+from benchmark.tasks.files.text import decode
 
-__all__ = ["SUFFIXES", "Table", "find_file", "read_table"]
+__all__ = ["STEMS", "SUFFIXES", "Table", "existing", "find_file", "is_hub_id", "read_table", "read_text"]
 
 DELIMITED, JSON = (".csv", ".tsv", ".tab", ".txt"), (".json", ".jsonl", ".ndjson")
 SUFFIXES = (".parquet", ".xlsx", ".xlsm", *DELIMITED, *JSON)
+STEMS = {"train": ("train",), "test": ("test",), "validation": ("validation", "valid", "val", "dev")}
 
 
 def read_table(path: Path, names: Collection[str], *, encoding: str | None = None, sheet: str | None = None) -> Table:
     """`names` are column names that the caller knows. They tell the header from any title above it."""
-    from benchmark.tasks.files import binary, delimited, records, text
+    from benchmark.tasks.files import binary, delimited, records
 
     suffix, known = _suffix(path), {fold(name) for name in names}
     if suffix not in SUFFIXES:
         raise UserError(f"Cannot tell what {path} holds. Save it as one of: {', '.join(SUFFIXES)}.")
-    try:
-        if suffix not in (*DELIMITED, *JSON):
+    if suffix not in (*DELIMITED, *JSON):
+        with _reading(path):
             return binary.read_parquet(path) if suffix == ".parquet" else binary.read_workbook(path, known, sheet)
-        data = path.read_bytes()
-        content = text.decode(gzip.decompress(data) if path.suffix.lower() == ".gz" else data, str(path), encoding)
-    except (OSError, EOFError, zlib.error) as error:
-        raise UnavailableError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+    content = read_text(path, encoding)
     if suffix in JSON:
         return records.read_json(content, str(path))
     return delimited.read_delimited(content, str(path), known, "\t" if suffix in (".tsv", ".tab") else ",")
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    with _reading(path):
+        data = path.read_bytes()
+        return decode(gzip.decompress(data) if path.suffix.lower() == ".gz" else data, str(path), encoding)
+
+
+def existing(name: str, setting: str) -> Path:
+    path = Path(name).expanduser()
+    if not path.is_file():
+        neighbours = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
+        raise UnavailableError(f"{setting}: there is no file {path}.{suggest(path.name, neighbours)}")
+    return path
+
+
+def is_hub_id(name: str) -> bool:
+    """It has the form of one, and is neither a file nor named like one."""
+    is_file = Path(name).expanduser().exists() or name.lower().removesuffix(".gz").endswith(SUFFIXES)
+    return not is_file and re.fullmatch(hub.ID, name) is not None
 
 
 def find_file(folder: Path, stems: Collection[str]) -> Path | None:
@@ -48,3 +70,11 @@ def find_file(folder: Path, stems: Collection[str]) -> Path | None:
 
 def _suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        raise UnavailableError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None

@@ -1,0 +1,24 @@
+"""What a page of translations shows."""
+
+from typing import Any
+
+from benchmark.report.heat_maps import heat_maps
+from benchmark.results.record import Result
+
+SENTENCES_SHOWN = 30
+
+
+def page_values(result: Result) -> dict[str, Any]:
+    oracle = " (oracle)" if result.config["method"]["protocol"].startswith("oracle") else ""
+    columns = {
+        "source": "Source",
+        "reference": "Reference",
+        "teacher_translation": "Teacher",
+        "hypothesis": f"Student{oracle}",
+        "hypothesis_oracle": "Student (oracle)",
+        "hypothesis_leak_free": "Student (leak-free)",
+        "none/hypothesis": "With no maps",
+    }
+    shown = result.examples.head(SENTENCES_SHOWN).to_dict("records")
+    sentences = [[(label, row[column]) for column, label in columns.items() if column in row] for row in shown]
+    return {"heat_maps": heat_maps(result), "sentences": sentences}

@@ -1,0 +1,1 @@
+"""Students that learn from attribution maps, and the Attributor that predicts those maps."""

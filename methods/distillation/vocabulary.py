@@ -1,0 +1,65 @@
+"""A network keeps the teacher's token boundaries, and renumbers the tokens that it saw in training."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from benchmark.tasks.translation.codec import Ids
+from benchmark.tasks.translation.scaling import Map
+
+PAD, UNK, EOS = range(3)  # PAD also starts the decoder
+
+
+class Vocabulary:
+    def __init__(self, tokens: Sequence[int]) -> None:
+        """`tokens` holds the teacher's id for each of ours."""
+        self.tokens = list(tokens)
+        self._ours = np.full(max(tokens) + 2, UNK)  # the last stands for all larger ids
+        self._ours[self.tokens] = np.arange(len(tokens))
+
+    @classmethod
+    def of(cls, sentences: Iterable[Ids], special: Sequence[int]) -> "Vocabulary":
+        return cls([*special, *sorted({token for ids in sentences for token in ids} - set(special))])
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def encode(self, sentences: Sequence[Ids]) -> "Padded":
+        lengths = np.array([len(own) for own in sentences])
+        mask = np.arange(lengths.max()) < lengths[:, None]
+        ids = np.full(mask.shape, PAD)
+        ids[mask] = self._ours[np.concatenate(sentences).clip(max=len(self._ours) - 1)]
+        return Padded(torch.from_numpy(ids), torch.from_numpy(mask))
+
+    def decode(self, ids: Sequence[int]) -> Ids:
+        return [self.tokens[own] for own in ids]
+
+
+class Padded(NamedTuple):
+    ids: Int[Tensor, "batch token"]
+    mask: Bool[Tensor, "batch token"]
+
+    @property
+    def given(self) -> Int[Tensor, "batch token"]:
+        """What a decoder reads in order to predict these tokens."""
+        return torch.nn.functional.pad(self.ids[:, :-1], (1, 0), value=PAD)
+
+    def to(self, device: torch.device) -> "Padded":
+        return Padded(self.ids.to(device), self.mask.to(device))
+
+
+class Batch(NamedTuple):
+    source: Padded
+    target: Padded
+    maps: Float[Tensor, "batch row source"] | None
+
+
+def stack(maps: Sequence[Map]) -> Float[Tensor, "batch row source"]:
+    stacked = np.zeros((len(maps), *np.max([own.shape for own in maps], axis=0)), np.float32)
+    for place, own in zip(stacked, maps, strict=True):
+        place[: own.shape[0], : own.shape[1]] = own
+    return torch.from_numpy(stacked)

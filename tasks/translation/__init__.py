@@ -1,0 +1,1 @@
+"""Parallel corpora, the teachers that translate them, and the teachers' attribution maps."""

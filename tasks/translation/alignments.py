@@ -1,0 +1,77 @@
+"""Human word alignments of English and French: the test set of the HLT-NAACL 2003 shared task (Och and Ney, 2000)."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmark.core.errors import UnavailableError, describe, require
+
+NAME = "hansards_align_en_fr"
+LANGUAGES = ("en", "fr")
+TABLE, PUBLISHED = ("test.parquet",), ("test.e", "test.f", "test.wa.nonullalign")
+Link = tuple[int, int]
+
+
+class Aligned(NamedTuple):
+    """Links join a source word to a target word, counted from 0. `possible` includes `sure`."""
+
+    source: list[str]
+    target: list[str]
+    sure: set[Link]
+    possible: set[Link]
+
+    def reversed(self) -> "Aligned":
+        sure, possible = ({(second, first) for first, second in links} for links in (self.sure, self.possible))
+        return Aligned(self.target, self.source, sure, possible)
+
+
+def find_alignments(data_dir: Path | None) -> list[Path]:
+    """Return the files, at any depth of their folder, or none."""
+    if data_dir is None or not (folder := data_dir / NAME).is_dir():
+        return []
+    for names in (TABLE, PUBLISHED):
+        if all(files := [min(folder.rglob(name), default=None) for name in names]):
+            return [file for file in files if file]
+    raise UnavailableError(f"{folder} holds neither {TABLE[0]} nor all of {', '.join(PUBLISHED)}.")
+
+
+def read_alignments(files: list[Path]) -> list[Aligned]:
+    """English is the source."""
+    try:
+        sentences = _from_table(*files) if len(files) == 1 else _as_published(*files)
+    except (OSError, ValueError, KeyError) as error:
+        raise UnavailableError(f"Cannot read the alignments in {files[0].parent} ({describe(error)}).") from None
+    require(sentences, f"{files[0]} holds no sentences.")
+    for number, own in enumerate(sentences, 1):
+        require(
+            all(0 <= first < len(own.source) and 0 <= second < len(own.target) for first, second in own.possible),
+            f"Sentence {number} of {files[0]} has a link to a word that it lacks.",
+        )
+    return sentences
+
+
+def _from_table(file: Path) -> list[Aligned]:
+    import pyarrow.parquet as pq
+
+    return [
+        Aligned(row["en"].split(), row["fr"].split(), set(map(tuple, row["sure"])), set(map(tuple, row["possible"])))
+        for row in pq.ParquetFile(file).read().to_pylist()
+    ]
+
+
+def _as_published(english: Path, french: Path, answers: Path) -> list[Aligned]:
+    sources, targets = (
+        {
+            int(number): text.split()
+            for number, text in re.findall(r"<s snum=(\d+)>(.*?)</s>", file.read_text("latin-1"))
+        }
+        for file in (english, french)
+    )
+    sure, possible = defaultdict(set), defaultdict(set)
+    for line in filter(str.strip, answers.read_text("latin-1").split("\n")):
+        number, first, second, *kind = line.split()
+        possible[int(number)].add(link := (int(first) - 1, int(second) - 1))
+        if kind[:1] != ["P"]:
+            sure[int(number)].add(link)
+    return [Aligned(words, targets[number], sure[number], possible[number]) for number, words in sources.items()]

@@ -1,0 +1,238 @@
+"""A parallel corpus from the user's files, `data_dir` or the hub, in three seeded splits."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from benchmark.core import hub
+from benchmark.core.errors import UnavailableError, require, require_choice, require_non_negative, require_positive
+from benchmark.core.progress import warn
+from benchmark.core.runtime import Runtime
+from benchmark.tasks.files import STEMS, existing, find_file, is_hub_id
+from benchmark.tasks.files.binary import from_arrow
+from benchmark.tasks.translation.sides import Layout, Sides
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+VERSION = 1
+Files = tuple[Path, ...]  # a table, or two aligned text files
+
+
+@dataclass
+class CorpusSettings:
+    source: str | None = None
+    target: str | None = None
+    """Names of columns, or suffixes of aligned text files. None looks for a usual name."""
+    source_language: str | None = None
+    target_language: str | None = None
+    """Two-letter codes. None takes `source` and `target` for them."""
+    path: str | None = None
+    """A table; text files, without their suffixes; a folder of split files; or a hub id."""
+    target_path: str | None = None
+    """A text file whose lines translate those of `path`."""
+    test_path: str | None = None
+    test_target_path: str | None = None
+    """The test split, all of it and in its order."""
+    columns: list[str] | None = None
+    """The columns of a tab-separated file that has no header."""
+    encoding: str | None = None
+    sheet: str | None = None
+    hub_id: str | None = None
+    hub_config: str | None = None
+    revision: str | None = None
+    published: str | None = None
+    """The address of the archive, for a corpus that the hub lacks."""
+    pool_size: int | None = 400_000
+    """At most so many training rows are kept. `marian_tiny` learns from them all."""
+    train_size: int | None = None
+    validation_size: int | None = None
+    test_size: int | None = None
+    test_share: float = 0.1
+    """Held out of the training rows where there is no test split; half as many where there is none to validate."""
+    max_tokens: int = 128
+    """A pair with a longer side is dropped."""
+    seed: int = 0
+    evaluate_on: str = "test"
+    """`validation` scores on that split: use it to choose settings."""
+
+
+class ParallelCorpus:
+    def __init__(self, name: str, runtime: Runtime, **settings: Any) -> None:
+        self.name, self.runtime = name, runtime
+        self.settings = own = CorpusSettings(**settings)
+        require_positive("dataset", **{key: size for key, size in asdict(own).items() if key.endswith("_size")})
+        require_non_negative("dataset", seed=own.seed)
+        require(own.max_tokens >= 3, "dataset.max_tokens must be at least 3.")
+        require(0 < own.test_share <= 0.5, f"dataset.test_share must be above 0 and at most 0.5, not {own.test_share}.")
+        require_choice("dataset.evaluate_on", own.evaluate_on, ("test", "validation"))
+        require(
+            own.path or own.hub_id or own.published,
+            "Name your corpus: dataset.path=<table, text file, folder or hub id>. A student needs pairs to train on.",
+        )
+        require(own.path or not own.target_path, "dataset.target_path needs dataset.path, the source side.")
+        require(own.test_path or not own.test_target_path, "dataset.test_target_path needs dataset.test_path.")
+        require(not own.source or own.source != own.target, f"dataset.source and dataset.target are both {own.source}.")
+        first_columns: list[str | None] = [*(own.columns or ()), None, None]
+        source, target = own.source or first_columns[0], own.target or first_columns[1]
+        self.layout = Layout(source, target, own.columns, own.encoding, own.sheet)
+        self.languages = own.source_language or source, own.target_language or target
+
+    @property
+    def origin(self) -> str:
+        if "train" not in self._files:
+            return f"hub: {self._repo}"
+        return "dataset.path" if self.settings.path else "data_dir"
+
+    def recipe(self, split: str) -> dict[str, Any]:
+        """Return what decides all of a split's rows, without reading them."""
+        own, files = self.settings, self._files
+        is_whole = split in files or (split == "train" and self._repo is not None)
+        source = [self.runtime.cache.digest_of(file) for file in files.get(split, files.get("train", ()))]
+        recipe = {"version": VERSION, "split": split, "layout": asdict(self.layout), "seed": own.seed}
+        recipe |= {"source": source or [self._repo, own.hub_config, self._commit]}
+        if split == "train" or not is_whole:
+            recipe |= {"pool_size": own.pool_size, "test_share": own.test_share, "given": sorted(files)}
+        return recipe | {"in_order": split == "test" and bool(own.test_path)}
+
+    @cached_property
+    def splits(self) -> dict[str, pd.DataFrame]:
+        """Each has `example_id`, `source` and `reference`, in a seeded order. `attrs["dropped"]` counts empty rows."""
+        own = self.settings
+        read = {} if "train" in self._files else self._from_hub()
+        read |= {split: self.layout.read(files) for split, files in self._files.items()}
+        splits = {split: self._frame(split, sides) for split, sides in read.items()}
+        rows = len(splits["train"])
+        for split, share in (("test", own.test_share), ("validation", own.test_share / 2)):
+            if split not in splits:
+                splits["train"], splits[split] = hold_out(splits["train"], max(1, round(share * rows)), own.seed)
+        if (seen := splits["test"]["source"].isin(splits["train"]["source"]).mean()) > 0.01:
+            warn(f"{seen:.0%} of the test sources are also among the training pairs, which flatters BLEU.")
+        return splits
+
+    def _frame(self, split: str, sides: Sides) -> pd.DataFrame:
+        import numpy as np
+        import pandas as pd
+
+        own = self.settings
+        rows = np.flatnonzero([bool(source and target) for source, target in zip(*sides, strict=True)])
+        require(len(rows), f"No row of the {split} split of {self.name} has both a source and a target.")
+        if (dropped := len(sides.sources) - len(rows)) and own.path:
+            warn(f"{split} rows with an empty side are left out: {dropped}.")
+        if not (split == "test" and own.test_path):
+            rows = np.random.default_rng(own.seed).permutation(rows)[: own.pool_size if split == "train" else None]
+        columns = {"source": sides.sources, "reference": sides.targets}
+        frame = pd.DataFrame(
+            {"example_id": [f"{split}-{row}" for row in rows]}
+            | {name: [side[row] for row in rows] for name, side in columns.items()}
+        )
+        frame.attrs = {"dropped": dropped}
+        return frame
+
+    @cached_property
+    def _files(self) -> dict[str, Files]:
+        """By split. With no `train`, the rest comes from the hub."""
+        own, data_dir, files = self.settings, self.runtime.data_dir, {}
+        if own.path and Path(own.path).expanduser().is_dir():
+            files = self._in_folder(Path(own.path).expanduser())
+        elif own.path and (own.target_path or self.layout.aligned(Path(own.path)) or not is_hub_id(own.path)):
+            files = {"train": self._named(own.path, own.target_path, "dataset.")}
+        elif not own.path and data_dir and (data_dir / self.name).is_dir():
+            files = self._in_folder(data_dir / self.name)
+        if own.test_path:
+            files["test"] = self._named(own.test_path, own.test_target_path, "dataset.test_")
+        return files
+
+    def _named(self, path: str, target_path: str | None, section: str) -> Files:
+        if target_path:
+            return existing(path, f"{section}path"), existing(target_path, f"{section}target_path")
+        file = Path(path).expanduser()
+        stem = Path(re.sub(rf"\.{re.escape(self.layout.source or '')}(\.gz)?$", "", str(file)))
+        is_table = file.is_file() and stem == file
+        return (not is_table and self.layout.aligned(stem)) or (existing(path, f"{section}path"),)
+
+    def _in_folder(self, folder: Path) -> dict[str, Files]:
+        files: dict[str, Files] = {}
+        for split, stems in STEMS.items():
+            if sides := next(filter(None, (self.layout.aligned(folder / stem) for stem in stems)), None):
+                files[split] = sides
+            elif table := find_file(folder, stems):
+                files[split] = (table,)
+        if not files and self.settings.published and (table := find_file(folder, [self._published_stem])):
+            files["train"] = (table,)
+        if "train" not in files:
+            raise UnavailableError(
+                f"{folder} holds no training pairs: no table named train, and no text files "
+                "train.<dataset.source> and train.<dataset.target>."
+            )
+        return files
+
+    @property
+    def _published_stem(self) -> str:
+        return Path(self.settings.published or "").stem.partition("-")[0]
+
+    @property
+    def _repo(self) -> str | None:
+        return None if "train" in self._files else self.settings.path or self.settings.hub_id
+
+    @cached_property
+    def _commit(self) -> str:
+        if self._repo is None:
+            raise self._unavailable(f"it is not on the hub. Unpack {self.settings.published} first.")
+        try:
+            return hub.fetch(self._repo, ".gitattributes", self.settings.revision, "dataset").parent.name
+        except hub.HubError as error:
+            raise self._unavailable(str(error)) from None
+
+    def _from_hub(self) -> dict[str, Sides]:
+        os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
+        own, commit = self.settings, self._commit
+        import datasets
+        import numpy as np
+
+        try:
+            published = datasets.load_dataset(self._repo, own.hub_config, revision=commit)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise self._unavailable(f"loading {self._repo} from the hub failed ({error}).") from None
+        require("train" in published, f"{self._repo} has no train split, only {', '.join(published)}.")
+        sides = {}
+        for split, stems in STEMS.items():
+            if name := next((stem for stem in stems if stem in published), None):
+                rows = published[name]
+                if split == "train" and own.pool_size and len(rows) > own.pool_size:  # WMT would not fit in memory
+                    rows = rows.select(np.sort(np.random.default_rng(own.seed).choice(len(rows), own.pool_size, False)))
+                table = from_arrow(rows.with_format("arrow")[:], f"the {name} split of {self._repo}")
+                sides[split] = self.layout.of_table(table)
+        return sides
+
+    def _unavailable(self, cause: str) -> UnavailableError:
+        if self.settings.path:
+            return UnavailableError(f"dataset.path: there is no file {self.settings.path}, and on the hub: {cause}")
+        data_dir = self.runtime.data_dir
+        local = f"there is no folder {data_dir / self.name}" if data_dir else "data_dir is not set"
+        return UnavailableError(
+            f"Cannot get the dataset {self.name}: {local}, and {cause} To use files, name them with dataset.path, or "
+            f"set data_dir (or GLASSBENCH_DATA) to a folder that holds them in {self.name}/."
+        )
+
+
+def hold_out(pairs: pd.DataFrame, count: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Split off about `count` pairs. Those that share a sentence, as its other translations do, stay together."""
+    import numpy as np
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    sources, targets, nodes = pairs["source"].factorize()[0], pairs["reference"].factorize()[0], 2 * len(pairs)
+    links = coo_array((np.ones(len(pairs)), (sources, targets + len(pairs))), shape=(nodes, nodes))
+    _, groups, sizes = np.unique(connected_components(links)[1][sources], return_inverse=True, return_counts=True)
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes <= max(count, sizes.min())))
+    is_held = np.isin(groups, order[: np.searchsorted(sizes[order].cumsum(), count) + 1])
+    require(not is_held.all(), f"Too few distinct pairs ({len(pairs)}) to hold some out for testing and validation.")
+    held = pairs[is_held].reset_index(drop=True)
+    held.attrs = {"dropped": 0}
+    return pairs[~is_held].reset_index(drop=True), held

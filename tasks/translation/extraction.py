@@ -1,0 +1,136 @@
+"""A teacher's translations and raw maps, cached in shards: a stopped run goes on, and runs share what they can."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from benchmark.core.batching import Rows, in_token_batches
+from benchmark.core.cache import Entry
+from benchmark.core.cost import Cost
+from benchmark.core.errors import UserError
+from benchmark.core.files import digest, read_json, write_json
+from benchmark.core.hub import Checkpoint
+from benchmark.core.progress import progress
+from benchmark.core.runtime import Runtime
+from benchmark.tasks.translation import attention_maps
+from benchmark.tasks.translation.attention_maps import Maps
+from benchmark.tasks.translation.codec import Codec, Ids, Pairs
+from benchmark.tasks.translation.gradient_maps import Gradients, rescaled_modules
+from benchmark.tasks.translation.scaling import Map
+from benchmark.tasks.translation.settings import Guidance
+from benchmark.tasks.translation.task import MAPS_VERSION
+from benchmark.tasks.translation.teachers import Teacher
+
+SHARD = 500
+LAYER = "layer_gradient_x_activation"
+SHARED = "jacobian"  # the pass that gives saliency, input × gradient and more at once
+VARIANTS_PER_TOKEN = 8  # of value zeroing, in the memory that one token takes in a whole pass
+
+
+class Extractor:
+    def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
+        self.checkpoint, self.runtime = checkpoint, runtime
+        self.costs: dict[str, dict[str, Cost]] = {"translations": {}, "maps": {}}
+        """Of each shard that was asked for."""
+
+    @cached_property
+    def teacher(self) -> Teacher:
+        return Teacher.load(self.checkpoint, self.runtime.device)
+
+    def translations(self, sources: list[Ids], codec: Codec, max_tokens: int) -> list[Ids]:
+        def build(folder: Path, rows: range) -> None:
+            own, done = [sources[row] for row in rows], {}
+
+            def process(batch: Rows) -> None:
+                translated = self.teacher.translate([own[row] for row in batch], codec, max_tokens)
+                done.update(zip(batch.tolist(), translated, strict=True))
+
+            # Decoding holds one token of each sentence at a time, so more of them fit.
+            in_token_batches([len(ids) + len(codec.prefix) for ids in own], 2 * self.runtime.batch_tokens, process)
+            write_json(folder / "ids.json", [done[row] for row in range(len(own))])
+
+        def shard(rows: range) -> Entry:
+            key = self._key(codec, [sources[row] for row in rows], codec.leads, max_tokens)
+            return self.runtime.cache.get("translations", key, lambda folder: build(folder, rows))
+
+        entries = self._shards("translations", "Translating with the teacher", len(sources), shard)
+        return [ids for entry in entries for ids in read_json(entry.path / "ids.json")]
+
+    def maps(self, pairs: Pairs, codec: Codec, guidance: Guidance) -> list[Map]:
+        """Return the raw maps, without the columns of the task's prefix."""
+        name, cache = str(guidance.attribution), self.runtime.cache
+        size = {"integrated_gradients": guidance.nodes, "gradient_shap": guidance.draws}.get(name)
+
+        def shard(rows: range) -> Entry:
+            own = pairs.select(rows)
+            key = self._key(codec, [own.sources, own.targets], size)
+            if (entry := cache.find("maps", [*key, SHARED])) and f"{name}.npy" in entry.digests:
+                return entry
+            if entry := cache.find("maps", [*key, name]):
+                return entry
+            is_shared = name in ("saliency", "input_x_gradient")
+            chosen = SHARED if is_shared or (name == "deeplift" and not rescaled_modules(self.teacher)) else name
+            return cache.get("maps", [*key, chosen], lambda folder: self._extract(folder, own, codec, chosen, size))
+
+        entries = self._shards("maps", f"Maps by {name}", len(pairs), shard)
+        flat = np.concatenate([np.load(entry.path / f"{name}.npy") for entry in entries])
+        ends = np.cumsum([rows * columns for rows, columns in pairs.shapes])
+        return [own.reshape(shape) for own, shape in zip(np.split(flat, ends[:-1]), pairs.shapes, strict=True)]
+
+    def _key(self, codec: Codec, ids: Any, *options: Any) -> list[Any]:
+        return [MAPS_VERSION, self.checkpoint.fingerprint, codec.prefix, digest(ids), *options]
+
+    def _shards(self, stage: str, title: str, count: int, shard: Callable[[range], Entry]) -> list[Entry]:
+        entries = []
+        with progress(title, count) as advance:
+            for start in range(0, count, SHARD):
+                entries.append(entry := shard(rows := range(count)[start : start + SHARD]))
+                self.costs[stage].setdefault(entry.path.name, entry.cost)
+                advance(len(rows))
+        return entries
+
+    def _extract(self, folder: Path, pairs: Pairs, codec: Codec, name: str, size: int | None) -> None:
+        found: dict[str, dict[int, Map]] = {}
+        skipped, shapes, budget = len(codec.prefix), pairs.shapes, self.runtime.batch_tokens
+
+        def process(rows: Rows) -> None:
+            batch = pairs.select(rows.tolist())
+            for kind, maps in compute(self.teacher, batch, codec, name, size, budget).items():
+                for row, own in zip(rows.tolist(), maps.cpu().numpy(), strict=True):
+                    own = own[: shapes[row][0], skipped : skipped + shapes[row][1]]
+                    if not np.isfinite(own).all():
+                        text = "".join(codec.tokens(pairs.sources[row])).replace("▁", " ")
+                        raise UserError(f"The teacher's {kind} map is not finite for the source {text[:60]!r}.")
+                    found.setdefault(kind, {})[row] = own.flatten()
+
+        lengths = [rows + skipped + columns for rows, columns in shapes]
+        if name == "value_zeroing":
+            lengths = [own + own**2 // (4 * VARIANTS_PER_TOKEN) for own in lengths]
+        in_token_batches(lengths, budget, process)
+        for kind, maps in found.items():
+            np.save(folder / f"{kind}.npy", np.concatenate([maps[row] for row in range(len(pairs))]))
+
+
+def compute(teacher: Teacher, pairs: Pairs, codec: Codec, name: str, size: int | None, budget: int) -> dict[str, Maps]:
+    """Return the padded maps of one pass, by name. `size` counts its nodes or draws."""
+    batch = teacher.forced(pairs, codec.prefix)
+    if name in ("attention", "value_zeroing"):
+        return {name: getattr(attention_maps, name)(teacher, batch)}
+    gradients = Gradients(teacher, batch, codec.tokenizer.unk_token_id, budget)
+    if name == SHARED:
+        return gradients.at_the_input()
+    if size is None:
+        return {name: gradients.at_the_last_layer() if name == LAYER else gradients.rescaled()}
+    if name == "gradient_shap":
+        return {name: gradients.along_the_path(draws(pairs.sources, size), [1 / size] * size)}
+    nodes, weights = np.polynomial.legendre.leggauss(size)
+    return {name: gradients.along_the_path(np.tile((nodes + 1) / 2, (len(pairs), 1)), (weights / 2).tolist())}
+
+
+def draws(sources: Sequence[Ids], count: int) -> Float[np.ndarray, "batch draw"]:
+    """Seeded by the sentence, so that its map does not depend on its batch. All of its rows share them."""
+    return np.array([np.random.default_rng(ids).random(count) for ids in sources])

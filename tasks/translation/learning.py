@@ -1,0 +1,104 @@
+"""The training loop that the small teacher, the student and the Attributor share."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from torch import Tensor, nn
+
+from benchmark.core.batching import Rows, step_budget, training_batches
+from benchmark.core.errors import require
+from benchmark.core.runtime import seeded
+from benchmark.core.trainer import History, train
+from benchmark.tasks.translation.settings import Schedule
+
+MAX_GRADIENT_NORM = 1.0
+
+
+class Lessons:
+    """Examples, as their targets' lengths and a function that makes a batch of some of them."""
+
+    def __init__(self, targets: Sequence[Sequence[int]], batch: Callable[[Rows], Any]) -> None:
+        self.lengths, self.batch = np.array([len(own) for own in targets]), batch
+
+
+class Learner(pl.LightningModule, ABC):
+    def __init__(self, schedule: Schedule, section: str) -> None:
+        super().__init__()
+        schedule.check(section)
+        self.schedule, self.section = schedule, section
+        self.history: History = []
+        self.effort: dict[str, float] = {}
+        self._best: dict[str, Any] = {}
+
+    @abstractmethod
+    def losses(self, batch: Any) -> dict[str, Tensor]:
+        """Return `loss`, a mean over the targets' tokens, and any of its terms."""
+
+    def learn(
+        self, lessons: Lessons, validation: Callable[[], Lessons] | None, seed: int, device: torch.device, title: str
+    ) -> None:
+        """The seed alone decides the batches and the dropout, so that all arms of a comparison share them."""
+        own, rows = self.schedule, len(lessons.lengths)
+        self._steps, self._epoch = step_budget(own.steps, own.epochs, rows, own.batch_size), rows // own.batch_size or 1
+        self._validation = validation() if validation and own.patience else None
+        batches = training_batches(rows, own.batch_size, self._steps, seed, lessons.lengths.tolist())
+        with seeded(seed):
+            self.history = train(self.train(), map(lessons.batch, batches), self._steps, device, title)
+        steps = self._best.get("last_step", self._steps)
+        self.effort = {"steps": steps, "samples": steps * min(own.batch_size, rows)}
+        if "weights" in self._best:
+            self.load_state_dict(self._best["weights"])
+            self.effort["kept_step"] = self._best["step"]
+        self._best, self._validation = {}, None
+        self.to(device).eval()
+
+    def training_step(self, batch: Any) -> dict[str, Tensor]:
+        terms = self.losses(batch)
+        require(
+            terms["loss"].isfinite(), f"The loss is not finite at step {self.global_step + 1}. Lower {self.section}.lr."
+        )
+        return terms
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        step = self.global_step
+        if self._validation is None or (step % self._epoch and step < self._steps):
+            return
+        self._best["last_step"] = step
+        if (loss := self._validation_loss(self._validation)) < self._best.get("loss", math.inf):
+            weights = {name: own.detach().to("cpu", copy=True) for name, own in self.state_dict().items()}
+            self._best |= {"loss": loss, "step": step, "weights": weights}
+        elif step - self._best.get("step", 0) >= (self.schedule.patience or 0) * self._epoch:
+            self.trainer.should_stop = True
+
+    @torch.no_grad()
+    def _validation_loss(self, lessons: Lessons) -> float:
+        self.eval()
+        order, total = np.argsort(lessons.lengths, kind="stable"), 0.0
+        for rows in np.array_split(order, math.ceil(len(order) / self.schedule.batch_size)):
+            total += float(self.losses(lessons.batch(rows))["loss"]) * lessons.lengths[rows].sum()
+        self.train()
+        return float(total / lessons.lengths.sum())
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["best"] = self._best
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._best = checkpoint["best"]
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        nn.utils.clip_grad_norm_(self.parameters(), MAX_GRADIENT_NORM, foreach=True)
+
+    def configure_optimizers(self) -> Any:
+        own, steps = self.schedule, self._steps
+        weights = [weight for weight in self.parameters() if weight.requires_grad]
+        optimizer = torch.optim.AdamW(weights, own.lr, (0.9, own.beta2), weight_decay=own.weight_decay, fused=True)
+        rise = int(own.warmup * steps)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: min((step + 1) / (rise + 1), (steps - step) / (steps - rise))
+        )
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

@@ -1,0 +1,160 @@
+"""The settings of a teacher, of a training run, and of the maps that a method asks for."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from benchmark.core.errors import (
+    require,
+    require_choice,
+    require_non_negative,
+    require_positive,
+    require_steps_or_epochs,
+)
+
+MAPS = (
+    "attention",
+    "value_zeroing",
+    "layer_gradient_x_activation",
+    "saliency",
+    "input_x_gradient",
+    "integrated_gradients",
+    "gradient_shap",
+    "deeplift",
+)
+CONTROLS = ("none", "length_only", "random", "diagonal", "shuffled")
+SCALERS = ("minmax", "none", "sum", "one_hot")
+PROTOCOLS = ("teacher_maps", "train_only", "attributor", "oracle", "oracle_teacher")
+GOLD, TEACHER = "gold", "teacher"  # where a pair's target comes from
+
+
+@dataclass
+class Schedule:
+    """AdamW, with a linear warm-up and decay."""
+
+    steps: int | None = None
+    epochs: float | None = None
+    batch_size: int = 32
+    lr: float = 1e-3
+    warmup: float = 0.1
+    """A share of the steps."""
+    weight_decay: float = 0.01
+    beta2: float = 0.98
+    patience: int | None = None
+    """Stop after so many epochs with no better validation loss, and keep the best. None keeps the last step."""
+
+    def check(self, section: str) -> None:
+        require_steps_or_epochs(section, self.steps, self.epochs)
+        require_positive(section, batch_size=self.batch_size, lr=self.lr, patience=self.patience)
+        require_non_negative(section, weight_decay=self.weight_decay)
+        for key in ("warmup", "beta2"):
+            require(0 <= getattr(self, key) < 1, f"{section}.{key} must be from 0 to below 1.")
+
+
+@dataclass
+class Shape:
+    """A Transformer with this many blocks on each side."""
+
+    layers: int = 2
+    hidden: int = 64
+    heads: int = 4
+    dropout: float = 0.0
+
+    def check(self, section: str) -> None:
+        require_positive(section, layers=self.layers, hidden=self.hidden, heads=self.heads)
+        require(
+            self.hidden % self.heads == self.hidden % 2 == 0,
+            f"{section}.hidden must be even, and a multiple of {section}.heads ({self.heads}).",
+        )
+        require(0 <= self.dropout < 1, f"{section}.dropout must be from 0 to below 1.")
+
+
+@dataclass
+class StudentShape(Shape):
+    style: str = "tiny"
+    """`marian` has its norms after the sublayers, one embedding for both sides, and dropout on every branch."""
+    activation: str = "relu"
+
+    def check(self, section: str) -> None:
+        super().check(section)
+        require_choice(f"{section}.style", self.style, ("tiny", "marian"))
+        require_choice(f"{section}.activation", self.activation, ("relu", "silu", "gelu"))
+
+
+@dataclass
+class TeacherSettings:
+    path: str = "???"
+    """A folder or a hub id. `{source}` and `{target}` stand for the corpus's languages."""
+    revision: str | None = None
+    prefix: str | None = None
+    """Goes before each source, for the teacher only. None takes a T5's own for the two languages."""
+    translates: bool = True
+    """False for a model that is only pretrained: it has maps, but no translations."""
+
+
+@dataclass
+class TinySettings(Shape):
+    vocabulary: int = 4000
+    training: Schedule = field(default_factory=Schedule)
+    seed: int = 42
+
+    def check(self, section: str) -> None:
+        super().check(section)
+        require_positive(section, vocabulary=self.vocabulary)
+        require_non_negative(section, seed=self.seed)
+        require(self.training.patience is None, f"{section}.training.patience must be null: the last step is kept.")
+        self.training.check(f"{section}.training")
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """Which maps a method learns from, and whose translations they are computed on."""
+
+    maps: str = "attention"
+    scaler: str = "minmax"
+    nodes: int = 50
+    draws: int = 5
+    shuffles: str = "attention"
+    protocol: str | None = None
+    """None for the Attributor alone, which only ever meets the references' maps."""
+    train_on: str = GOLD
+
+    def __post_init__(self) -> None:
+        require_choice("method.maps", self.maps, (*MAPS, *CONTROLS))
+        require_choice("method.shuffles", self.shuffles, MAPS)
+        require_choice("method.scaler", self.scaler, SCALERS)
+        require_choice("method.train_on", self.train_on, (GOLD, TEACHER))
+        require_positive("method", nodes=self.nodes, draws=self.draws)
+        if self.protocol is not None:
+            require_choice("method.protocol", self.protocol, PROTOCOLS)
+
+    @classmethod
+    def among(cls, settings: dict[str, Any]) -> Self:
+        return cls(**{part.name: settings[part.name] for part in fields(cls) if part.name in settings})
+
+    @property
+    def attribution(self) -> str | None:
+        """The teacher's map that is needed, if any."""
+        return self.shuffles if self.maps == "shuffled" else self.maps if self.maps in MAPS else None
+
+    @property
+    def is_oracle(self) -> bool:
+        return self.protocol in ("oracle", "oracle_teacher")
+
+    @property
+    def reference(self) -> str:
+        """What a hypothesis is scored against."""
+        return TEACHER if self.protocol == "oracle_teacher" else GOLD
+
+    @property
+    def train_target(self) -> str:
+        return TEACHER if self.protocol == "oracle_teacher" else self.train_on
+
+    @property
+    def test_targets(self) -> tuple[str, ...]:
+        """The targets whose maps are used in the test. The one that is reported comes first."""
+        by_protocol = {"teacher_maps": (TEACHER, GOLD), "oracle": (GOLD, TEACHER), "oracle_teacher": (TEACHER,)}
+        return (GOLD,) if self.protocol is None else by_protocol.get(self.protocol, ())
+
+    @property
+    def needs_translations(self) -> bool:
+        return TEACHER in (self.train_target, *self.test_targets[:1])

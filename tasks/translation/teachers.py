@@ -1,0 +1,206 @@
+"""A frozen teacher. All that differs between T5, Marian and mBART stands here."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModelForSeq2SeqLM, GenerationConfig
+
+from benchmark.core.errors import require
+from benchmark.core.hub import Checkpoint
+from benchmark.tasks.backbones.loading import reading_checkpoint
+from benchmark.tasks.translation.codec import Codec, Ids, Pairs
+
+States = Float[Tensor, "*batch hidden"]
+Tokens = Int[Tensor, "batch token"]
+
+
+class Forced(NamedTuple):
+    """Pairs as the teacher takes them under teacher forcing, padded on the right."""
+
+    source: Int[Tensor, "batch source"]
+    """With the task's prefix."""
+    mask: Bool[Tensor, "batch source"]
+    given: Int[Tensor, "batch target"]
+    """The start token, and all of the target but its last token."""
+    target: Int[Tensor, "batch target"]
+
+
+class CrossAttention(NamedTuple):
+    module: nn.Module
+    values: nn.Module
+    output: nn.Linear
+
+
+def padded(rows: Sequence[Ids], value: int, device: torch.device) -> tuple[Tokens, Bool[Tensor, "batch token"]]:
+    ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=value)
+    mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
+    return ids.to(device), mask.to(device)
+
+
+@contextmanager
+def hooked(modules: Sequence[nn.Module], hook: Callable[[nn.Module, Any, Any], Any]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for module in modules:
+            stack.callback(module.register_forward_hook(hook).remove)
+        yield
+
+
+class Teacher(ABC):
+    def __init__(self, model: Any) -> None:
+        self.model, self.encoder, self.decoder = model, model.get_encoder(), model.get_decoder()
+        self.pad, self.eos = model.config.pad_token_id, model.config.eos_token_id
+        start = getattr(model.config, "decoder_start_token_id", None)
+        self.start = self.eos if start is None else start
+
+    @staticmethod
+    def load(checkpoint: Checkpoint, device: torch.device) -> "Teacher":
+        with reading_checkpoint(checkpoint.path):
+            model, report = AutoModelForSeq2SeqLM.from_pretrained(
+                checkpoint.path,
+                revision=checkpoint.commit,
+                dtype=torch.float32,
+                attn_implementation="eager",  # a fused kernel returns no weights
+                output_loading_info=True,
+            )
+        missing = [name for name in report["missing_keys"] if "embed_positions" not in name]
+        require(not missing, f"{checkpoint.path} is no whole translation model: it lacks {', '.join(missing[:3])}.")
+        return FAMILIES[checkpoint.config["model_type"]](model.to(device).requires_grad_(False).eval())
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.model.device)
+
+    def forced(self, pairs: Pairs, prefix: Ids) -> Forced:
+        source, mask = padded([[*prefix, *ids] for ids in pairs.sources], self.pad, self.device)
+        given, _ = padded([[self.start, *ids[:-1]] for ids in pairs.targets], self.pad, self.device)
+        return Forced(source, mask, given, padded(pairs.targets, self.pad, self.device)[0])
+
+    def embed(self, source: Tokens, given: Tokens) -> tuple[States, States]:
+        """Return the tokens as they enter the encoder and the decoder: scaled, and with no positions yet."""
+        return self.encoder.embed_tokens(source), self.decoder.embed_tokens(given)
+
+    def states(self, source: States, mask: Bool[Tensor, "batch source"], given: States) -> States:
+        """Return the decoder's final states. Its own padding needs no mask, since it is causal."""
+        memory = self.encoder(inputs_embeds=source, attention_mask=mask).last_hidden_state
+        return self.decoder(
+            inputs_embeds=given, encoder_hidden_states=memory, encoder_attention_mask=mask, use_cache=False
+        ).last_hidden_state
+
+    def read(self, batch: Forced) -> States:
+        source, given = self.embed(batch.source, batch.given)
+        return self.states(source, batch.mask, given)
+
+    def translate(self, sources: Sequence[Ids], codec: Codec, max_tokens: int) -> list[Ids]:
+        """Decode greedily, and return the very ids that were generated."""
+        ids, mask = padded([[*codec.prefix, *own] for own in sources], self.pad, self.device)
+        limits = [min(max_tokens, 3 * len(own) + 10) for own in sources]  # against a teacher that repeats itself
+        self.model.generation_config = GenerationConfig(  # in place of the checkpoint's, which may ask for beams
+            max_new_tokens=max(limits),
+            decoder_start_token_id=self.start,
+            eos_token_id=self.eos,
+            pad_token_id=self.pad,
+            suppress_tokens=[self.pad],
+            forced_bos_token_id=next(iter(codec.leads[1]), None),
+        )
+        generated = self.model.generate(ids, attention_mask=mask)[:, 1:].tolist()
+        cut = [[*own[: limit - 1], self.eos] for own, limit in zip(generated, limits, strict=True)]
+        return [own[: own.index(self.eos) + 1] for own in cut]
+
+    @abstractmethod
+    def logits(self, states: States) -> Float[Tensor, "*batch vocabulary"]: ...
+
+    @property
+    @abstractmethod
+    def blocks(self) -> tuple[nn.ModuleList, nn.ModuleList]:
+        """The encoder's and the decoder's."""
+
+    @abstractmethod
+    def cross_attention(self, block: Any) -> CrossAttention: ...
+
+    @abstractmethod
+    def tail_entry(self, block: Any) -> nn.Module:
+        """Return the module that first receives the residual stream with the cross-attention added."""
+
+    @abstractmethod
+    def tail(self, block: Any, stream: States) -> States:
+        """Run the rest of a decoder block from there. It treats each position alone."""
+
+    def final_norm(self, states: States) -> States:
+        return states
+
+
+class T5(Teacher):
+    def logits(self, states: States) -> Float[Tensor, "*batch vocabulary"]:
+        config = self.model.config
+        return self.model.lm_head(states * config.d_model**-0.5 if config.scale_decoder_outputs else states)
+
+    @property
+    def blocks(self) -> tuple[nn.ModuleList, nn.ModuleList]:
+        return self.encoder.block, self.decoder.block
+
+    def cross_attention(self, block: Any) -> CrossAttention:
+        module = block.layer[1].EncDecAttention
+        return CrossAttention(module, module.v, module.o)
+
+    def tail_entry(self, block: Any) -> nn.Module:
+        return block.layer[-1]
+
+    def tail(self, block: Any, stream: States) -> States:
+        return block.layer[-1](stream)
+
+    def final_norm(self, states: States) -> States:
+        return self.decoder.final_layer_norm(states)
+
+
+class BartLike(Teacher):
+    def logits(self, states: States) -> Float[Tensor, "*batch vocabulary"]:
+        return nn.functional.linear(states, self.model.lm_head.weight, self.model.final_logits_bias[0])
+
+    @property
+    def blocks(self) -> tuple[nn.ModuleList, nn.ModuleList]:
+        return self.encoder.layers, self.decoder.layers
+
+    def cross_attention(self, block: Any) -> CrossAttention:
+        module = block.encoder_attn
+        return CrossAttention(module, module.v_proj, module.out_proj)
+
+    @staticmethod
+    def feed_forward(block: Any, states: States) -> States:
+        return block.fc2(block.activation_fn(block.fc1(states)))
+
+
+class Marian(BartLike):
+    def embed(self, source: Tokens, given: Tokens) -> tuple[States, States]:
+        first, second = super().embed(source, given)
+        return first * self.encoder.embed_scale, second * self.decoder.embed_scale
+
+    def states(self, source: States, mask: Bool[Tensor, "batch source"], given: States) -> States:
+        """Marian's decoder scales the embeddings that it is handed, and its encoder does not."""
+        return super().states(source, mask, given / self.decoder.embed_scale)
+
+    def tail_entry(self, block: Any) -> nn.Module:
+        return block.encoder_attn_layer_norm
+
+    def tail(self, block: Any, stream: States) -> States:
+        stream = block.encoder_attn_layer_norm(stream)
+        return block.final_layer_norm(stream + self.feed_forward(block, stream))
+
+
+class MBart(BartLike):
+    def tail_entry(self, block: Any) -> nn.Module:
+        return block.final_layer_norm
+
+    def tail(self, block: Any, stream: States) -> States:
+        return stream + self.feed_forward(block, block.final_layer_norm(stream))
+
+    def final_norm(self, states: States) -> States:
+        return self.decoder.layer_norm(states)
+
+
+FAMILIES: dict[str, type[Teacher]] = {"t5": T5, "marian": Marian, "mbart": MBart}

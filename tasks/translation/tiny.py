@@ -1,0 +1,106 @@
+"""`marian_tiny`: a small Marian model and its tokenizer, trained from scratch and saved as a usual checkpoint."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import sentencepiece
+import torch
+from torch import Tensor, nn
+from transformers import MarianConfig, MarianMTModel, MarianTokenizer
+
+from benchmark.core.errors import UserError, require
+from benchmark.core.files import write_json
+from benchmark.core.runtime import seeded
+from benchmark.tasks.backbones.base import quiet
+from benchmark.tasks.translation.codec import Codec, Pairs
+from benchmark.tasks.translation.learning import Learner, Lessons
+from benchmark.tasks.translation.loss import projected_cross_entropy
+from benchmark.tasks.translation.settings import TinySettings
+from benchmark.tasks.translation.teachers import Forced, Marian
+
+EOS, UNK, PAD = range(3)
+
+
+def train_tiny(
+    folder: Path,
+    sources: Sequence[str],
+    targets: Sequence[str],
+    settings: TinySettings,
+    max_tokens: int,
+    device: torch.device,
+) -> None:
+    tokenizer = learn_tokenizer(folder, [*sources, *targets], settings.vocabulary)
+    pairs = Codec(tokenizer, [], ([], [])).encode(sources, targets)
+    pairs = pairs.select(pairs.within(max_tokens))
+    require(len(pairs), f"Every training pair has a side of over {max_tokens} tokens. Raise dataset.max_tokens.")
+    tiny = TinyMarian(len(tokenizer), max_tokens, settings)
+    lessons = Lessons(pairs.targets, lambda rows: pairs.select(rows.tolist()))
+    tiny.learn(lessons, None, settings.seed, device, "Training the teacher")
+    with quiet():
+        tiny.model.save_pretrained(folder)
+    write_json(folder / "history.json", tiny.history)
+
+
+def learn_tokenizer(folder: Path, texts: Sequence[str], size: int) -> Any:
+    """One vocabulary for both languages, as in OPUS-MT."""
+    written = io.BytesIO()
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(texts),
+            model_writer=written,
+            model_type="bpe",
+            vocab_size=size,
+            hard_vocab_limit=False,
+            character_coverage=0.9999,
+            eos_id=EOS,
+            unk_id=UNK,
+            pad_id=PAD,
+            bos_id=-1,
+            num_threads=1,
+            minloglevel=2,
+        )
+    except RuntimeError as error:
+        raise UserError(f"Cannot learn {size} tokens from this corpus ({error}). Raise model.vocabulary.") from None
+    pieces = sentencepiece.SentencePieceProcessor(model_proto=written.getvalue())
+    write_json(folder / "vocab.json", {pieces.id_to_piece(index): index for index in range(len(pieces))})
+    for side in ("source", "target"):
+        (folder / f"{side}.spm").write_bytes(written.getvalue())
+    with warnings.catch_warnings(action="ignore"):  # it recommends a package that tokenising never calls
+        tokenizer = MarianTokenizer(*(str(folder / name) for name in ("source.spm", "target.spm", "vocab.json")))
+    tokenizer.save_pretrained(folder)
+    return tokenizer
+
+
+class TinyMarian(Learner):
+    def __init__(self, vocabulary: int, max_tokens: int, settings: TinySettings) -> None:
+        super().__init__(settings.training, "model.training")
+        sizes = {"layers": settings.layers, "attention_heads": settings.heads, "ffn_dim": 4 * settings.hidden}
+        sides: dict[str, Any] = {f"{side}_{key}": own for side in ("encoder", "decoder") for key, own in sizes.items()}
+        config = MarianConfig(
+            vocab_size=vocabulary,
+            d_model=settings.hidden,
+            dropout=settings.dropout,
+            activation_function="relu",  # under Marian's SiLU, DeepLIFT would rescale nothing
+            scale_embedding=True,
+            max_position_embeddings=max_tokens,
+            pad_token_id=PAD,
+            decoder_start_token_id=PAD,
+            eos_token_id=EOS,
+            forced_eos_token_id=EOS,
+            init_std=(3 * settings.hidden) ** -0.5,
+            attn_implementation="eager",  # on short sentences, faster than the fused kernel
+            **sides,
+        )
+        with seeded(settings.seed):
+            self.model: Any = MarianMTModel(config)
+            nn.init.normal_(self.model.get_input_embeddings().weight, std=settings.hidden**-0.5)
+
+    def transfer_batch_to_device(self, batch: Pairs, *_: Any, **__: Any) -> Forced:
+        return Marian(self.model).forced(batch, [])
+
+    def losses(self, batch: Forced) -> dict[str, Tensor]:
+        states, real = Marian(self.model).read(batch), batch.target != PAD
+        return {"loss": projected_cross_entropy(states[real], self.model.lm_head.weight, batch.target[real])}
