@@ -65,8 +65,10 @@ def path_map(teacher, source, target, unknown, places):
     """GradientSHAP at given draws, from Captum's signed gradients."""
     probability = Probability(teacher, source, target)
     inputs, baselines = probability.embed(), probability.embed(unknown)
-    places = torch.tensor(places, dtype=torch.float32)[:, None, None]
-    points = tuple((blank + places * (own - blank)).requires_grad_() for own, blank in zip(inputs, baselines, strict=True))
+    places = torch.tensor(places, dtype=inputs[0].dtype)[:, None, None]
+    points = tuple(
+        (blank + places * (own - blank)).requires_grad_() for own, blank in zip(inputs, baselines, strict=True)
+    )
     gradients = [
         Saliency(probability).attribute(points, additional_forward_args=step, abs=False)[0].mean(dim=0)
         for step in range(len(target))
@@ -102,7 +104,9 @@ def zeroing_by_hooks(teacher, source, target):
 
     for index in range(len(blocks)):
         clean = output_of(index, [])
-        distances = torch.stack([1 - cosine_similarity(clean, output_of(index, [s])) for s in range(len(source))], dim=1)
+        distances = torch.stack(
+            [1 - cosine_similarity(clean, output_of(index, [s])) for s in range(len(source))], dim=1
+        )
         distances[distances < 1e-5] = 0
         shares.append(distances / distances.sum(dim=1, keepdim=True).clamp(min=1e-30))
     return torch.stack(shares).mean(dim=0).numpy()

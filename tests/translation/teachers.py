@@ -54,6 +54,7 @@ def save_teacher(folder, family, activation=None):
         for weight in model.parameters():
             if weight.dim() == 1:
                 weight += 0.2 * torch.randn_like(weight)
+        model.get_input_embeddings().weight[:3] *= 0.3  # or it would write nothing but special tokens
         if family != "t5":
             model.final_logits_bias.normal_(std=0.2)
     model.save_pretrained(folder)

@@ -68,6 +68,7 @@ def test_the_maps_of_t5_small_equal_their_plain_forms(tmp_path):
     extractor, codec = opened("google-t5/t5-small", tmp_path)
     pairs = codec.encode(["A dog."], ["Ein Hund."])
     assert len(codec.prefix) == 5
+    extractor.teacher.model.double()  # in float32, rounding alone reaches the tolerance for integrated gradients
     for name in MAPS:
         assert error(name, extractor, codec, pairs) < (1e-3 if name == "value_zeroing" else 1e-4), name
     assert codec.decode(extractor.translations(pairs.sources, codec, 128)) == ["Ein Hund."]
@@ -157,7 +158,9 @@ def test_scalers(scaler, wanted):
 
 def test_controls():
     source, raw = [5, 6, 1], np.arange(24.0).reshape(8, 3)
-    np.testing.assert_allclose(scaling.control("diagonal", source, 2), [[1, 0.6065, 0.1353], [0.1353, 0.6065, 1]], atol=1e-4)
+    np.testing.assert_allclose(
+        scaling.control("diagonal", source, 2), [[1, 0.6065, 0.1353], [0.1353, 0.6065, 1]], atol=1e-4
+    )
     assert scaling.control("length_only", source, 2).tolist() == [[1, 1, 1]] * 2
     assert (scaling.control("random", source, 4) == scaling.control("random", source, 4)).all()
     assert (scaling.control("random", source, 4) != scaling.control("random", [6, 5, 1], 4)).all()

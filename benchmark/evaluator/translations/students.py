@@ -7,6 +7,7 @@ import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from benchmark.core.metrics import Metric
+from benchmark.core.metrics.translations import DEFINITIONS
 from benchmark.core.scores import Scores
 from benchmark.core.statistics import DRAWS_AT_ONCE, Draws, estimate, ratio, undefined, weight_blocks
 from benchmark.core.translations import Translations
@@ -94,6 +95,7 @@ def add_gains(scores: Scores, controls: dict[str, Scores]) -> None:
             else:
                 arm.metrics[gain] = difference(gain, arm.metrics[name], plain.metrics[name])
         arm.metrics["bleu_over_control"] = undefined("bleu_over_control", "it sets a method against its controls")
+        arm.metrics = {name: arm.metrics[name] for name in DEFINITIONS}  # in the order in which they are shown
     tests = {PLAIN: scores.metrics["bleu_gain"]}
     if controls:
         best = max(controls, key=lambda name: controls[name].metrics["bleu"].value or 0)
