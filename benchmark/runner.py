@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -17,14 +17,34 @@ from platformdirs import user_cache_path
 from benchmark import __version__
 from benchmark.core.cache import Cache, Entry
 from benchmark.core.cost import Cost, measure
-from benchmark.core.errors import InapplicableError, NotEnoughMemoryError, UserError, describe, is_out_of_memory
+from benchmark.core.errors import (
+    DISK_FULL,
+    InapplicableError,
+    NotEnoughMemoryError,
+    UserError,
+    describe,
+    is_disk_full,
+    is_out_of_memory,
+)
 from benchmark.core.files import digest, file_digest, read_json, require_writable, staged, write_json
+from benchmark.core.locks import sole_writer
 from benchmark.core.progress import say, warn
 from benchmark.core.protocols import ChecksTask, Method, ServesInputs, Subject, Task, TrainsSubject
 from benchmark.core.runtime import GB, Runtime, release_memory
 from benchmark.core.scores import Scores
 from benchmark.evaluator import Evaluator
-from benchmark.results.record import DETAILS, METHOD, RECORD, REPORT, SUBJECTS, Result, file_sizes, write_tables
+from benchmark.report.tracking import is_enabled
+from benchmark.results.record import (
+    DETAILS,
+    METHOD,
+    RECORD,
+    REPORT,
+    SUBJECTS,
+    UNLOGGED,
+    Result,
+    file_sizes,
+    write_tables,
+)
 
 # Keys that describe a config group's choice; all its other keys go to the constructor that `_target_` names.
 DESCRIPTIVE = {"_target_", "name", "description", "task", "kind", "version", "default_scale"}
@@ -46,7 +66,7 @@ class Cell:
         facts = {"seed": config["seed"], "kind": config["method"]["kind"], "scale": config["scale"]}
         return Result(path, status, reason, variant=self.variant, config=config, **names, **facts, **measured)
 
-    def unfinished(self, path: Path, error: Exception) -> Result:
+    def unfinished(self, path: Path, error: BaseException) -> Result:
         return self.result(path, "skipped" if isinstance(error, InapplicableError) else "failed", describe(error))
 
 
@@ -104,22 +124,39 @@ class Job:
         return None
 
     def run(self) -> Result:
-        earlier = self.finished()
-        if earlier and not self.config["force"]:
+        if not (result := self._earlier()):
+            require_writable(self.output_dir, "output_dir")
+            with self._alone():  # two sweeps may share a cell: the second waits, and finds the first one's result
+                result = self._earlier() or self._compute_or_record_failure()
+        # For an earlier result too, where these failed or the process was killed before them.
+        if not (result.path / REPORT).exists():
+            _optional("write report.html", self._write_page, result)
+        if (result.path / UNLOGGED).exists() and is_enabled(self.config["wandb"]["mode"]):
+            _optional("log to W&B", self._track, result)
+        return result
+
+    def record_failure(self, error: BaseException) -> None:
+        """Never over numbers: those of a forced or incomplete cell stay, as does a record that we cannot read."""
+        with suppress(OSError, UserError):
+            if not (self.folder / RECORD).exists() or Result.load(self.folder).status != "ok":
+                self.cell.unfinished(self.folder, error).write(self.folder)
+
+    def _earlier(self) -> Result | None:
+        if earlier := None if self.config["force"] else self.finished():
             say("Finished before; force=true runs it again.")
-            if not (earlier.path / REPORT).exists():
-                _optional("write report.html", self._write_page, earlier)
-            return earlier
-        require_writable(self.output_dir, "output_dir")
+        return earlier
+
+    def _alone(self) -> AbstractContextManager[None]:
+        return sole_writer(self.folder, "this cell")
+
+    def _compute_or_record_failure(self) -> Result:
         try:
-            with _explaining_lack_of_memory(self.evaluator.kind):
+            with _explaining_lack_of_room(self.evaluator.kind):
                 result = self._compute()
         except Exception as error:
-            self._record_failure(error)
+            self.record_failure(error)
             raise
         release_memory()
-        _optional("write report.html", self._write_page, result)
-        _optional("log to W&B", self._track, result)
         return result
 
     def _compute(self) -> Result:
@@ -163,14 +200,10 @@ class Job:
             write_tables(draft, subject.examples, scores, control_scores)
             write_json(draft / DETAILS, scores.details | {"history": {"subject": subject.history, "fit": history}})
             result.provenance["files"] = file_sizes(draft)
+            if is_enabled(self.config["wandb"]["mode"]):
+                (draft / UNLOGGED).touch()
             result.write(draft)
         return Result.load(self.folder)
-
-    def _record_failure(self, error: Exception) -> None:
-        """Never over numbers: those of a forced or incomplete cell stay, as does a record that we cannot read."""
-        with suppress(OSError, UserError):
-            if not (self.folder / RECORD).exists() or Result.load(self.folder).status != "ok":
-                self.cell.unfinished(self.folder, error).write(self.folder)
 
     def _method(self, config: dict[str, Any]) -> Method:
         return _build(config, seed=self.config["seed"])
@@ -227,6 +260,7 @@ class Job:
         return subject.provenance | {
             "subject_recipe": digest(self.recipe["subject"]),
             "method_recipe": digest(self.recipe["method"]),
+            "control_recipes": {name: digest(recipe) for name, recipe in self.recipe["controls"].items()},
             **self.evaluator.scorer.provenance,
             "versions": versions | {name: version(name) for name in LIBRARIES},
             "hardware": self.runtime.hardware(),
@@ -241,7 +275,10 @@ class Job:
     def _track(self, result: Result) -> None:
         from benchmark.report.tracking import log_result
 
-        log_result(result, self.output_dir, **self.config["wandb"])
+        with self._alone():
+            if (result.path / UNLOGGED).exists():
+                log_result(result, self.output_dir, **self.config["wandb"])
+                (result.path / UNLOGGED).unlink()
 
 
 def _settings(config: dict[str, Any]) -> dict[str, Any]:
@@ -269,11 +306,13 @@ def _build(config: dict[str, Any], *arguments: Any, **keywords: Any) -> Any:
 
 
 @contextmanager
-def _explaining_lack_of_memory(kind: str) -> Iterator[None]:
+def _explaining_lack_of_room(kind: str) -> Iterator[None]:
     settings = "dataset.train_size or method.batch_size" if kind == "concepts" else "batch_tokens or model.max_length"
     try:
         yield
-    except (RuntimeError, MemoryError) as error:
+    except Exception as error:
+        if is_disk_full(error):
+            raise UserError(DISK_FULL) from None
         if not is_out_of_memory(error):
             raise
         raise NotEnoughMemoryError(

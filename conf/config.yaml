@@ -18,3 +18,13 @@ device: auto
 batch_tokens: null  # for inference; null: 8192 on a GPU, 1024 on a CPU
 check_memory: true
 force: false
+
+# What a SLURM job asks for. A model that needs more names a file of conf/resources/ in its defaults.
+resources:
+  gpus: ${by_scale:0,0,1}
+  cpus: ${by_scale:1,2,4}
+  memory_gb: ${by_scale:4,8,32}
+  minutes: ${by_scale:15,120,720}
+
+wandb:
+  examples: ${pick:${dataset.name},50,{custom:0}}  # your own texts are uploaded only if you ask

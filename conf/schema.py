@@ -20,6 +20,15 @@ class Wandb:
     project: str = "glassbench"
     entity: str | None = None
     group: str | None = None
+    examples: int = MISSING
+
+
+@dataclass
+class Resources:
+    gpus: int = MISSING
+    cpus: int = MISSING
+    memory_gb: int = MISSING
+    minutes: int = MISSING
 
 
 @dataclass
@@ -29,6 +38,7 @@ class Config:
     dataset: Any = MISSING
     evaluator: EvaluatorSettings = field(default_factory=EvaluatorSettings)
     wandb: Wandb = field(default_factory=Wandb)
+    resources: Resources = field(default_factory=Resources)
     description: str = ""
     seed: int = MISSING
     scale: str = MISSING

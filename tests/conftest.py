@@ -26,11 +26,12 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
-    """No test sees the user's cache, data or W&B account."""
+    """No test sees the user's cache, data, cluster settings or W&B account."""
     gc.freeze()  # each cell collects garbage, which would otherwise walk through every imported library
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("GLASSBENCH_DATA", raising=False)
         patch.setenv("GLASSBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("GLASSBENCH_CONFIG", str(tmp_path_factory.mktemp("config")))
         patch.setenv("WANDB_MODE", "disabled")
         yield
 

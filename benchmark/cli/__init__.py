@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from benchmark import __version__
 from benchmark.cli.arguments import parse
-from benchmark.core.errors import UserError, require, suggest
+from benchmark.core.errors import DISK_FULL, UserError, is_disk_full, require, suggest
 from benchmark.core.progress import say
 
-SUBCOMMANDS = ("list", "plan", "report")
+SUBCOMMANDS = ("list", "plan", "report", "dashboard")
 HELP = """\
 glassbench: compare NLP interpretability methods, with intervals and controls.
 
@@ -21,6 +21,7 @@ glassbench: compare NLP interpretability methods, with intervals and controls.
   python -m benchmark list                                 methods, models, datasets, experiments
   python -m benchmark plan <overrides>                     cells, cache hits and memory; runs nothing
   python -m benchmark report [DIR]                         tables of all results in DIR (outputs)
+  python -m benchmark dashboard [--dry-run]                a W&B workspace for each family of methods
 
 Settings, as key=value:
   method, model, dataset   what to run; a method brings a default model and dataset
@@ -31,6 +32,8 @@ Settings, as key=value:
   data_dir                 default: $GLASSBENCH_DATA; <data_dir>/<dataset>/ if it exists, else the hub
   device                   auto, cpu, cuda or cuda:N
   wandb.mode               auto (online if logged in, else offline), online, offline or disabled
+  hydra/launcher           joblib (this machine's cores) or slurm; by default, one cell after another
+  resources.gpus, .cpus, .memory_gb, .minutes    what a SLURM job asks for; the model sets the defaults
   force                    true runs a finished cell again
   method.lr, model.layer, dataset.test_size, ...    --cfg job shows them all
 
@@ -48,6 +51,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         code = _dispatch(list(sys.argv[1:] if argv is None else argv))
     except UserError as error:
         say(f"Error: {error}", "red")
+        code = 1
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        say(f"Error: {DISK_FULL}", "red")
         code = 1
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from the last checkpoint.")
@@ -68,6 +76,10 @@ def _dispatch(argv: list[str]) -> int:
 
         require(len(rest) <= 1, "report takes one folder: python -m benchmark report outputs")
         return report(rest[0].removeprefix("output_dir=") if rest else "outputs")
+    if first == "dashboard":
+        from benchmark.cli.dashboard import dashboard
+
+        return dashboard(rest)
     if first == "list":
         from benchmark.cli.listing import list_choices
 

@@ -1,5 +1,6 @@
 """From overrides to cells, with mistakes explained in the user's terms."""
 
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,11 +17,12 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from platformdirs import user_config_path
 from yaml import YAMLError
 
 from benchmark import conf
 from benchmark.cli.arguments import OPEN_PREFIXES, Command, key_of, quoted
-from benchmark.core.errors import UserError, require, require_choice, suggest
+from benchmark.core.errors import UserError, require, require_choice, require_non_negative, require_positive, suggest
 from benchmark.core.files import flatten
 from benchmark.report.tracking import MODES
 from benchmark.runner import DESCRIPTIVE, Cell
@@ -32,8 +34,8 @@ GROUPS = (*AXES, "experiment")
 class Composer:
     def __init__(self, config_dirs: Sequence[Path] = ()) -> None:
         self.folders = [Path(conf.__file__).parent, *config_dirs]
-        paths = ",".join(quoted(f"file://{folder}") for folder in config_dirs)
-        self.search_path = [f"hydra.searchpath=[{paths}]"] if config_dirs else []
+        paths = ",".join(quoted(f"file://{folder}") for folder in (*config_dirs, *_site_folders()))
+        self.search_path = [f"hydra.searchpath=[{paths}]"] if paths else []
         if config_dirs:  # for the modules that their files name. Last, so that they shadow nothing
             sys.path += [name for folder in (*config_dirs, Path.cwd()) if (name := str(folder)) not in sys.path]
         self._composed: dict[tuple[str, ...], DictConfig] = {}
@@ -86,7 +88,7 @@ class Composer:
         config = self.compose(overrides)
         if "scale" in map(key_of, overrides):
             require_choice("scale", config.scale, conf.SCALES)
-        try:
+        with _resolving():
             return {
                 str(key): OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
                 if OmegaConf.is_config(value := config[key])
@@ -94,8 +96,15 @@ class Composer:
                 for key in config
                 if key != "hydra"
             }
-        except OmegaConfBaseException as error:
-            raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+
+    def launcher(self, overrides: Sequence[str]) -> dict[str, Any]:
+        """Return `hydra.launcher` as plain values. Those of ours are resolved against this cell."""
+        config = self.compose(overrides).hydra.launcher
+        if not config._target_.startswith("benchmark."):
+            return {"_target_": config._target_}
+        with _resolving():
+            plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        return dict(plain)
 
     def cell(self, overrides: Sequence[str]) -> Cell:
         choices = self.compose(overrides).hydra.runtime.choices
@@ -151,6 +160,14 @@ class Composer:
         )
 
 
+def _site_folders() -> list[Path]:
+    """The folder whose site/slurm.yaml describes the user's cluster, if there is one."""
+    if named := os.environ.get("GLASSBENCH_CONFIG"):
+        require(Path(named).expanduser().is_dir(), f"GLASSBENCH_CONFIG: there is no folder {named}.")
+    folder = Path(named or user_config_path("glassbench")).expanduser().absolute()
+    return [folder] if folder.is_dir() else []
+
+
 def _control(own: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
     """Searches for token sets differ in their settings, so each takes only the shared ones that it has."""
     return own | {key: value for key, value in shared.items() if key in own or own["kind"] != "token_sets"}
@@ -181,9 +198,20 @@ def _check_general_settings(config: dict[str, Any]) -> None:
     require(re.fullmatch(r"auto|cpu|cuda(:\d+)?", config["device"]), "device must be auto, cpu, cuda or cuda:N.")
     require(config["batch_tokens"] is None or config["batch_tokens"] > 0, "batch_tokens must be above 0, or null.")
     require_choice("wandb.mode", config["wandb"]["mode"], MODES)
+    require_non_negative("wandb", examples=config["wandb"]["examples"])
+    require_non_negative("resources", gpus=config["resources"]["gpus"])
+    require_positive("resources", **{key: value for key, value in config["resources"].items() if key != "gpus"})
     for group in AXES:
         name = config[group]["name"]
         require(re.fullmatch(r"[^\W_][\w.-]*", name), f"{group}.name names a folder: use letters, digits, _ . and -.")
+
+
+@contextmanager
+def _resolving() -> Iterator[None]:
+    try:
+        yield
+    except OmegaConfBaseException as error:
+        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
 
 
 @contextmanager

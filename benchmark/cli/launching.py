@@ -1,60 +1,113 @@
-"""Run one cell or a sweep through Hydra's launcher, and tell from the cells' own records how it went."""
+"""Hand one cell or a sweep to a launcher, and tell from the cells' own records how it went."""
 
 import sys
-import traceback
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Any, Protocol
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
+from hydra.utils import get_class
 from omegaconf import DictConfig
 
-from benchmark.cli.arguments import Command, key_of, other_swept, quoted
-from benchmark.cli.composition import AXES, GROUPS, Composer
-from benchmark.core.errors import UserError, describe, require
-from benchmark.core.files import read_json, require_writable, write_json
-from benchmark.core.progress import say
+from benchmark.cli.arguments import OPEN_PREFIXES, Command, key_of, other_swept, quoted
+from benchmark.cli.assignment import Assignment
+from benchmark.cli.composition import AXES, Composer
+from benchmark.core.errors import UserError, require
+from benchmark.core.files import digest, flatten, require_writable
 from benchmark.report.terminal import show, show_result
 from benchmark.results.record import RUNS, Result
-from benchmark.runner import Job
+from benchmark.results.runs import Outcome, identity, write_manifest
+from benchmark.runner import Cell
 
-OUTCOME = "outcome.json"
+
+class Launcher(Protocol):
+    """Runs cells in other processes. Its constructor takes each cell's `hydra.launcher`, and checks them."""
+
+    def run(self, assignments: Sequence[Assignment]) -> None: ...
 
 
 def launch(command: Command) -> int:
     composer = Composer(command.config_dirs)
-    cells = composer.expand(command)
+    expanded = composer.expand(command)
     if command.printing:
-        require(len(cells) == 1, "--cfg shows one cell. Name one value for each setting, or use plan for a sweep.")
-        composer.compose(cells[0])
-        _run_hydra(lambda: None, [*composer.search_path, *cells[0], *command.printing])
+        require(len(expanded) == 1, "--cfg shows one cell. Name one value for each setting, or use plan for a sweep.")
+        composer.compose(expanded[0])
+        _run_hydra(lambda: None, [*composer.search_path, *expanded[0], *command.printing])
         return 0
 
-    configs = [composer.cell(overrides).config for overrides in cells]  # every mistake shows before any cell runs
-    output_dir = Path(configs[0]["output_dir"]).expanduser().absolute()
+    cells = [composer.cell(overrides) for overrides in expanded]  # every mistake shows before any cell runs
+    launcher = _own_launcher([composer.launcher(overrides) for overrides in expanded])
+    if is_sweep := len(cells) > 1 or command.multirun:
+        cells = _grouped(cells, composer.compose(expanded[0]).hydra.runtime.choices.experiment or "sweep")
+    output_dir = Path(cells[0].config["output_dir"]).expanduser().absolute()
     require_writable(output_dir, "output_dir")
     folder = output_dir / RUNS / f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
-    write_json(folder / "manifest.json", {"cells": cells})
+    assignments = _assign(cells, expanded, folder)
+    expected = [own.cell.result(folder, "missing", provenance={"swept": own.swept}) for own in assignments]
+    write_manifest(folder, expanded, expected)
 
-    arguments = [*composer.search_path, *(f"hydra.{kind}.dir={quoted(str(folder))}" for kind in ("run", "sweep"))]
-    if is_sweep := len(cells) > 1 or command.multirun:
-        # Hydra first composes without the swept groups, where `method.lr=` would find no method. So name one first.
-        arguments += [override for override in cells[0] if key_of(override) in GROUPS]
-        arguments += [*composer.sweep_overrides(command), "--multirun"]
+    if launcher:
+        _run_elsewhere(launcher, assignments)
     else:
-        arguments += [*cells[0], "hydra.mode=RUN"]
-    _run_hydra(partial(_run_one, composer, folder, cells), arguments)
+        arguments = [*composer.search_path, *(f"hydra.{kind}.dir={quoted(str(folder))}" for kind in ("run", "sweep"))]
+        if is_sweep:
+            # Hydra first composes without the swept groups, where `method.lr=` would find no method. So one cell is
+            # named first, which also gives Hydra's cells the order of ours.
+            arguments += [override for override in expanded[0] if not key_of(override).startswith(OPEN_PREFIXES)]
+            arguments += [*composer.sweep_overrides(command), "--multirun"]
+        else:
+            arguments += [*expanded[0], "hydra.mode=RUN"]
+        _run_hydra(partial(_run_current, assignments), arguments)
 
-    outcomes = [read_json(file) for file in sorted(folder.glob(f"*/{OUTCOME}"), key=lambda file: int(file.parent.name))]
-    if not is_sweep:
-        require(outcomes[0]["status"] == "ok", outcomes[0]["reason"])
-        show_result(Result.load(outcomes[0]["path"]))
-        return 0
-    return _conclude(outcomes, len(cells), output_dir)
+    if is_sweep:
+        return _conclude(assignments, output_dir)
+    outcome, result = _ending(assignments[0])
+    if result is None:
+        raise UserError(outcome.reason)
+    show_result(result)
+    return 0
+
+
+def _own_launcher(settings: list[dict[str, Any]]) -> Launcher | None:
+    """Return None for a launcher that Hydra drives itself, such as the default one."""
+    targets = [own.pop("_target_") for own in settings]
+    require(len(set(targets)) == 1, "Choose one hydra/launcher for a sweep.")
+    return get_class(targets[0])(settings) if targets[0].startswith("benchmark.") else None
+
+
+def _grouped(cells: list[Cell], name: str) -> list[Cell]:
+    """Name the W&B group after the cells, not the time, so that a repeated command adds to the same group."""
+    group = f"{name}-{digest(sorted(identity(cell.config) for cell in cells))[:6]}"
+    wandbs = [cell.config["wandb"] | {"group": cell.config["wandb"]["group"] or group} for cell in cells]
+    return [replace(cell, config=cell.config | {"wandb": own}) for cell, own in zip(cells, wandbs, strict=True)]
+
+
+def _assign(cells: list[Cell], expanded: list[list[str]], folder: Path) -> list[Assignment]:
+    assignments = []
+    for number, (cell, overrides) in enumerate(zip(cells, expanded, strict=True)):
+        others, flat = other_swept(overrides, expanded, (*AXES, "seed")), flatten(cell.config)
+        swept = {key: flat[key] for key in map(key_of, others) if key in flat and not key.startswith("method.")}
+        title = ", ".join([cell.result(folder, "ok").title, *others])
+        assignments.append(Assignment(cell, folder / str(number), number, len(cells), title, swept))
+    return assignments
+
+
+def _run_elsewhere(launcher: Launcher, assignments: list[Assignment]) -> None:
+    """A cell that has finished, or cannot apply, is not worth a worker or a place in a queue."""
+    work = []
+    for assignment in assignments:
+        if assignment.needs_work():
+            work.append(assignment)
+        else:
+            assignment.run()
+    if work:
+        launcher.run(work)
 
 
 def _run_hydra(task: Callable[[], None], arguments: list[str]) -> None:
@@ -69,38 +122,34 @@ def _run_hydra(task: Callable[[], None], arguments: list[str]) -> None:
         sys.argv = typed
 
 
-def _run_one(composer: Composer, folder: Path, cells: list[list[str]]) -> None:
-    """Run the launcher's current cell and record its outcome. No failure escapes, so the other cells go on."""
+def _run_current(assignments: list[Assignment]) -> None:
     current = HydraConfig.get()
-    number = current.job.num if current.mode == RunMode.MULTIRUN else 0
-    overrides, total = list(current.overrides.task), len(cells)
-    cell = composer.cell(overrides)
-    title = ", ".join([cell.result(folder, "ok").title, *other_swept(overrides, cells, (*AXES, "seed"))])
-    say(f"[{number + 1}/{total}] {title}" if total > 1 else title, "bold")
+    assignments[current.job.num if current.mode == RunMode.MULTIRUN else 0].run()
+
+
+def _ending(assignment: Assignment) -> tuple[Outcome, Result | None]:
+    """A cell counts as ok only if its result opens."""
+    outcome = assignment.outcome or Outcome(assignment.title, "missing", "It left no record.", None)
     try:
-        result = Job(cell).run()
-    except Exception as error:
-        if not isinstance(error, UserError):
-            traceback.print_exc()
-        result = cell.unfinished(folder / str(number), error)
-        result.write(result.path)
-        if total > 1:
-            say(f"{result.status.capitalize()}: {describe(error)}", "red")
-    outcome = {"cell": title, "status": result.status, "reason": result.reason}
-    write_json(folder / str(number) / OUTCOME, outcome | {"path": str(result.path) if result.status == "ok" else None})
+        return outcome, Result.load(outcome.path) if outcome.path else None
+    except UserError as error:
+        return replace(outcome, status="missing", reason=str(error)), None
 
 
-def _conclude(outcomes: list[dict[str, str]], expected: int, output_dir: Path) -> int:
+def _conclude(assignments: list[Assignment], output_dir: Path) -> int:
     from benchmark.cli.reporting import show_comparisons
 
-    show_comparisons([Result.load(outcome["path"]) for outcome in outcomes if outcome["status"] == "ok"])
+    endings = [_ending(assignment) for assignment in assignments]
+    show_comparisons([result for _, result in endings if result])
     show()
-    for outcome in outcomes:
-        if outcome["status"] != "ok":
-            show(f"{outcome['cell']}: {outcome['status']}. {outcome['reason']}")
-    counts, missing = Counter(outcome["status"] for outcome in outcomes), expected - len(outcomes)
+    for outcome, result in endings:
+        if not result:
+            show(f"{outcome.cell}: {outcome.status}. {outcome.reason}")
+    counts = Counter(outcome.status for outcome, _ in endings)
     tally = ", ".join(f"{counts[status]} {status}" for status in ("ok", "skipped", "failed"))
-    show(tally + f", {missing} missing" * bool(missing), "bold")
+    show(tally + f", {counts['missing']} missing" * bool(counts["missing"]), "bold")
+    if unfinished := counts["failed"] + counts["missing"]:
+        show("The same command tries the failed and missing cells again.")
     if counts["ok"]:
         show(f"For HTML, CSV, Markdown and LaTeX: python -m benchmark report {output_dir}")
-    return 0 if counts["ok"] and not counts["failed"] and not missing else 1
+    return 0 if counts["ok"] and not unfinished else 1

@@ -7,11 +7,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from benchmark.core.cost import Cost, measure
 from benchmark.core.files import digest, file_digest, read_json, require_writable, staged, write_json
-from benchmark.core.progress import say
+from benchmark.core.locks import sole_writer
 from benchmark.core.resuming import resuming
 
 MANIFEST = "entry.json"
@@ -41,17 +39,9 @@ class Cache:
         if not rebuild and (entry := self._open(path)):
             return entry
         require_writable(path.parent, "cache_dir")
-        lock = FileLock(f"{path}.lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            say(f"Waiting for another process to finish the {stage} stage")
-            lock.acquire()
-        try:
+        with sole_writer(path, f"the {stage} stage", path.with_suffix(".lock")):
             if not rebuild and (entry := self._open(path)):
                 return entry
-            for leftover in path.parent.glob(f".{path.name}.*"):  # drafts of a killed builder
-                shutil.rmtree(leftover, ignore_errors=True)
             with resuming(path.with_suffix(".resume")), staged(path) as draft:
                 with measure() as whole:
                     cost = build(draft) or whole
@@ -59,17 +49,16 @@ class Cache:
                 digests = {file.relative_to(draft).as_posix(): self.digest_of(file) for file in files}
                 write_json(draft / MANIFEST, {"key": key, "cost": asdict(cost), "digests": digests})
             return Entry(path, cost, digests)
-        finally:
-            lock.release()
 
     def export(self, entry: Entry, names: Sequence[str], folder: Path) -> Path:
         """Copy some of an entry's files to `folder`, unless they are there already."""
-        if not all(
-            (folder / name).is_file() and self.digest_of(folder / name) == entry.digests[name] for name in names
-        ):
-            with staged(folder) as draft:
-                for name in names:
-                    shutil.copyfile(entry.path / name, draft / name)
+        with sole_writer(folder, f"copying to {folder}"):
+            if not all(
+                (folder / name).is_file() and self.digest_of(folder / name) == entry.digests[name] for name in names
+            ):
+                with staged(folder) as draft:
+                    for name in names:
+                        shutil.copyfile(entry.path / name, draft / name)
         return folder
 
     def digest_of(self, file: Path) -> str:

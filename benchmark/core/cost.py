@@ -50,9 +50,15 @@ def measure() -> Iterator[Cost]:
     try:
         yield cost
         _collect_peaks()
-        cost.seconds = time.perf_counter() - start
+        cost.seconds += time.perf_counter() - start
     finally:
         _running.pop()
+
+
+def credit(seconds: float) -> None:
+    """Add to every running meter the time of work that an earlier process did, and this one goes on from."""
+    for cost in _running:
+        cost.seconds += seconds
 
 
 def _collect_peaks() -> None:

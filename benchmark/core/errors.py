@@ -1,7 +1,14 @@
 """Errors that a user can cure. The command line prints these without a traceback."""
 
 import difflib
+import errno
+import os
 from collections.abc import Collection, Iterable
+
+DISK_FULL = (
+    "A disk is full. Make room in output_dir and cache_dir, or set them to another disk, and repeat the command: "
+    "what has finished is kept."
+)
 
 
 class UserError(Exception):
@@ -27,6 +34,12 @@ def describe(error: BaseException) -> str:
 def is_out_of_memory(error: BaseException) -> bool:
     """Only CUDA has an exception type for this; the CPU allocator raises a plain RuntimeError."""
     return type(error).__name__ in ("OutOfMemoryError", "MemoryError") or "can't allocate memory" in str(error)
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """By the message: safetensors, pyarrow and torch each wrap the system's error in their own."""
+    causes = (error, error.__cause__, error.__context__)
+    return any(os.strerror(code) in str(cause) for code in (errno.ENOSPC, errno.EDQUOT) for cause in causes)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

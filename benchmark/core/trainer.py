@@ -14,6 +14,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.plugins.precision import Precision
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
+from benchmark.core.cost import credit
 from benchmark.core.progress import progress, say, warn
 from benchmark.core.resuming import next_checkpoint
 
@@ -75,7 +76,8 @@ class _Recorder(pl.Callback):
         self.steps, self.advance, self.file = steps, advance, file
         self.history: History = []
         self.restored: dict[str, Any] = {}
-        self.due = time.monotonic() + CHECKPOINT_SECONDS
+        self.started = time.monotonic()
+        self.due = self.started + CHECKPOINT_SECONDS
 
     def steps_done(self) -> int:
         if self.file is None or not self.file.exists():
@@ -90,6 +92,7 @@ class _Recorder(pl.Callback):
         """Add what Lightning leaves out."""
         checkpoint["glassbench"] = {
             "history": self.history,
+            "seconds": time.monotonic() - self.started,
             "buffers": dict(module.named_buffers()),
             "random": torch.get_rng_state(),
             "cuda_random": torch.cuda.get_rng_state(module.device) if module.device.type == "cuda" else None,
@@ -97,6 +100,8 @@ class _Recorder(pl.Callback):
 
     def on_load_checkpoint(self, trainer: pl.Trainer, module: pl.LightningModule, checkpoint: dict[str, Any]) -> None:
         self.restored, self.history = checkpoint["glassbench"], checkpoint["glassbench"]["history"]
+        credit(earlier := self.restored.get("seconds", 0))  # or a pre-empted method would look cheap
+        self.started -= earlier
         for name, buffer in module.named_buffers():
             buffer.copy_(self.restored["buffers"][name])
 

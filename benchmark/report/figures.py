@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from benchmark.core.metrics import Definition
 from benchmark.results import Result
+from benchmark.results.describing import setting as setting
 
 if TYPE_CHECKING:
     from benchmark.results.compare import Row
@@ -18,6 +19,7 @@ LEGEND = (
     f"Holm-corrected, at 5%). {RIVAL_CONTROL}: a control that is not shown to be worse than the best method. "
     "*: our metric, not a published one."
 )
+SECONDS = "Seconds: the wall time of fitting and explaining."
 TELLING_SETTINGS = ("b", "weight", "reduction", "steps", "orders", "samples", "baseline")
 GENERATED = "Generated data: these scores test the method, and say nothing about real text."
 
@@ -43,6 +45,12 @@ def interval(figure: Figure) -> str:
     return "" if figure.low is None else f"[{number(figure.low)}, {number(figure.high)}]"
 
 
+def seconds(value: float | None) -> str:
+    if value is None:
+        return UNDEFINED
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}" if value >= 0.01 else "<0.01"
+
+
 def heading(definition: Definition) -> str:
     return definition.label + "*" * definition.ours + ARROWS[definition.better] * definition.ranked
 
@@ -53,29 +61,9 @@ def mark(row: Row, name: str) -> str:
     return RIVAL_CONTROL if row.is_control else LEADS
 
 
-def setting(result: Result) -> str:
-    """Describe the examples that a result is about, and how they were scored. A task may do so itself."""
-    facts = result.provenance
-    if "setting" in facts:
-        return str(facts["setting"])
-    split = result.config["dataset"]["evaluate_on"]
-    shortened = f" ({count:,} shortened)" if (count := facts["rows_shortened"]["test"]) else ""
-    dropped = f", {count:,} empty or unlabelled rows dropped" if (count := sum(facts["rows_dropped"].values())) else ""
-    parts = [f"{facts['rows']['test']:,} {split} texts{shortened}{dropped}"]
-    if shortcut := result.config["dataset"].get("shortcut"):
-        parts.append(f"a planted shortcut ({shortcut})")
-    if "layer" in facts:
-        parts.append(f"layer {facts['layer']}, {result.config['model']['tail']} tail")
-    if "explained" in facts:
-        parts.append(f"{facts['explained']:,} explained")
-    if "replacement_token" in facts:
-        parts.append(f"removed tokens become {facts['replacement_token']}")
-    return ", ".join(parts)
-
-
 def method_settings(result: Result) -> str:
     """Spell the settings that decide what a token method's scores are worth, such as its number of samples."""
-    own = result.config["method"] if result.kind == "token_scores" else {}
+    own = result.config.get("method", {}) if result.kind == "token_scores" else {}
     return ", ".join(f"{key}={own[key]}" for key in TELLING_SETTINGS if key in own)
 
 

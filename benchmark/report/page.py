@@ -4,14 +4,15 @@ import json
 from importlib import import_module
 
 from benchmark.core.files import write_text
-from benchmark.core.metrics import CATALOGUES, define
+from benchmark.core.metrics import define
 from benchmark.report import plots
 from benchmark.report.templating import render
+from benchmark.results.describing import family
 from benchmark.results.record import REPORT, Result
 
 
 def write_page(result: Result) -> None:
-    kind, history = result.kind if result.kind in CATALOGUES else "concepts", result.details["history"]["fit"]
+    kind, history = family(result), result.details["history"]["fit"]
     page = render(
         f"{kind}.html",
         result=result,

@@ -36,6 +36,8 @@ class Searches:
         ordered = sorted(results, key=lambda result: (not result.controls, result.label, result.seed))
         by_label: dict[str, pd.DataFrame] = {}
         for result in ordered:
+            if by_label.keys() >= {result.label, *result.controls}:  # a further seed
+                continue
             table = result.examples[result.examples["status"].notna()]
             for label, prefix in [(result.label, ""), *((name, f"{name}/") for name in result.controls)]:
                 by_label.setdefault(label, pd.DataFrame({name: table[prefix + name] for name in COLUMNS}))

@@ -76,7 +76,7 @@ def show_comparison(comparison: Comparison) -> None:
     for start in range(0, len(names), per_table):
         shown = names[start : start + per_table]
         table = plain_table("", "seeds", *(heading(comparison.definitions[name]) for name in shown))
-        for row in comparison.rows:
+        for row in comparison.leaderboard:
             cells = (_summary(row, name) for name in shown)
             table.add_row(row.label, str(len(row.by_seed)), *cells, style="dim" if row.is_control else None)
         show()

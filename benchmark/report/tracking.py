@@ -1,14 +1,31 @@
-"""One Weights & Biases run for each finished cell."""
+"""One Weights & Biases run for each finished cell, drawn from its files. No kind of explanation is special here."""
 
+import base64
+import html
+import io
 import os
+import re
+import shutil
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmark.core.metrics import Metric
-from benchmark.results import Result
+from benchmark.core.errors import require
+from benchmark.core.files import digest
+from benchmark.core.metrics import Metric, define
+from benchmark.results.describing import family, method_seconds, setting, table_key
+from benchmark.results.record import REPORT, Result
 
 MODES = ("auto", "online", "offline", "disabled")
+SECONDS, METRICS_TABLE, EXAMPLES_TABLE, PLOTS = "cost/method/seconds", "tables/metrics", "tables/examples", "plots"
+METRIC_COLUMNS = ["method", "control", "metric", "label", "value", "low", "high", "n", "better", "note", "setting"]
+FIGURE = re.compile(r'<figure[^>]*>(?:(?!</figure>).)*?<img src="data:image/png;base64,([^"]+)" alt="([^"]*)"', re.S)
+
+
+def is_enabled(mode: str) -> bool:
+    return _chosen(mode) != "disabled"
 
 
 def flat_figures(result: Result) -> dict[str, float]:
@@ -23,39 +40,116 @@ def flat_figures(result: Result) -> dict[str, float]:
         figures |= of(metrics, f"control/{name}/")
     for stage, cost in result.cost.items():
         figures |= {f"cost/{stage}/{part}": getattr(cost, part) for part in ("seconds", "peak_ram_mb", "peak_vram_mb")}
+    figures[SECONDS] = method_seconds(result)
     return {key: value for key, value in figures.items() if value is not None}
 
 
-def log_result(result: Result, directory: Path, mode: str, project: str, entity: str | None, group: str | None) -> None:
-    """Never prompts: `auto` is WANDB_MODE if that is set, else online when logged in, else offline."""
-    chosen: Any = os.environ.get("WANDB_MODE", "auto") if mode == "auto" else mode
-    if chosen == "disabled":
-        return
+def run_config(result: Result) -> dict[str, Any]:
+    """Runs that agree on `table` may be compared, and those that agree on `row` too differ only in their seed."""
+    names = ("method", "variant", "label", "model", "dataset", "seed", "scale", "comparable")
+    return {key: getattr(result, key) for key in names} | {
+        "id": result.path.name,
+        "family": family(result),
+        "table": f"{result.model} on {result.dataset}, scale {result.scale} [{table_key(result)[:6]}]",
+        "row": f"{result.label} [{result.provenance['method_recipe'][:6]}]",
+        "setting": setting(result),
+        "settings": result.config,
+    }
+
+
+@contextmanager
+def connected(mode: str) -> Iterator[tuple[Any, Any]]:
+    """Yield "online" or "offline", and quiet settings. It never prompts."""
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # offline must mean no connection at all
     import wandb
 
     with warnings.catch_warnings(action="ignore"):
         quiet = wandb.Settings(silent=True, console="off", x_disable_stats=True, x_disable_meta=True, disable_git=True)
-        if chosen != "offline":
+        if (chosen := _chosen(mode)) != "offline":
             wandb.setup(quiet)
-            if not (logged_in := wandb.login(prompt=False)) and chosen == "online":
-                raise RuntimeError("wandb.mode=online needs `wandb login`")
+            logged_in = wandb.login(prompt=False)
+            require(logged_in or chosen != "online", "W&B needs a login: run `wandb login`, or set WANDB_API_KEY.")
             chosen = "online" if logged_in else "offline"
-        names = {key: getattr(result, key) for key in ("method", "variant", "model", "dataset", "seed", "scale")}
+        yield chosen, quiet
+
+
+def log_result(
+    result: Result, directory: Path, mode: str, project: str, entity: str | None, group: str | None, examples: int = 0
+) -> None:
+    """Never prompts: `auto` is WANDB_MODE if that is set, else online when logged in, else offline."""
+    if not is_enabled(mode):
+        return
+    # The same for each try, so that one which was killed halfway does not become a second run.
+    run_id = digest([result.path.name, result.provenance["finished"], result.cost["evaluate"].seconds])
+    for earlier in directory.glob(f"wandb/offline-run-*-{run_id}"):
+        shutil.rmtree(earlier)
+    with connected(mode) as (chosen, quiet), _staging_in(directory / "wandb"):
+        import wandb
+
         with wandb.init(
             mode=chosen,
+            id=run_id,
+            resume="allow" if chosen == "online" else None,
             project=project,
             entity=entity,
             group=group,
             job_type=result.kind,
             name=result.title,
             dir=directory,
-            config=names | {"id": result.path.name, "comparable": result.comparable, "settings": result.config},
+            config=run_config(result),
             reinit="create_new",  # leaves a run of the caller's own alone
             settings=quiet,
         ) as run:
+            run.summary.update(flat_figures(result))
             for stage, history in result.details["history"].items():
                 run.define_metric(f"{stage}/*", step_metric=f"{stage}/step")
                 for point in history:
                     run.log({f"{stage}/{term}": value for term, value in point.items()})
-            run.summary.update(flat_figures(result))
+            run.log(_media(result, examples))
+
+
+def _chosen(mode: str) -> str:
+    return os.environ.get("WANDB_MODE", "auto") if mode == "auto" else mode
+
+
+@contextmanager
+def _staging_in(folder: Path) -> Iterator[None]:
+    """W&B would stage tables in the home folder, where a cluster's quota is small and `wandb sync` needs them."""
+    unset = [name for name in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR") if name not in os.environ]
+    os.environ.update(dict.fromkeys(unset, str(folder.absolute())))
+    try:
+        yield
+    finally:
+        for name in unset:
+            del os.environ[name]
+
+
+def _media(result: Result, examples: int) -> dict[str, Any]:
+    import wandb
+    from PIL import Image
+
+    media: dict[str, Any] = {METRICS_TABLE: wandb.Table(columns=list(METRIC_COLUMNS), data=list(_metric_rows(result)))}
+    if examples:
+        media[EXAMPLES_TABLE] = wandb.Table(dataframe=_plain_columns(result.examples.head(examples)))
+    page = file.read_text("utf-8") if (file := result.path / REPORT).exists() else ""
+    if figures := FIGURE.findall(page):
+        media[PLOTS] = [
+            wandb.Image(Image.open(io.BytesIO(base64.b64decode(png))), caption=html.unescape(caption))
+            for png, caption in figures
+        ]
+    return media
+
+
+def _metric_rows(result: Result) -> Iterator[list[Any]]:
+    for index, (owner, metrics) in enumerate([(result.label, result.metrics), *result.controls.items()]):
+        for name, own in metrics.items():
+            label, figures = define(name, kind=result.kind).label, [own.value, own.low, own.high, own.n]
+            yield [owner, index > 0, name, label, *figures, own.better, own.note, setting(result)]
+
+
+def _plain_columns(examples: Any) -> Any:
+    """Keep the method's own columns of texts and numbers. W&B refuses a column that mixes text with NaN."""
+    from pandas.api.types import is_scalar
+
+    table = examples[[name for name, column in examples.items() if "/" not in name and column.map(is_scalar).all()]]
+    return table.astype(object).where(table.notna(), None)

@@ -7,19 +7,20 @@ Their sum is referred to Student's t with Satterthwaite's degrees of freedom.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from benchmark.core.files import digest, flatten
-from benchmark.core.metrics import CATALOGUES, Definition, Metric, define
+from benchmark.core.metrics import Definition, Metric, define
 from benchmark.core.progress import warn
 from benchmark.core.statistics import holm
-from benchmark.results.record import DamagedResultError, Result, find_results
+from benchmark.results.describing import method_seconds, setting, table_key
+from benchmark.results.naming import control_labels, distinct_titles, method_labels, table_title
+from benchmark.results.record import RECORD, DamagedResultError, Result, find_results
 
 ALPHA = 0.05
 # Times differ from run to run, so a result keeps them with its costs. Tables show this one beside the metrics.
@@ -53,6 +54,12 @@ class Row:
         """Return the metric for each seed in which it is defined."""
         return [own[name] for own in self.by_seed.values() if name in own and own[name].value is not None]
 
+    @property
+    def seconds(self) -> float | None:
+        """The mean wall time of fitting and explaining. A control's is not kept apart."""
+        known = [own for own in map(method_seconds, self.results.values()) if own is not None]
+        return float(np.mean(known)) if known else None
+
 
 @dataclass
 class Comparison:
@@ -67,27 +74,56 @@ class Comparison:
     @property
     def of_subject(self) -> dict[str, Summary]:
         """The figures that describe the classifier, and so are the same in every row."""
-        return {name: own for name, own in self.rows[0].summaries.items() if self.definitions[name].of_subject}
+        summaries = (item for row in self.rows for item in row.summaries.items())
+        known: dict[str, Summary] = {}
+        for name, summary in summaries:
+            if self.definitions[name].of_subject:
+                known.setdefault(name, summary)
+        return known
 
     @property
     def headline(self) -> list[str]:
         return [name for name, definition in self.definitions.items() if definition.headline]
 
+    @property
+    def contested(self) -> list[str]:
+        """The headline metrics on which methods are ranked."""
+        return [name for name in self.headline if is_contested(self.definitions[name])]
 
-def compare(results: str | Path | Iterable[Result]) -> list[Comparison]:
-    """Compare the finished results in a folder, or the given ones."""
+    @property
+    def ranked_by(self) -> str | None:
+        """The first of those that shows some method to be worse, else the first on which they differ at all."""
+        methods = [row for row in self.rows if not row.is_control]
+        columns = {name: [row.summaries[name] for row in methods if name in row.summaries] for name in self.contested}
+        telling = [name for name, column in columns.items() if not all(own.rivals_best for own in column)]
+        differing = [name for name, column in columns.items() if len({own.value for own in column}) > 1]
+        return next(iter(telling or differing), None)
+
+    @property
+    def leaderboard(self) -> list[Row]:
+        """The methods from the best to the worst, then the controls."""
+        if (name := self.ranked_by) is None:
+            return self.rows
+        methods = [row for row in self.rows if not row.is_control]
+        methods.sort(key=lambda row: -_merit(row, name, self.definitions[name]))
+        return methods + [row for row in self.rows if row.is_control]
+
+
+def is_contested(definition: Definition) -> bool:
+    return definition.ranked and not definition.of_subject and definition.better != "neither"
+
+
+def compare(results: str | Path | Iterable[Result], on_damage: Callable[[str], None] = warn) -> list[Comparison]:
+    """Compare the finished results in a folder, or the given ones. A damaged one is named to `on_damage`."""
     groups: dict[str, list[Result]] = defaultdict(list)
-    for result in find_results(results) if isinstance(results, str | Path) else results:
-        if result.status == "ok":
-            # The weights as well as their recipe: tuning again on other hardware gives another classifier.
-            subject = [result.provenance[key] for key in ("subject", "subject_recipe")]
-            groups[digest([result.model, result.dataset, result.scale, result.comparable, subject])].append(result)
-    comparisons = [comparison for group in groups.values() if (comparison := _comparison(group))]
-    namesakes = defaultdict(list)
-    for comparison in comparisons:
-        namesakes[comparison.title].append(comparison)
-    for same in namesakes.values():
-        _tell_apart(same)
+    for result in find_results(results, on_damage) if isinstance(results, str | Path) else results:
+        if result.status == "ok" and (flaw := _flaw(result)):
+            on_damage(f"{result.path / RECORD} is damaged ({flaw}).")
+        elif result.status == "ok":
+            groups[table_key(result)].append(result)
+    comparisons = [comparison for group in groups.values() if (comparison := _comparison(group, on_damage))]
+    for comparison, title in zip(comparisons, distinct_titles([own.example for own in comparisons]), strict=True):
+        comparison.title = title
     return sorted(comparisons, key=lambda comparison: comparison.title)
 
 
@@ -131,24 +167,32 @@ def _standard_error(resamples: np.ndarray, *methods: Sequence[Metric]) -> tuple[
     return math.sqrt(variance), float(variance**2 / spread) if spread else math.inf
 
 
-def _comparison(results: list[Result]) -> Comparison | None:
-    control_names: list[str] = []
-    versions = defaultdict(set)
-    for result in results:
-        versions[result.label].add(result.provenance["method_recipe"])
-    rows: dict[str, Row] = {}
+def _flaw(result: Result) -> str | None:
+    """Say what a finished record lacks that every table needs."""
+    for key in ("method_recipe", "finished"):
+        if not isinstance(result.provenance.get(key), str):
+            return f"it has no provenance.{key}"
+    try:
+        setting(result)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def _comparison(results: list[Result], on_damage: Callable[[str], None]) -> Comparison | None:
+    first = results[0]
     # Oldest first, so that the latest run of a seed is the one that counts.
-    for result in sorted(results, key=lambda result: result.provenance["finished"]):
+    results = sorted(results, key=lambda result: result.provenance["finished"])
+    labels = method_labels(results)
+    control_names: list[str] = []
+    rows: dict[str, Row] = {}
+    for result, label, controls in zip(results, labels, control_labels(results, labels), strict=True):
         try:
-            columns = {name: column.to_numpy() for name, column in result.resamples.items()}
+            columns = result.resample_columns()
         except DamagedResultError as error:
-            warn(str(error))
+            on_damage(str(error))
             continue
-        label = result.label
-        if len(versions[label]) > 1:  # one name, but another release's code or defaults
-            label += f" [{result.provenance['method_recipe'][:6]}]"
-        owner = f" on {label}" * ("own_subject" in result.provenance)  # such controls ran on another model
-        scored = [(name + owner, f"{name}/", metrics) for name, metrics in result.controls.items()]
+        scored = [(controls[name], f"{name}/", metrics) for name, metrics in result.controls.items()]
         control_names += [name for name, *_ in scored if name not in control_names]
         for name, prefix, metrics in [*scored, (label, "", result.metrics | _time(result))]:
             row = rows.setdefault(name, Row(name, False))
@@ -162,7 +206,6 @@ def _comparison(results: list[Result]) -> Comparison | None:
         rows[name].is_control = True
     ordered = [rows[name] for name in (*sorted(rows.keys() - set(control_names)), *control_names) if name in rows]
     directions = {name: m.better for row in ordered for own in row.by_seed.values() for name, m in own.items()}
-    first = results[0]
     definitions = {
         name: TIME_DEFINITION if name == TIME else define(name, better, first.kind)
         for name, better in directions.items()
@@ -170,16 +213,7 @@ def _comparison(results: list[Result]) -> Comparison | None:
     }
     for name, definition in definitions.items():
         _fill_column([row for row in ordered if row.metric(name)], name, definition)
-    model, dataset = (_name(first.config.get(group, {}), getattr(first, group)) for group in ("model", "dataset"))
-    title = f"{model} on {dataset}{' (generated data)' * first.is_generated}, scale {first.scale}"
-    if first.kind in CATALOGUES.keys() - {"concepts"}:
-        title += f", {first.kind.replace('_', ' ')}"
-    return Comparison(title, ordered, definitions, first)
-
-
-def _name(config: dict[str, Any], name: str) -> str:
-    path = config.get("test_path") or config.get("path")
-    return f"{name} ({Path(path).name})" if name == "custom" and path else name
+    return Comparison(table_title(first), ordered, definitions, first)
 
 
 def _time(result: Result) -> dict[str, Metric]:
@@ -189,16 +223,19 @@ def _time(result: Result) -> dict[str, Metric]:
     return {TIME: Metric(1000 * details["seconds_per_text"], None, None, details["texts"], "lower")}
 
 
+def _merit(row: Row, name: str, definition: Definition) -> float:
+    if name not in row.summaries:
+        return -math.inf
+    return row.summaries[name].value * (1 if definition.better == "higher" else -1)
+
+
 def _fill_column(rows: list[Row], name: str, definition: Definition) -> None:
     for row in rows:
         row.summaries[name] = summarise(row.metric(name), definition.bounds)
     methods = [row for row in rows if not row.is_control]
-    if not methods or not definition.ranked or definition.of_subject or definition.better == "neither":
+    if not methods or not is_contested(definition):
         return
-
-    def merit(row: Row) -> float:
-        return row.summaries[name].value * (1 if definition.better == "higher" else -1)
-
+    merit = partial(_merit, name=name, definition=definition)
     best = max(methods, key=merit)
     others = [row for row in rows if row is not best]
     for row, p_value in zip(
@@ -207,20 +244,3 @@ def _fill_column(rows: list[Row], name: str, definition: Definition) -> None:
         rivals = p_value >= ALPHA or merit(row) >= merit(best)
         row.summaries[name] = replace(row.summaries[name], p_value=p_value, rivals_best=rivals)
     best.summaries[name] = replace(best.summaries[name], rivals_best=True)
-
-
-def _tell_apart(comparisons: list[Comparison]) -> None:
-    """Add to equal titles the settings in which they differ."""
-
-    def settings(result: Result) -> dict[str, Any]:
-        own = flatten({section: result.config.get(section, {}) for section in ("model", "dataset", "evaluator")})
-        files = {key: str(result.provenance.get(key))[:8] for key in ("model_revision", "data_fingerprint")}
-        return own | {"method.concepts": result.config["method"].get("concepts")} | files
-
-    if len(comparisons) == 1:
-        return
-    every = [settings(comparison.example) for comparison in comparisons]
-    differing = [key for key in every[0] if any(other.get(key) != every[0][key] for other in every)]
-    for comparison, own in zip(comparisons, every, strict=True):
-        spelled = ", ".join(f"{key}={own.get(key)}" for key in differing)
-        comparison.title += f", {spelled or 'classifier ' + comparison.example.provenance['subject'][:6]}"

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from benchmark.core.metrics import define
+from benchmark.results.describing import setting
 from benchmark.results.record import Result
 
 CELL = ("method", "variant", "model", "dataset", "seed", "kind", "scale", "status", "reason", "comparable")
@@ -18,13 +20,17 @@ def results_frame(results: Iterable[Result]) -> pd.DataFrame:
     rows = []
     for result in results:
         cell = {key: getattr(result, key) for key in CELL} | {"id": result.path.name, "path": str(result.path)}
+        cell["setting"] = setting(result) or None
         for name, metric in result.metrics.items():
             controls = {
                 f"control_{control}": own[name].value for control, own in result.controls.items() if name in own
             }
-            rows.append(cell | {"metric": name} | metric.to_json() | controls)
+            rows.append(
+                cell | {"metric": name, "label": define(name, kind=result.kind).label} | metric.to_json() | controls
+            )
         if not result.metrics:
             rows.append(cell)
     return pd.DataFrame(
-        rows, columns=list(dict.fromkeys([*CELL, *METRIC, "id", "path", *(k for r in rows for k in r)]))
+        rows,
+        columns=list(dict.fromkeys([*CELL, *METRIC, "id", "path", "label", "setting", *(k for r in rows for k in r)])),
     )

@@ -5,6 +5,8 @@ from __future__ import annotations
 import html
 import math
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -12,17 +14,19 @@ from typing import TYPE_CHECKING, Any
 
 from benchmark.core.cost import Cost
 from benchmark.core.errors import UserError, require
-from benchmark.core.files import read_json, write_json
+from benchmark.core.files import flatten, read_json, write_json
 from benchmark.core.metrics import Metric
 from benchmark.core.progress import warn
 from benchmark.core.scores import Scores
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 FORMAT = 1
 RECORD, EXAMPLES, RESAMPLES, DETAILS = "result.json", "examples.parquet", "resamples.parquet", "details.json"
 METHOD, REPORT = "method", "report.html"
+UNLOGGED = "wandb.pending"  # there until W&B has the cell
 RUNS, SUBJECTS, INPUTS = "_runs", "_subjects", "_inputs"
 
 
@@ -62,6 +66,11 @@ class Result:
         return self.title, self.scale
 
     @property
+    def swept(self) -> dict[str, Any]:
+        """For a cell with no id, the settings that told it from its namesakes in a sweep."""
+        return dict(self.provenance.get("swept", {}))
+
+    @property
     def is_generated(self) -> bool:
         return self.provenance.get("data_origin") == "generated"
 
@@ -88,12 +97,18 @@ class Result:
         """Each metric in each bootstrap resample. A control's columns are named `<control>/<metric>`."""
         return self._table(RESAMPLES)
 
+    def resample_columns(self) -> dict[str, np.ndarray]:
+        """The same as arrays, read anew: for a thousand cells, DataFrames take too long and too much memory."""
+        from pyarrow.parquet import ParquetFile
+
+        with self._reading(RESAMPLES) as path, ParquetFile(path) as file:
+            table = file.read(use_threads=False)
+        return {name: column.to_numpy() for name, column in zip(table.column_names, table.columns, strict=True)}
+
     @cached_property
     def details(self) -> dict[str, Any]:
-        try:
-            return dict(read_json(self.path / DETAILS))
-        except (OSError, ValueError) as error:
-            raise DamagedResultError(f"{self.path / DETAILS} is damaged: {error}") from None
+        with self._reading(DETAILS) as path:
+            return dict(read_json(path))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -127,7 +142,7 @@ class Result:
                 "controls": {name: _metrics(metrics) for name, metrics in record["controls"].items()},
                 "cost": {stage: _build(Cost, cost) for stage, cost in record["cost"].items()},
             }
-            return _build(cls, record | {"path": file.parent.absolute()})
+            return _checked(_build(cls, record | {"path": file.parent.absolute()}))
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise DamagedResultError(f"{file} is damaged ({type(error).__name__}: {error}).") from None
 
@@ -145,8 +160,13 @@ class Result:
     def _table(self, name: str) -> pd.DataFrame:
         import pandas as pd
 
+        with self._reading(name) as path:
+            return pd.read_parquet(path)
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[Path]:
         try:
-            return pd.read_parquet(self.path / name)
+            yield self.path / name
         except (OSError, ValueError) as error:
             raise DamagedResultError(f"{self.path / name} is damaged: {error}") from None
 
@@ -168,25 +188,52 @@ def file_sizes(folder: Path) -> dict[str, int]:
     return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
 
 
-def find_results(directory: str | Path) -> list[Result]:
-    """Load every result under `directory`. One that cannot be opened is named and passed over.
+def folders(directory: str | Path) -> Iterator[tuple[Path, list[str]]]:
+    """Yield each folder under `directory` with the names of its files, in order. Hidden ones are unfinished drafts."""
+    require(Path(directory).expanduser().is_dir(), f"There is no folder {directory}.")
+    for folder, subfolders, files in os.walk(Path(directory).expanduser()):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        yield Path(folder), files
+
+
+def find_results(directory: str | Path, on_damage: Callable[[str], None] = warn) -> list[Result]:
+    """Load every result under `directory`. One that cannot be opened is named to `on_damage` and passed over.
 
     A cell that failed before it had an id is recorded with its command. The latest such record is listed, until
     the cell has one of its own.
     """
-    require(Path(directory).expanduser().is_dir(), f"There is no folder {directory}.")
     results = []
-    for folder, subfolders, files in os.walk(Path(directory).expanduser()):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))  # unfinished drafts
+    for folder, files in folders(directory):
         if RECORD in files:
             try:
                 results.append(Result.load(folder))
             except UserError as error:
-                warn(str(error))
+                on_damage(str(error))
     cells = [result for result in results if result.path.parent.parent.name != RUNS]
-    early = {result.key: result for result in results if result.path.parent.parent.name == RUNS}
-    known = {result.key for result in cells}
-    return cells + [result for key, result in early.items() if key not in known]
+    early = {(result.key, str(result.swept)): result for result in results if result.path.parent.parent.name == RUNS}
+
+    def is_known(failure: Result) -> bool:
+        namesakes = (flatten(cell.config) for cell in cells if cell.key == failure.key)
+        return any(all(own.get(key) == value for key, value in failure.swept.items()) for own in namesakes)
+
+    return cells + [result for result in early.values() if not is_known(result)]
+
+
+def _checked(result: Result) -> Result:
+    """Valid JSON can still hold the wrong things, and one such record must not end a report on a thousand."""
+    metrics = [metric for own in (result.metrics, *result.controls.values()) for metric in own.values()]
+    figures = [part for metric in metrics for part in (metric.value, metric.low, metric.high) if part is not None]
+    expected: list[tuple[Any, list[Any]]] = [
+        (str, [result.status, result.method, result.variant, result.model, result.dataset, result.kind, result.scale]),
+        (int, [result.seed, *(metric.n for metric in metrics)]),
+        (int | float, [*figures, *(cost.seconds for cost in result.cost.values())]),
+        (dict, [result.config, result.provenance, *(cost.details for cost in result.cost.values())]),
+    ]
+    for kind, values in expected:
+        for value in values:
+            if not isinstance(value, kind):
+                raise TypeError(f"{value!r} stands where there should be {getattr(kind, '__name__', 'a number')}")
+    return result
 
 
 def _build(kind: Any, record: dict[str, Any]) -> Any:

@@ -1,6 +1,7 @@
 defaults:
   - /schema/model/classifier@_here_
   - /recipe/encoder@_here_
+  - /resources/large
   - _self_
 
 name: deberta

@@ -1,6 +1,7 @@
 defaults:
   - /schema/model/classifier@_here_
   - /recipe/decoder@_here_
+  - /resources/huge
   - _self_
 
 name: mistral7b

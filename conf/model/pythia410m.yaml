@@ -1,6 +1,7 @@
 defaults:
   - /schema/model/classifier@_here_
   - /recipe/decoder@_here_
+  - /resources/large
   - _self_
 
 name: pythia410m

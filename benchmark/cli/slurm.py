@@ -1,0 +1,116 @@
+"""`hydra/launcher=slurm`: a job for each cell, through submitit.
+
+Hydra's own plugin gives all cells one model's resources, and stops waiting at the first job that is killed.
+"""
+
+import os
+import shlex
+import shutil
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import submitit
+from submitit.core.utils import FailedJobError, FailedSubmissionError
+
+from benchmark.cli.assignment import Assignment
+from benchmark.cli.slurm_jobs import SlurmJob, cancel, find_running, wait_for
+from benchmark.core.errors import require
+from benchmark.core.files import digest
+from benchmark.core.progress import say
+
+LARGEST_ARRAY = 1000  # within SLURM's default MaxArraySize
+SBATCH_NAMES = {"name": "job_name", "timeout_min": "time", "tasks_per_node": "ntasks_per_node"}
+
+
+class Slurm:
+    def __init__(self, settings: Sequence[dict[str, Any]]) -> None:
+        for program in ("sbatch", "srun", "squeue", "scancel"):
+            require(
+                shutil.which(program),
+                f"hydra/launcher=slurm needs {program}, which is not on the PATH. Run this on the cluster's login "
+                "node, or use hydra/launcher=joblib.",
+            )
+        require(
+            all(own["nodes"] == own["tasks_per_node"] == 1 for own in settings),
+            "A cell is one process: hydra.launcher.nodes and hydra.launcher.tasks_per_node must be 1.",
+        )
+        self.settings = settings
+
+    def run(self, assignments: Sequence[Assignment]) -> None:
+        jobs = find_running(assignments)
+        if jobs:
+            say(f"{len(jobs)} cells are still in the queue from an earlier command, and are not submitted again.")
+        try:
+            self._submit_all(assignments, jobs)
+            wait_for(jobs)
+        except KeyboardInterrupt:
+            cancel(jobs)
+            raise
+
+    def _submit_all(self, assignments: Sequence[Assignment], jobs: list[SlurmJob]) -> None:
+        """The first cell of a subject builds it. The others wait in the queue, where they hold no GPU."""
+        queued = {job.assignment.number for job in jobs}
+        new = [own for own in assignments if own.number not in queued]
+        firsts = {own.subject: own for own in reversed([*(job.assignment for job in jobs), *new])}
+        for wave in (True, False):
+            builders = {job.assignment.subject: job.id for job in reversed(jobs)}
+            alike: dict[tuple[str, str | None], list[Assignment]] = defaultdict(list)
+            for own in new:
+                if (own is firsts[own.subject]) == wave:
+                    alike[digest(self.settings[own.number]), builders.get(own.subject)].append(own)
+            for (_, after), group in alike.items():
+                for start in range(0, len(group), LARGEST_ARRAY):
+                    jobs += self._submit(group[start : start + LARGEST_ARRAY], after)
+
+    def _submit(self, group: Sequence[Assignment], after: str | None) -> Iterator[SlurmJob]:
+        settings = self.settings[group[0].number]
+        folder = group[0].folder.parent / Path(settings["submitit_folder"]).expanduser()
+        # -P: a benchmark.py in the working directory must not shadow the package.
+        python = f"{shlex.quote(sys.executable)} -P"
+        executor = submitit.SlurmExecutor(folder, settings["max_num_timeout"], python=python)
+        executor.update_parameters(**sbatch_parameters(settings), dependency=after and f"afterany:{after}")
+        try:
+            submitted = executor.map_array(_Requeueable(), group)
+        except (FailedJobError, FailedSubmissionError) as error:
+            for assignment in group:
+                assignment.fail(f"SLURM refused the job: {' '.join(str(error).split())}")
+                assignment.announce()
+            return
+        for assignment, job in zip(group, submitted, strict=True):
+            yield (own := SlurmJob(assignment, job.job_id, str(job.paths.stdout), assignment.folder))
+            with suppress(OSError):  # without it a repeated command submits the cell again, to wait for this job
+                own.remember()
+        waits = f", after job {after}" if after else ""
+        say(f"Submitted job {submitted[0].job_id.partition('_')[0]} with {len(group)} cells{waits}. Logs: {folder}")
+
+
+def sbatch_parameters(settings: dict[str, Any]) -> dict[str, Any]:
+    """Turn the keys of Hydra's launcher into those of submitit's executor."""
+    own = {SBATCH_NAMES.get(key, key): value for key, value in settings.items() if value is not None}
+    for key in ("submitit_folder", "max_num_timeout"):
+        del own[key]
+    # sbatch refuses a second way of asking for the same thing, so a site's way wins over the model's.
+    if (memory := own.pop("mem_gb", None)) and not own.keys() & {"mem_per_cpu", "mem_per_gpu"}:
+        own["mem"] = f"{memory}GB"
+    if not own.get("gpus_per_node") or own.keys() & {"gres", "gpus_per_task"}:
+        own.pop("gpus_per_node", None)
+    if "cpus_per_gpu" in own:
+        own.pop("cpus_per_task", None)
+    own["setup"] = [
+        *own.get("setup", ()),
+        f"export PYTHONPATH={shlex.quote(os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path))}",
+        "export OMP_NUM_THREADS=${OMP_NUM_THREADS:-${SLURM_CPUS_PER_TASK:-$SLURM_CPUS_ON_NODE}}",
+        "export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-$SLURM_CPUS_ON_NODE}",  # srun does not inherit it
+    ]
+    return own
+
+
+class _Requeueable(submitit.helpers.Checkpointable):
+    """Starting again is all that it takes: the cache has the finished stages and the training's checkpoint."""
+
+    def __call__(self, assignment: Assignment) -> None:
+        assignment.run()

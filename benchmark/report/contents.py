@@ -1,0 +1,76 @@
+"""What a report holds, whatever its form: the tables of each family, and the cells that are not in them."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from benchmark.core.metrics import CATALOGUES
+from benchmark.report.figures import interval, number, setting
+from benchmark.report.overview import Overview, overviews_of
+from benchmark.results.compare import Comparison
+from benchmark.results.describing import family, family_title
+from benchmark.results.record import DamagedResultError, Result
+
+
+@dataclass(frozen=True)
+class Family:
+    kind: str
+    title: str
+    comparisons: list[Comparison]
+    overviews: list[Overview]
+
+
+@dataclass(frozen=True)
+class Contents:
+    families: list[Family]
+    finished: int
+    unfinished: list[Result]
+    damaged: list[str]
+
+    @classmethod
+    def of(cls, results: Sequence[Result], comparisons: Sequence[Comparison], damaged: Sequence[str] = ()) -> Self:
+        finished = [own for own in results if own.status == "ok" and not _is_named(own, damaged)]
+        families, damaged = [], list(damaged)
+        for kind in CATALOGUES:
+            if tables := [own for own in comparisons if family(own.example) == kind]:
+                try:
+                    overviews = overviews_of(kind, finished)
+                except DamagedResultError as error:
+                    overviews = []
+                    damaged.append(str(error))
+                families.append(Family(kind, family_title(kind), tables, overviews))
+        return cls(families, len(finished), [own for own in results if own.status != "ok"], damaged)
+
+    @property
+    def left_out(self) -> list[str]:
+        """A line for each cell that is in no table, and each damaged file."""
+        return [f"{_title(own)}: {own.status}. {own.reason or ''}" for own in self.unfinished] + self.damaged
+
+    @property
+    def tally(self) -> str:
+        counts = Counter(own.status for own in self.unfinished)
+        others = "".join(f", {counts[status]:,} {status}" for status in ("skipped", "failed", "missing"))
+        return f"Cells: {self.finished:,} ok{others}." + f" Damaged files: {len(self.damaged)}." * bool(self.damaged)
+
+
+def columns(comparison: Comparison, headline: bool = True) -> list[str]:
+    return [name for name, own in comparison.definitions.items() if own.headline == headline and not own.of_subject]
+
+
+def about(comparison: Comparison, with_subject: bool = True) -> str:
+    """Return the sentences that go with a table: its examples and protocol, the subject's figures, and its order."""
+    labels = {name: own.label for name, own in comparison.definitions.items()}
+    facts = [f"{labels[name]} {number(own.value)} {interval(own)}" for name, own in comparison.of_subject.items()]
+    order = f"Methods in order of {labels[name]}" if (name := comparison.ranked_by) else ""
+    parts = [setting(comparison.example), "; ".join(map(str.strip, facts)) * with_subject, order]
+    return " ".join(f"{part.rstrip('.')}." for part in parts if part)
+
+
+def _is_named(result: Result, messages: Sequence[str]) -> bool:
+    return any(message.startswith(f"{result.path}{os.sep}") for message in messages)
+
+
+def _title(result: Result) -> str:
+    return ", ".join([result.title, *(f"{key}={value}" for key, value in result.swept.items())])

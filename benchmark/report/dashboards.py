@@ -1,0 +1,55 @@
+"""A saved W&B workspace for each family of methods, laid out from its catalogue of metrics."""
+
+import wandb_workspaces.reports.v2 as panels
+import wandb_workspaces.workspaces as views
+
+from benchmark.core.metrics import CATALOGUES
+from benchmark.report.figures import heading
+from benchmark.report.tracking import EXAMPLES_TABLE, METRICS_TABLE, PLOTS, SECONDS
+from benchmark.results.compare import is_contested
+from benchmark.results.describing import family_title
+
+MOST_RUNS = 50
+
+
+def workspaces(entity: str, project: str) -> list[views.Workspace]:
+    """Build them without any request."""
+    kinds = [kind for kind, catalogue in CATALOGUES.items() if any(own.headline for own in catalogue.values())]
+    return [_workspace(kind, entity, project) for kind in kinds]
+
+
+def _workspace(kind: str, entity: str, project: str) -> views.Workspace:
+    headline = {name: definition for name, definition in CATALOGUES[kind].items() if definition.headline}
+    sections: dict[str, list] = {
+        "Scores": [
+            panels.BarPlot(title=heading(own), metrics=[name], groupby_aggfunc="mean", groupby_rangefunc="minmax")
+            for name, own in headline.items()
+        ],
+        "Quality against cost": [
+            panels.ScatterPlot(
+                title=heading(own), x=panels.SummaryMetric(SECONDS), y=panels.SummaryMetric(name), log_x=True
+            )
+            for name, own in headline.items()
+            if is_contested(own)
+        ],
+        "Loss curves": [
+            panels.LinePlot(title=title, x=f"{stage}/step", y=[f"{stage}/loss"])
+            for stage, title in (("fit", "Fitting the method"), ("subject", "Training the model under study"))
+        ],
+        "Intervals, controls and examples": [
+            panels.WeavePanelSummaryTable(table_name=name) for name in (METRICS_TABLE, EXAMPLES_TABLE)
+        ],
+        "Plots": [panels.MediaBrowser(media_keys=[PLOTS])],
+    }
+    return views.Workspace(
+        entity=entity,
+        project=project,
+        name=f"glassbench: {family_title(kind)}",
+        sections=[views.Section(name=name, panels=own, is_open=True) for name, own in sections.items() if own],
+        settings=views.WorkspaceSettings(max_runs=MOST_RUNS),
+        runset_settings=views.RunsetSettings(
+            filters=[views.Config("family") == kind],
+            # W&B averages within a group, so a group must be one row of one table: the seeds of one method.
+            groupby=[views.Config("table"), views.Config("setting"), views.Config("row")],
+        ),
+    )

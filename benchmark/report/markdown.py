@@ -1,0 +1,51 @@
+"""A report as Markdown."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from benchmark.report.contents import Contents, about, columns
+from benchmark.report.figures import LEADS, LEGEND, SECONDS, UNDEFINED, heading, interval, mark, number, seconds
+from benchmark.results.compare import Comparison, Row
+
+
+def markdown(contents: Contents) -> str:
+    return "\n\n".join(_blocks(contents)) + "\n"
+
+
+def escape(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(text.split()))
+
+
+def _blocks(contents: Contents) -> Iterator[str]:
+    for family in contents.families:
+        yield f"# {family.title}"
+        for comparison in family.comparisons:
+            yield from (f"## {escape(comparison.title)}", escape(about(comparison)), _leaderboard(comparison))
+        for overview in family.overviews:
+            lines = [[escape(cell) for cell in line] for line in overview.lines]
+            yield from (f"## {escape(overview.title)}", escape(overview.note), _table(lines))
+    yield escape(f"{LEGEND.format(leads='Bold')} {SECONDS}")
+    yield contents.tally
+    if contents.left_out:
+        yield "\n".join(f"- {escape(line)}" for line in contents.left_out)
+
+
+def _leaderboard(comparison: Comparison) -> str:
+    names = columns(comparison)
+    lines = [["Method", "Seeds", *(escape(heading(comparison.definitions[name])) for name in names), "Seconds"]]
+    for row in comparison.leaderboard:
+        label, figures = escape(row.label + " (control)" * row.is_control), (_figure(row, name) for name in names)
+        lines.append([label, str(len(row.by_seed)), *figures, escape(seconds(row.seconds))])
+    return _table(lines)
+
+
+def _figure(row: Row, name: str) -> str:
+    if (summary := row.summaries.get(name)) is None:
+        return UNDEFINED
+    value, sign = number(summary.value), mark(row, name)
+    return f"{f'**{value}**' if sign == LEADS else value + sign} {interval(summary)}".strip()
+
+
+def _table(lines: Sequence[Sequence[str]]) -> str:
+    header, *rows = lines
+    return "\n".join(f"| {' | '.join(line)} |" for line in (header, ["---", *["--:"] * (len(header) - 1)], *rows))

@@ -1,0 +1,51 @@
+"""What a result is about, in the same terms for every table, file and W&B run."""
+
+from benchmark.core.files import digest
+from benchmark.core.metrics import CATALOGUES
+from benchmark.results.record import Result
+
+METHOD_STAGES = ("fit", "explain")  # the other stages serve every method, or the scoring
+
+
+def family(result: Result) -> str:
+    """Return the kind whose catalogue scored it. A concept method may give its kind any name."""
+    return result.kind if result.kind in CATALOGUES else "concepts"
+
+
+def family_title(kind: str) -> str:
+    return kind.replace("_", " ").capitalize()
+
+
+def table_key(result: Result) -> str:
+    """Results are pooled and tested against each other only if they agree on this."""
+    # The weights as well as their recipe: tuning again on other hardware gives another classifier.
+    facts = [result.provenance.get(key) for key in ("subject", "subject_recipe", "setting")]
+    return digest([family(result), result.model, result.dataset, result.scale, result.comparable, facts])
+
+
+def method_seconds(result: Result) -> float | None:
+    """Return the wall time of fitting and explaining."""
+    stages = [result.cost[stage].seconds for stage in METHOD_STAGES if stage in result.cost]
+    return sum(stages) if stages else None
+
+
+def setting(result: Result) -> str:
+    """Describe the examples that a result is about, and how they were scored. A task may do so itself."""
+    facts = result.provenance
+    if "setting" in facts:
+        return str(facts["setting"])
+    if "rows_shortened" not in facts:
+        return ""
+    split = result.config["dataset"]["evaluate_on"]
+    shortened = f" ({count:,} shortened)" if (count := facts["rows_shortened"]["test"]) else ""
+    dropped = f", {count:,} empty or unlabelled rows dropped" if (count := sum(facts["rows_dropped"].values())) else ""
+    parts = [f"{facts['rows']['test']:,} {split} texts{shortened}{dropped}"]
+    if shortcut := result.config["dataset"].get("shortcut"):
+        parts.append(f"a planted shortcut ({shortcut})")
+    if "layer" in facts:
+        parts.append(f"layer {facts['layer']}, {result.config['model']['tail']} tail")
+    if "explained" in facts:
+        parts.append(f"{facts['explained']:,} explained")
+    if "replacement_token" in facts:
+        parts.append(f"removed tokens become {facts['replacement_token']}")
+    return ", ".join(parts)

@@ -1,0 +1,77 @@
+"""Names for tables and their rows. Whatever is not pooled gets a name that shows why."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from benchmark.core.files import flatten
+from benchmark.results.describing import family, setting, table_key
+from benchmark.results.record import Result
+
+
+def table_title(result: Result) -> str:
+    model, dataset = (_name(result.config.get(group, {}), getattr(result, group)) for group in ("model", "dataset"))
+    title = f"{model} on {dataset}{' (generated data)' * result.is_generated}, scale {result.scale}"
+    return title if family(result) == "concepts" else f"{title}, {result.kind.replace('_', ' ')}"
+
+
+def distinct_titles(examples: list[Result]) -> list[str]:
+    """Title the tables of these results. Equal titles get the first of several details that tells them apart."""
+    titles = [table_title(result) for result in examples]
+    details: list[Callable[[list[Result]], list[str]]] = [
+        _differing_settings,
+        lambda same: [f"classifier {str(own.provenance.get('subject'))[:6]}" for own in same],
+        lambda same: [setting(own) for own in same],
+        lambda same: [f"protocol {table_key(own)[:6]}" for own in same],
+    ]
+    for detail in details:
+        namesakes = defaultdict(list)
+        for index, title in enumerate(titles):
+            namesakes[title].append(index)
+        for indices in namesakes.values():
+            if len(set(words := detail([examples[index] for index in indices]))) > 1:
+                for index, word in zip(indices, words, strict=True):
+                    titles[index] += f", {word}"
+    return titles
+
+
+def method_labels(results: list[Result]) -> list[str]:
+    """Tell apart the cells that have one name, but another release's code or defaults."""
+    versions = defaultdict(set)
+    for result in results:
+        versions[result.label].add(result.provenance["method_recipe"])
+    return [own.label + f" [{own.provenance['method_recipe'][:6]}]" * (len(versions[own.label]) > 1) for own in results]
+
+
+def control_labels(results: list[Result], labels: list[str]) -> list[dict[str, str]]:
+    """Name each cell's controls. Those that ran on another model, or with other settings, get rows of their own."""
+    recipes = [result.provenance.get("control_recipes", {}) for result in results]
+    owners: dict[str, dict[str, str]] = defaultdict(dict)  # of each control's recipes, the first method that has it
+    for label, result, own in sorted(zip(labels, results, recipes, strict=True), key=lambda cell: cell[0]):
+        for name in own.keys() if "own_subject" not in result.provenance else ():
+            owners[name].setdefault(own[name], label)
+
+    def label_of(name: str, label: str, result: Result, own: dict[str, str]) -> str:
+        if "own_subject" in result.provenance:
+            return f"{name} on {label}"
+        return f"{name} for {owners[name][own[name]]}" if name in own and len(owners[name]) > 1 else name
+
+    cells = zip(labels, results, recipes, strict=True)
+    return [{name: label_of(name, label, result, own) for name in result.controls} for label, result, own in cells]
+
+
+def _name(config: dict[str, Any], name: str) -> str:
+    path = config.get("test_path") or config.get("path")
+    return f"{name} ({Path(path).name})" if name == "custom" and path else name
+
+
+def _differing_settings(results: list[Result]) -> list[str]:
+    def settings(result: Result) -> dict[str, Any]:
+        own = flatten({section: result.config.get(section, {}) for section in ("model", "dataset", "evaluator")})
+        files = {key: str(result.provenance.get(key))[:8] for key in ("model_revision", "data_fingerprint")}
+        return own | {"method.concepts": result.config.get("method", {}).get("concepts")} | files
+
+    every = [settings(result) for result in results]
+    differing = [key for key in every[0] if any(other.get(key) != every[0][key] for other in every)]
+    return [", ".join(f"{key}={own.get(key)}" for key in differing) for own in every]

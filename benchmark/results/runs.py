@@ -1,0 +1,71 @@
+"""What each command set out to do, and how far it came: the folders in `<output_dir>/_runs/`.
+
+Neither exit codes nor a scheduler's states tell which cells finished. These records do.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from benchmark.core.errors import describe
+from benchmark.core.files import digest, read_json, write_json
+from benchmark.core.progress import warn
+from benchmark.results.record import RUNS, Result, folders
+
+MANIFEST, OUTCOME = "manifest.json", "outcome.json"
+DECIDING = ("method", "model", "dataset", "evaluator", "seed", "scale")
+NAMES = ("method", "variant", "model", "dataset", "seed", "kind", "scale")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    cell: str
+    status: str
+    reason: str | None
+    path: str | None
+    """The folder of a finished cell."""
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / OUTCOME, asdict(self))
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        try:
+            return cls(**read_json(folder / OUTCOME))
+        except (OSError, ValueError, TypeError):
+            return None
+
+
+def identity(config: dict[str, Any]) -> str:
+    """Recognise a cell from one command to the next. Unlike the id, this needs neither the model nor the data."""
+    return digest([config.get(key) for key in DECIDING])
+
+
+def write_manifest(folder: Path, overrides: list[list[str]], expected: Sequence[Result]) -> None:
+    cells = [
+        {"identity": identity(cell.config), "provenance": cell.provenance} | {key: getattr(cell, key) for key in NAMES}
+        for cell in expected
+    ]
+    write_json(folder / MANIFEST, {"cells": overrides, "expected": cells})
+
+
+def expected_cells(run: Path, on_damage: Callable[[str], None] = warn) -> Iterator[tuple[str, Result]]:
+    """Yield the identity of each cell of one command, and a record that says it is missing."""
+    reason = f"{RUNS}/{run.name} expected it: it was stopped, or has yet to end."
+    try:
+        for number, cell in enumerate(read_json(run / MANIFEST).get("expected", ())):
+            names = {key: cell[key] for key in (*NAMES, "provenance")}
+            yield cell["identity"], Result(run / str(number), "missing", reason, **names)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        on_damage(f"{run / MANIFEST} is damaged ({describe(error)}).")
+
+
+def find_missing(
+    directory: str | Path, results: Sequence[Result], on_damage: Callable[[str], None] = warn
+) -> list[Result]:
+    """Return the cells under `directory` that were expected, and have neither an outcome nor one of these results."""
+    runs = [folder for folder, files in folders(directory) if folder.parent.name == RUNS and MANIFEST in files]
+    latest = {key: cell for run in runs for key, cell in expected_cells(run.absolute(), on_damage)}
+    known = {identity(result.config) for result in results}
+    return [cell for key, cell in latest.items() if key not in known and not Outcome.read(cell.path)]
