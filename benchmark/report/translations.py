@@ -1,8 +1,11 @@
-"""What a page of translations shows."""
+"""What reports show of translations: a page for each cell, and a ranking across cells."""
 
 from typing import Any
 
 from benchmark.report.heat_maps import heat_maps
+from benchmark.report.overview import Overview
+from benchmark.report.rankings import ranking
+from benchmark.results.compare import compare
 from benchmark.results.record import Result
 
 SENTENCES_SHOWN = 30
@@ -22,3 +25,8 @@ def page_values(result: Result) -> dict[str, Any]:
     shown = result.examples.head(SENTENCES_SHOWN).to_dict("records")
     sentences = [[(label, row[column]) for column, label in columns.items() if column in row] for row in shown]
     return {"heat_maps": heat_maps(result), "sentences": sentences}
+
+
+def overview(results: list[Result]) -> list[Overview]:
+    students = compare([own for own in results if own.kind == "translations"], on_damage=lambda _: None)
+    return [ranking(comparison) for comparison in students if len(comparison.rows) > 2]

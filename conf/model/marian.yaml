@@ -1,5 +1,6 @@
 defaults:
   - /schema/model/teacher@_here_
+  - /resources/large
   - _self_
 
 name: marian

@@ -95,7 +95,7 @@ class ParallelCorpus:
         is_whole = split in files or (split == "train" and self._repo is not None)
         source = [self.runtime.cache.digest_of(file) for file in files.get(split, files.get("train", ()))]
         recipe = {"version": VERSION, "split": split, "layout": asdict(self.layout), "seed": own.seed}
-        recipe |= {"source": source or [self._repo, own.hub_config, self._commit]}
+        recipe |= {"source": source or [str(self._repo), str(own.hub_config), self._commit]}
         if split == "train" or not is_whole:
             recipe |= {"pool_size": own.pool_size, "test_share": own.test_share, "given": sorted(files)}
         return recipe | {"in_order": split == "test" and bool(own.test_path)}

@@ -43,7 +43,8 @@ class Extractor:
 
     def translations(self, sources: list[Ids], codec: Codec, max_tokens: int) -> list[Ids]:
         def build(folder: Path, rows: range) -> None:
-            own, done = [sources[row] for row in rows], {}
+            own = [sources[row] for row in rows]
+            done: dict[int, Ids] = {}
 
             def process(batch: Rows) -> None:
                 translated = self.teacher.translate([own[row] for row in batch], codec, max_tokens)

@@ -10,6 +10,7 @@ from benchmark.core.errors import (
     require_positive,
     require_steps_or_epochs,
 )
+from benchmark.core.metrics.translations import CONTROLS
 
 MAPS = (
     "attention",
@@ -21,7 +22,6 @@ MAPS = (
     "gradient_shap",
     "deeplift",
 )
-CONTROLS = ("none", "length_only", "random", "diagonal", "shuffled")
 SCALERS = ("minmax", "none", "sum", "one_hot")
 PROTOCOLS = ("teacher_maps", "train_only", "attributor", "oracle", "oracle_teacher")
 GOLD, TEACHER = "gold", "teacher"  # where a pair's target comes from

@@ -18,7 +18,7 @@ from benchmark.tasks.translation.settings import GOLD, MAPS, TEACHER, Guidance
 from benchmark.tasks.translation.task import TranslationTask
 
 SPLITS = ("train", "validation", "test")
-ROWS_AT_ONCE = 2000
+ROWS_AT_ONCE = 1000
 PROTOCOL_NOTES = {
     "teacher_maps": "leak-free: test maps come from the teacher's own translations",
     "train_only": "leak-free: maps serve as a loss in training, and not at all in the test",
@@ -120,20 +120,18 @@ class TranslationSubject:
     def _sample(self, split: str) -> None:
         corpus, size = self.task.corpus, self.task.sample(split)["size"]
         table = corpus.splits[corpus.settings.evaluate_on if split == "test" else split]
-        limit, wanted, sources, targets, kept = corpus.settings.max_tokens, size or len(table), [], [], []
-        for start in range(0, len(table), ROWS_AT_ONCE):
-            if len(kept) < wanted:
-                rows = table.iloc[start : start + ROWS_AT_ONCE]
-                pairs = self.codec.encode(rows["source"], rows["reference"])
-                for row in pairs.within(limit)[: wanted - len(kept)]:
-                    sources.append(pairs.sources[row])
-                    targets.append(pairs.targets[row])
-                    kept.append(start + row)
+        limit, wanted = corpus.settings.max_tokens, size or len(table)
+        read, kept = Pairs([], []), list[int]()
+        while len(kept) < wanted and len(read) < len(table):  # a sample needs only the first rows tokenised
+            rows = table.iloc[len(read) : len(read) + max(wanted, ROWS_AT_ONCE)]
+            more = self.codec.encode(rows["source"], rows["reference"])
+            read = Pairs(read.sources + more.sources, read.targets + more.targets)
+            kept = read.within(limit)[:wanted]
         require(kept, f"Every {split} pair has a side of over {limit} tokens. Raise dataset.max_tokens.")
         self._too_long[split] = too_long = (kept[-1] + 1 if len(kept) == wanted else len(table)) - len(kept)
         if too_long:
             warn(f"{split} pairs with a side of over {limit} tokens (dataset.max_tokens) are left out: {too_long}.")
-        self._gold[split], self._rows[split] = Pairs(sources, targets), table.iloc[kept].reset_index(drop=True)
+        self._gold[split], self._rows[split] = read.select(kept), table.iloc[kept].reset_index(drop=True)
 
     def _setting(self) -> str:
         corpus, protocol = self.task.corpus, self.task.guidance.protocol

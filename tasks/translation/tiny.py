@@ -69,7 +69,7 @@ def learn_tokenizer(folder: Path, texts: Sequence[str], size: int) -> Any:
     for side in ("source", "target"):
         (folder / f"{side}.spm").write_bytes(written.getvalue())
     with warnings.catch_warnings(action="ignore"):  # it recommends a package that tokenising never calls
-        tokenizer = MarianTokenizer(*(str(folder / name) for name in ("source.spm", "target.spm", "vocab.json")))
+        tokenizer = MarianTokenizer(str(folder / "source.spm"), str(folder / "target.spm"), str(folder / "vocab.json"))
     tokenizer.save_pretrained(folder)
     return tokenizer
 
@@ -91,12 +91,12 @@ class TinyMarian(Learner):
             eos_token_id=EOS,
             forced_eos_token_id=EOS,
             init_std=(3 * settings.hidden) ** -0.5,
-            attn_implementation="eager",  # on short sentences, faster than the fused kernel
             **sides,
         )
+        config._attn_implementation = "eager"  # on short sentences, faster than the fused kernel
         with seeded(settings.seed):
             self.model: Any = MarianMTModel(config)
-            nn.init.normal_(self.model.get_input_embeddings().weight, std=settings.hidden**-0.5)
+            nn.init.normal_(self.model.lm_head.weight, std=settings.hidden**-0.5)  # the embeddings too
 
     def transfer_batch_to_device(self, batch: Pairs, *_: Any, **__: Any) -> Forced:
         return Marian(self.model).forced(batch, [])

@@ -8,6 +8,8 @@ from benchmark.core.metrics.base import Definition
 _score = partial(Definition, better="higher", bounds=(0, 100))
 _gain = partial(Definition, better="higher", bounds=(-100, 100))
 
+PLAIN = "none"  # the student that gains are measured from
+CONTROLS = (PLAIN, "length_only", "random", "diagonal", "shuffled")
 ALIGNMENT = {
     "aer": Definition(
         "AER",

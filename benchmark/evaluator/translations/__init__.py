@@ -21,8 +21,7 @@ class MapScorer:
     def __init__(self, runtime: Runtime, settings: EvaluatorSettings) -> None:
         self.runtime, self.resamples = runtime, settings.resamples
         self.alignment_files = find_alignments(runtime.data_dir) if settings.alignments else []
-        # These controls differ from map to map, so a table must not pool them.
-        self.provenance: dict[str, Any] = {"own_controls": ["shuffled", "blind_attributor"]}
+        self.provenance: dict[str, Any] = {}
 
     def recipe(self, extras: Sequence[str]) -> dict[str, Any]:
         require(not extras, "The translation methods have no extras. Set method.extras=[].")

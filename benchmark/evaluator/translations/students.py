@@ -1,13 +1,12 @@
 """BLEU and chrF of a student, and its gains by the paired bootstrap."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from benchmark.core.metrics import Metric
-from benchmark.core.metrics.translations import DEFINITIONS
+from benchmark.core.metrics.translations import DEFINITIONS, PLAIN
 from benchmark.core.scores import Scores
 from benchmark.core.statistics import DRAWS_AT_ONCE, Draws, estimate, ratio, undefined, weight_blocks
 from benchmark.core.translations import Translations
@@ -15,7 +14,6 @@ from benchmark.evaluator.translations.samples import map_samples
 from benchmark.tasks.translation.settings import GOLD, TEACHER, Guidance
 from benchmark.tasks.translation.subject import TranslationSubject
 
-PLAIN = "none"
 GAINS = {"bleu_gain": "bleu", "chrf_gain": "chrf", "bleu_gain_oracle": "bleu_oracle"}
 ORACLE = (
     "Oracle protocol: the student's test maps were computed from the sentences that it is scored against. Its figures "
@@ -24,7 +22,9 @@ ORACLE = (
 TITLES = {GOLD: "Oracle: from the reference", TEACHER: "From the teacher's translation"}
 
 
-def corpus_draws(hypotheses: Sequence[str], references: Sequence[str], resamples: int) -> tuple[dict[str, Draws], dict]:
+def corpus_draws(
+    hypotheses: Sequence[str], references: Sequence[str], resamples: int
+) -> tuple[dict[str, Draws], dict[str, str]]:
     """Return sacreBLEU's scores on the sample and on each resample, from summed statistics, and its signatures."""
     draws, signatures = {}, {}
     for name, metric in (("bleu", BLEU(force=True)), ("chrf", CHRF())):
@@ -111,6 +111,6 @@ def difference(name: str, first: Metric, second: Metric) -> Metric:
     return estimate(name, np.array([first.value - second.value, *(first.resamples - second.resamples)]), first.n)
 
 
-def p_value(differences: Any) -> float:
+def p_value(differences: Draws) -> float:
     """Two-sided, from how many resamples fall on the other side of 0."""
     return min(1.0, 2 * (1 + int(min((differences <= 0).sum(), (differences >= 0).sum()))) / (1 + len(differences)))
