@@ -19,7 +19,7 @@ WEIGHT_FILES = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
-MODEL_SUFFIXES = {".safetensors", ".bin", ".json", ".txt", ".model"}
+MODEL_SUFFIXES = {".safetensors", ".bin", ".json", ".txt", ".model", ".spm"}
 
 
 class HubError(UnavailableError):

@@ -40,6 +40,8 @@ def ranking(comparison: Comparison) -> Overview:
             f"Gain{oracle}": f"{np.mean(gains):z.2f}" if gains else UNDEFINED,
             "Its SD over seeds": f"{np.std(gains, ddof=1):.2f}" if len(gains) > 1 else UNDEFINED,
         }
+        if not oracle and "bleu_gain_oracle" in row.summaries:
+            figures["Gain (oracle)"] = f"{_mean(row, 'bleu_gain_oracle'):z.2f}"
         for title, rival in rivals.items():
             p = against[title].get(frozenset((row.label, rival.label))) if rival else None
             figures[title] = UNDEFINED if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
@@ -51,7 +53,8 @@ def ranking(comparison: Comparison) -> Overview:
     )
     if min(len(row.by_seed) for row in rows) < FEWEST_SEEDS:
         note += f" With under {FEWEST_SEEDS} seeds, they leave out most of the noise of training."
-    return Overview(f"Ranking: {comparison.title}", note, pd.DataFrame([line(*own) for own in enumerate(rows, 1)]))
+    table = pd.DataFrame([line(*own) for own in enumerate(rows, 1)]).fillna(UNDEFINED)
+    return Overview(f"Ranking: {comparison.title}", note, table)
 
 
 def maps_of(row: Row) -> str:

@@ -12,14 +12,13 @@ SENTENCES_SHOWN = 30
 
 
 def page_values(result: Result) -> dict[str, Any]:
-    oracle = " (oracle)" if result.config["method"]["protocol"].startswith("oracle") else ""
+    protocol = result.config["method"]["protocol"]
     columns = {
         "source": "Source",
         "reference": "Reference",
-        "teacher_translation": "Teacher",
-        "hypothesis": f"Student{oracle}",
+        "teacher_translation": "Teacher (scored against)" if protocol == "oracle_teacher" else "Teacher",
+        "hypothesis_leak_free" if protocol.startswith("oracle") else "hypothesis": "Student (leak-free)",
         "hypothesis_oracle": "Student (oracle)",
-        "hypothesis_leak_free": "Student (leak-free)",
         "none/hypothesis": "With no maps",
     }
     shown = result.examples.head(SENTENCES_SHOWN).to_dict("records")

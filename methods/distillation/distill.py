@@ -101,9 +101,8 @@ class Distill(MapLearner):
                 return list(map(self._scaled, self.attributor.explain(pairs).maps))
             if not self.injects:
                 return list(map(distributions, subject.maps(pairs, guidance)))
-            if split == "validation" and not guidance.is_oracle:  # a checkpoint is chosen as it will be tested
-                pairs = subject.pairs(split, TEACHER)
-            return subject.maps(pairs, guidance)
+            is_train = split == "train"
+            return subject.maps(pairs if is_train else subject.pairs(split, guidance.validation_target), guidance)
 
         self.start(sizes)
         self.learn_from(subject, maps_of)
@@ -186,4 +185,7 @@ class Distill(MapLearner):
         return guide
 
     def _scaled(self, predicted: Map) -> Map:
+        """The controls that bypass the scaler get back their largest value, 1, which the softmax took away."""
+        if self.guidance.attribution is None:
+            return predicted / predicted.max(axis=-1, keepdims=True)
         return scale(predicted, self.guidance.scaler)

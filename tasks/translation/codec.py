@@ -10,6 +10,7 @@ from transformers import AutoTokenizer
 
 from benchmark.core.errors import InapplicableError, require
 from benchmark.core.hub import Checkpoint
+from benchmark.core.progress import warn
 from benchmark.tasks.backbones.loading import reading_checkpoint
 
 Ids = list[int]
@@ -63,7 +64,7 @@ class Codec:
             leads = _language_codes(tokenizer, languages, checkpoint.path)
         elif prefix is None and family == "t5":
             prefix = _t5_prefix(checkpoint, languages)
-        elif prefix is None:
+        elif family == "marian":
             _check_marian(tokenizer, languages, checkpoint.path)
         return cls(tokenizer, tokenizer(prefix.strip(), add_special_tokens=False).input_ids if prefix else [], leads)
 
@@ -122,5 +123,8 @@ def _language_codes(tokenizer: Any, languages: Languages, path: str) -> tuple[Id
 def _check_marian(tokenizer: Any, languages: Languages, path: str) -> None:
     """Some checkpoints name a group of languages, or use longer codes. Only two-letter ones can be compared."""
     known = [getattr(tokenizer, side, None) or "" for side in ("source_lang", "target_lang")]
-    if any(len(own) == len(asked or "") == 2 and own != asked for own, asked in zip(known, languages, strict=True)):
+    differing = [(own, asked) for own, asked in zip(known, languages, strict=True) if own and asked and own != asked]
+    if any(len(own) == len(asked) == 2 for own, asked in differing):
         raise _lacks(path, languages, " to ".join(known))
+    if differing and not path.endswith("-{}-{}".format(*languages)):
+        warn(f"{path} translates {' to '.join(known)}. Make sure that this covers {languages[0]} to {languages[1]}.")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from benchmark.core import hub
 from benchmark.core.errors import UnavailableError, require, require_choice, require_non_negative, require_positive
-from benchmark.core.progress import warn
+from benchmark.core.progress import say, warn
 from benchmark.core.runtime import Runtime
 from benchmark.tasks.files import STEMS, existing, find_file, is_hub_id
 from benchmark.tasks.files.binary import from_arrow
@@ -111,6 +111,8 @@ class ParallelCorpus:
         for split, share in (("test", own.test_share), ("validation", own.test_share / 2)):
             if split not in splits:
                 splits["train"], splits[split] = hold_out(splits["train"], max(1, round(share * rows)), own.seed)
+        if own.evaluate_on not in read:
+            say(f"{self.name} has no {own.evaluate_on} split of that name, so pairs are held out of the training rows.")
         if (seen := splits["test"]["source"].isin(splits["train"]["source"]).mean()) > 0.01:
             warn(f"{seen:.0%} of the test sources are also among the training pairs, which flatters BLEU.")
         return splits

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
+from random import SystemRandom
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from jaxtyping import Float
 from benchmark.core.batching import Rows, in_token_batches
 from benchmark.core.cache import Entry
 from benchmark.core.cost import Cost
-from benchmark.core.errors import UserError
+from benchmark.core.errors import UserError, is_out_of_memory
 from benchmark.core.files import digest, read_json, write_json
 from benchmark.core.hub import Checkpoint
 from benchmark.core.progress import progress
@@ -36,6 +37,7 @@ class Extractor:
         self.checkpoint, self.runtime = checkpoint, runtime
         self.costs: dict[str, dict[str, Cost]] = {"translations": {}, "maps": {}}
         """Of each shard that was asked for."""
+        self.batch_tokens = runtime.batch_tokens
 
     @cached_property
     def teacher(self) -> Teacher:
@@ -86,21 +88,27 @@ class Extractor:
         return [MAPS_VERSION, self.checkpoint.fingerprint, codec.prefix, digest(ids), *options]
 
     def _shards(self, stage: str, title: str, count: int, shard: Callable[[range], Entry]) -> list[Entry]:
-        entries = []
+        """In a random order, so that jobs that need the same shards share the work, and do not queue for it."""
+        starts, entries = range(0, count, SHARD), {}
         with progress(title, count) as advance:
-            for start in range(0, count, SHARD):
-                entries.append(entry := shard(rows := range(count)[start : start + SHARD]))
+            for start in SystemRandom().sample(starts, len(starts)):
+                entries[start] = entry = shard(rows := range(count)[start : start + SHARD])
                 self.costs[stage].setdefault(entry.path.name, entry.cost)
                 advance(len(rows))
-        return entries
+        return [entries[start] for start in starts]
 
     def _extract(self, folder: Path, pairs: Pairs, codec: Codec, name: str, size: int | None) -> None:
         found: dict[str, dict[int, Map]] = {}
-        skipped, shapes, budget = len(codec.prefix), pairs.shapes, self.runtime.batch_tokens
+        skipped, shapes = len(codec.prefix), pairs.shapes
 
         def process(rows: Rows) -> None:
-            batch = pairs.select(rows.tolist())
-            for kind, maps in compute(self.teacher, batch, codec, name, size, budget).items():
+            try:
+                computed = compute(self.teacher, pairs.select(rows.tolist()), codec, name, size, self.batch_tokens)
+            except (RuntimeError, MemoryError) as error:
+                if is_out_of_memory(error):  # the batch is halved, and so must be the rows that go backward together
+                    self.batch_tokens = len(rows) * lengths[rows[0]] // 2 or 1
+                raise
+            for kind, maps in computed.items():
                 for row, own in zip(rows.tolist(), maps.cpu().numpy(), strict=True):
                     own = own[: shapes[row][0], skipped : skipped + shapes[row][1]]
                     if not np.isfinite(own).all():
@@ -111,7 +119,7 @@ class Extractor:
         lengths = [rows + skipped + columns for rows, columns in shapes]
         if name == "value_zeroing":
             lengths = [own + own**2 // (4 * VARIANTS_PER_TOKEN) for own in lengths]
-        in_token_batches(lengths, budget, process)
+        in_token_batches(lengths, self.batch_tokens, process)
         for kind, maps in found.items():
             np.save(folder / f"{kind}.npy", np.concatenate([maps[row] for row in range(len(pairs))]))
 

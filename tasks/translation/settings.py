@@ -150,6 +150,11 @@ class Guidance:
         return TEACHER if self.protocol == "oracle_teacher" else self.train_on
 
     @property
+    def validation_target(self) -> str:
+        """A checkpoint is chosen with maps like those of its test."""
+        return TEACHER if self.protocol == "teacher_maps" else self.train_target
+
+    @property
     def test_targets(self) -> tuple[str, ...]:
         """The targets whose maps are used in the test. The one that is reported comes first."""
         by_protocol = {"teacher_maps": (TEACHER, GOLD), "oracle": (GOLD, TEACHER), "oracle_teacher": (TEACHER,)}

@@ -99,7 +99,7 @@ class TranslationSubject:
         """Extract what the cell's method will ask for, so that it is no part of the method's own cost."""
         guidance = self.task.guidance
         wanted = [("train", guidance.train_target), *(("test", target) for target in self.test_targets(guidance))]
-        for split, target in wanted:
+        for split, target in wanted + [("validation", guidance.validation_target)] * self.task.validates:
             self.raw_maps(self.pairs(split, target), guidance)
 
     def costs(self) -> dict[str, Cost]:

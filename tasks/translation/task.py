@@ -31,6 +31,8 @@ TYPICAL_TOKENS = 30  # of one side, for estimates only
 class TranslationTask(ABC):
     translates = True
     prefix: str | None = None
+    validates = False
+    """The method chooses its checkpoint on the validation pairs."""
 
     def __init__(self, corpus: ParallelCorpus, runtime: Runtime) -> None:
         self.corpus, self.runtime, self.guidance = corpus, runtime, Guidance()
@@ -48,6 +50,17 @@ class TranslationTask(ABC):
 
     def serving(self, method: dict[str, Any]) -> Self:
         self.guidance = Guidance.among(method)
+        trained = {"method": method}
+        if self.guidance.protocol == "attributor":
+            trained["method.attributor"] = method.get("attributor", {})
+        for section, own in trained.items():
+            if own.get("training", {}).get("patience"):
+                self.validates = True
+                require(
+                    self.corpus.settings.evaluate_on == "test",
+                    "With dataset.evaluate_on=validation, the pairs that are scored would choose the checkpoint too. "
+                    f"Set {section}.training.patience=null.",
+                )
         if self.guidance.needs_translations and not self.translates:
             raise InapplicableError(
                 "This teacher was not trained to translate (model.translates=false), and the method needs its "
@@ -133,14 +146,13 @@ class TinyTeacherTask(TranslationTask):
 
     def teacher_recipe(self) -> dict[str, Any]:
         rows = {"rows": self.corpus.recipe("train"), "max_tokens": self.corpus.settings.max_tokens}
-        return {"version": TRAINING_VERSION, **rows, **asdict(self.settings)}
+        return {"version": TRAINING_VERSION, "languages": self.corpus.languages, **rows, **asdict(self.settings)}
 
     def teacher(self) -> tuple[Checkpoint, Entry]:
         def build(folder: Path) -> None:
             from benchmark.tasks.translation.tiny import train_tiny
 
-            rows, limit = self.corpus.splits["train"], self.corpus.settings.max_tokens
-            train_tiny(folder, list(rows["source"]), list(rows["reference"]), self.settings, limit, self.runtime.device)
+            train_tiny(folder, self.corpus, self.settings, self.runtime.device)
 
         entry = self.runtime.cache.get("teacher", self.teacher_recipe(), build)
         return Checkpoint.find(str(entry.path), None, self.runtime.cache, "cache_dir"), entry

@@ -15,7 +15,8 @@ from benchmark.core.errors import UserError, require
 from benchmark.core.files import write_json
 from benchmark.core.runtime import seeded
 from benchmark.tasks.backbones.base import quiet
-from benchmark.tasks.translation.codec import Codec, Pairs
+from benchmark.tasks.translation.codec import Codec, Languages, Pairs
+from benchmark.tasks.translation.corpus import ParallelCorpus
 from benchmark.tasks.translation.learning import Learner, Lessons
 from benchmark.tasks.translation.loss import projected_cross_entropy
 from benchmark.tasks.translation.settings import TinySettings
@@ -24,16 +25,10 @@ from benchmark.tasks.translation.teachers import Forced, Marian
 EOS, UNK, PAD = range(3)
 
 
-def train_tiny(
-    folder: Path,
-    sources: Sequence[str],
-    targets: Sequence[str],
-    settings: TinySettings,
-    max_tokens: int,
-    device: torch.device,
-) -> None:
-    tokenizer = learn_tokenizer(folder, [*sources, *targets], settings.vocabulary)
-    pairs = Codec(tokenizer, [], ([], [])).encode(sources, targets)
+def train_tiny(folder: Path, corpus: ParallelCorpus, settings: TinySettings, device: torch.device) -> None:
+    rows, max_tokens = corpus.splits["train"], corpus.settings.max_tokens
+    tokenizer = learn_tokenizer(folder, [*rows["source"], *rows["reference"]], settings.vocabulary, corpus.languages)
+    pairs = Codec(tokenizer, [], ([], [])).encode(rows["source"], rows["reference"])
     pairs = pairs.select(pairs.within(max_tokens))
     require(len(pairs), f"Every training pair has a side of over {max_tokens} tokens. Raise dataset.max_tokens.")
     tiny = TinyMarian(len(tokenizer), max_tokens, settings)
@@ -44,7 +39,7 @@ def train_tiny(
     write_json(folder / "history.json", tiny.history)
 
 
-def learn_tokenizer(folder: Path, texts: Sequence[str], size: int) -> Any:
+def learn_tokenizer(folder: Path, texts: Sequence[str], size: int, languages: Languages) -> Any:
     """One vocabulary for both languages, as in OPUS-MT."""
     written = io.BytesIO()
     try:
@@ -69,7 +64,8 @@ def learn_tokenizer(folder: Path, texts: Sequence[str], size: int) -> Any:
     for side in ("source", "target"):
         (folder / f"{side}.spm").write_bytes(written.getvalue())
     with warnings.catch_warnings(action="ignore"):  # it recommends a package that tokenising never calls
-        tokenizer = MarianTokenizer(str(folder / "source.spm"), str(folder / "target.spm"), str(folder / "vocab.json"))
+        source, target, ids = (str(folder / name) for name in ("source.spm", "target.spm", "vocab.json"))
+        tokenizer = MarianTokenizer(source, target, ids, source_lang=languages[0], target_lang=languages[1])
     tokenizer.save_pretrained(folder)
     return tokenizer
 

@@ -1,6 +1,5 @@
 """Tiny random teachers of the three families, and a toy language pair."""
 
-import json
 from itertools import product
 
 import numpy as np
@@ -31,9 +30,7 @@ def write_corpus(folder, **sizes):
 
 def save_teacher(folder, family, activation=None):
     if family == "marian":
-        tokenizer = learn_tokenizer(folder, [line for side in toy_pairs(200) for line in side], 60)
-        config = json.loads((file := folder / "tokenizer_config.json").read_text())
-        file.write_text(json.dumps(config | {"source_lang": "en", "target_lang": "de"}))
+        tokenizer = learn_tokenizer(folder, [line for side in toy_pairs(200) for line in side], 60, ("en", "de"))
     else:
         tokenizer = _word_tokenizer(CODES if family == "mbart" else [])
         tokenizer.save_pretrained(folder)

@@ -1,6 +1,7 @@
 """Whole cells of distill and attributor."""
 
 import json
+import shutil
 
 import pytest
 import sacrebleu
@@ -9,6 +10,7 @@ import torch
 from benchmark.core.errors import InapplicableError, UserError
 from benchmark.methods.distillation.attributor import Attributor
 from benchmark.methods.distillation.distill import Distill
+from benchmark.results import Result
 from benchmark.tasks.translation.codec import Pairs
 from benchmark.tasks.translation.learning import Learner
 from benchmark.tasks.translation.settings import PROTOCOLS
@@ -22,16 +24,22 @@ def hypotheses(result, column="hypothesis"):
     return dict(zip(result.examples["example_id"], result.examples[column], strict=True))
 
 
-@pytest.mark.parametrize("protocol", ["teacher_maps", "train_only", "attributor", "oracle"])
-def test_other_references_change_no_leak_free_hypothesis(study, protocol):
-    settings = (*ATTENTIVE, f"method.protocol={protocol}", "method.maps=saliency", "method.beams=2")
+@pytest.mark.parametrize(
+    ("protocol", "more"),
+    [
+        *((protocol, ()) for protocol in ("teacher_maps", "train_only", "attributor", "oracle")),
+        ("teacher_maps", ("method.site=encoder", "method.training.patience=9", "method.scaler=one_hot")),
+    ],
+)
+def test_other_references_change_no_leak_free_hypothesis(study, protocol, more):
+    settings = (*ATTENTIVE, *more, f"method.protocol={protocol}", "method.maps=saliency", "method.beams=2")
     before = study.run(*settings)
     (study.corpus / "test.de").write_text("\n".join(toy_pairs(8, seed=9)[1]))
     after = study.run(*settings, "force=true")
     assert hypotheses(before, "reference") != hypotheses(after, "reference")
     assert len(set(hypotheses(before).values())) > 1
     assert (hypotheses(before) == hypotheses(after)) == (protocol != "oracle")
-    if protocol == "teacher_maps":  # the same student, given the references' maps, does see the change
+    if protocol == "teacher_maps" and not more:  # the same student, given the references' maps, does see the change
         assert hypotheses(before, "hypothesis_oracle") != hypotheses(after, "hypothesis_oracle")
 
 
@@ -80,6 +88,8 @@ def test_a_protocol_runs_at_the_authors_style_and_an_oracle_is_labelled(study, c
     assert code == 0 and "data:image" in page.read_text()
     for text in (printed, page.read_text(), (page.parent / "result.json").read_text()):
         assert ("ORACLE" in text) == protocol.startswith("oracle")
+    first_panel = Result.load(page.parent).details["samples"][0][0]["title"]
+    assert first_panel.startswith("Oracle") == protocol.startswith("oracle")
 
 
 def test_oracle_teacher_scores_against_the_teacher(study):
@@ -123,6 +133,8 @@ def test_marian_tiny_learns_the_toy_language_and_is_stored_as_a_checkpoint(study
     trained = study.run("model=marian_tiny", *sizes, "dataset.source=de", "dataset.target=en")
     assert trained.metrics["teacher_chrf"].value > 40
     study.defaults = ready
+    with pytest.raises(InapplicableError, match="it has de to en"):
+        study.run(f"model.path={trained.subject_path}")
     again = study.run(f"model.path={trained.subject_path}", "dataset.source=de", "dataset.target=en")
     assert hypotheses(again, "teacher_translation") == hypotheses(trained, "teacher_translation")
 
@@ -146,6 +158,7 @@ def test_marian_tiny_learns_the_toy_language_and_is_stored_as_a_checkpoint(study
         ("t5", ["method.protocol=attributor", "method.site=encoder"], UserError, "needs method.site=cross"),
         ("t5", ["method.student.hidden=15"], UserError, "method.student.hidden must be even"),
         ("t5", ["method=attributor", "method.maps=none"], UserError, "nothing to predict"),
+        ("t5", ["dataset.evaluate_on=validation", "method.training.patience=1"], UserError, "choose the checkpoint"),
         ("t5", ["dataset.test_path=uneven"], UserError, "differ in length"),
     ],
 )
@@ -157,6 +170,15 @@ def test_a_mistake_is_named_before_any_training(study, teacher_folder, monkeypat
     with pytest.raises(kind, match=message):
         study.run(f"model.path={teacher_folder(family)}", *overrides)
     assert not (study.cache_dir / "maps").exists()
+
+
+def test_a_marian_tokenizer_and_the_languages_are_part_of_the_id(study, teacher_folder, tmp_path):
+    folder = shutil.copytree(teacher_folder("marian"), tmp_path / "marian")
+    before = study.job(f"model.path={folder}").folder
+    (folder / "target.spm").write_bytes(b"another")
+    assert study.job(f"model.path={folder}").folder != before
+    study.defaults = [own for own in study.defaults if not own.startswith("model.path")]
+    assert study.job("model=marian_tiny").folder != study.job("model=marian_tiny", "dataset.target_language=fr").folder
 
 
 def test_a_teacher_that_does_not_translate_serves_the_oracle(study):

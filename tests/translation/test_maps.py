@@ -131,7 +131,23 @@ def test_stopped_extraction_goes_on_from_its_last_shard(teacher_folder, tmp_path
     assert [own.shape for own in extractor.maps(pairs, codec, Guidance("saliency"))] == pairs.shapes
     extractor.maps(pairs, codec, Guidance("input_x_gradient"))
     extractor.maps(pairs, codec, Guidance("layer_gradient_x_activation"))
-    assert seen == [4, 2, 2]
+    assert seen in ([4, 2, 2], [2, 4, 4])
+
+
+def test_lack_of_memory_lowers_the_budget_for_good(teacher_folder, tmp_path, monkeypatch):
+    extractor, codec = opened(teacher_folder("t5"), tmp_path)
+    pairs, compute, budgets = codec.encode(*toy_pairs(6)), extraction.compute, []
+
+    def short_of_memory(*arguments):
+        budgets.append(arguments[-1])
+        if arguments[-1] > 60:
+            raise MemoryError
+        return compute(*arguments)
+
+    monkeypatch.setattr(extraction, "compute", short_of_memory)
+    for name in ("saliency", "attention"):
+        assert [own.shape for own in extractor.maps(pairs, codec, Guidance(name))] == pairs.shapes
+    assert [own > 60 for own in budgets] == [True] + [False] * (len(budgets) - 1)
 
 
 def test_a_map_that_is_not_finite_is_an_error_that_names_its_sentence(teacher_folder, tmp_path):

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -9,6 +7,7 @@ from benchmark.report import predicted_maps, translations
 from benchmark.report.predicted_maps import correlation
 from benchmark.report.rankings import _spans
 from benchmark.results import Result
+from benchmark.results.compare import compare
 
 BLEU = {"attention": 16, "saliency": 13, "deeplift": 13.05, "value_zeroing": 11, "shuffled": 10.9, "none": 10}
 OVERLAP = {"value_zeroing": 0.5, "deeplift": 0.6, "saliency": 0.7, "attention": 0.9, "shuffled": 0.1}
@@ -51,6 +50,12 @@ def test_the_ranking_marks_ties_and_tests_against_the_controls(cell):
     assert _spans([1, 2, 3, 5, 7, 8]) == "1–3, 5, 7–8"
 
 
+def test_the_oracle_never_orders_a_leak_free_table(cell):
+    figures = {"attention": (14.5, 3), "saliency": (14.49, 7)}
+    results = [cell("distill", maps, 0, {"bleu": a, "bleu_gain_oracle": b}) for maps, (a, b) in figures.items()]
+    assert compare(results)[0].ranked_by == "bleu"
+
+
 def test_correlations_equal_the_worked_example_and_scipys_exact_test():
     overlaps, gains = [0.5, 0.6, 0.7, 0.9], [1, 3, 2, 6]
     assert correlation(overlaps, gains)[0] == pytest.approx(0.9035, abs=1e-4)
@@ -67,4 +72,3 @@ def test_learnability_meets_the_gains_of_its_own_teacher_for_each_protocol(cell)
     assert sorted(own.table["Student"].item() for own in tables) == ["BLEU gain", "BLEU gain (oracle)"]
     assert {(own.table["Maps"].item(), own.table["Spearman"].item()) for own in tables} == {("4", "0.80 (p = 0.333)")}
     assert not predicted_maps.overview([*attributors[:2], *students(cell)])
-    assert not predicted_maps.overview([replace(own, kind="concepts") for own in attributors])

@@ -26,12 +26,18 @@ DEFINITIONS = {
     "bleu_gain": _gain("BLEU gain", meaning="BLEU above that of the same student with no maps.", headline=True),
     "chrf_gain": _gain("chrF gain", meaning="chrF above that of the same student with no maps."),
     "bleu_over_control": _gain("BLEU over control", meaning="BLEU above that of the best control.", ours=True),
+    # Not ranked, so that they never order a table of leak-free results.
     "bleu_oracle": _score(
-        "BLEU (oracle)", meaning="With test maps of the references themselves, as published. It has seen the answer."
+        "BLEU (oracle)",
+        ranked=False,
+        meaning="With test maps of the references themselves, as published. It has seen the answer.",
     ),
-    "chrf_oracle": _score("chrF (oracle)", meaning="The same for chrF."),
+    "chrf_oracle": _score("chrF (oracle)", ranked=False, meaning="The same for chrF."),
     "bleu_gain_oracle": _gain(
-        "BLEU gain (oracle)", meaning="The oracle's BLEU above that of the student with no maps.", headline=True
+        "BLEU gain (oracle)",
+        ranked=False,
+        meaning="The oracle's BLEU above that of the student with no maps.",
+        headline=True,
     ),
     "leak_gap": Definition(
         "Leak gap",

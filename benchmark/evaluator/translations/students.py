@@ -19,7 +19,7 @@ ORACLE = (
     "Oracle protocol: the student's test maps were computed from the sentences that it is scored against. Its figures "
     "tell how much a map reveals of a known output, and are no gain that a translation system could have."
 )
-TITLES = {GOLD: "Oracle: from the reference", TEACHER: "From the teacher's translation"}
+ORIGINS = {GOLD: "the reference", TEACHER: "the teacher's translation"}
 
 
 def corpus_draws(
@@ -69,10 +69,12 @@ def score_student(
 
     scores = Scores(metrics, {"hypothesis": np.array(texts[reported])}, details={"maps": guidance.maps})
     if in_full:
-        others = {f"hypothesis_{name}": own for name, own in texts.items() if name != reported}
+        others = {f"hypothesis_{name}": own for name, own in texts.items() if guidance.is_oracle or name == "oracle"}
         scores.explanation = others | ({"teacher_translation": teacher_texts} if teacher_texts else {})
-        shown = {TITLES[target]: subject.pairs("test", target) for target in subject.test_targets(guidance)}
-        panels = {title: (pairs, subject.maps(pairs, guidance)) for title, pairs in shown.items()}
+        panels = {}
+        for target in subject.test_targets(guidance):
+            pairs, label = subject.pairs("test", target), "Oracle" if target == guidance.reference else "Leak-free"
+            panels[f"{label}: from {ORIGINS[target]}"] = pairs, subject.maps(pairs, guidance)
         if not panels:  # no test maps; these show what the student was trained with
             pairs = subject.pairs("train", guidance.train_target)
             panels = {"A training pair": (pairs, subject.maps(pairs, guidance))}
