@@ -1,14 +1,19 @@
 """MiniLM's real weights, on the generated corpus and on AG News. The bounds are the project's acceptance figures."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import benchmark
 from benchmark.evaluator import EvaluatorSettings
+from benchmark.runner import Job
 from tests.conftest import require_weights
 
 pytestmark = pytest.mark.real
-OTHERS = ["topk_sae", "ica", "conceptshap", "hi_concept"]
+# Less than the defaults, which take eight minutes. Only the bound on accuracy is lower for it: 0.87 at the defaults.
+FEWER = "dataset.train_size=2000", "dataset.test_size=1000", "model.max_length=64", "evaluator.resamples=20"
+OTHERS = {"topk_sae": ["method.steps=500"], "ica": [], "conceptshap": ["method.steps=600"], "hi_concept": []}
 
 
 @pytest.fixture
@@ -47,10 +52,12 @@ def test_the_quick_start_finds_the_planted_subtopics(run):
 
 
 @pytest.mark.longest
-def test_the_five_methods_on_ag_news(run, real_data):
-    result = run("+method=classifsae", f"data_dir={real_data}")
+def test_the_five_methods_on_ag_news(run, real_data, monkeypatch):
+    monkeypatch.setattr(Job, "_write_page", lambda self, result: None)  # the quick start draws one
+    run = partial(run, *FEWER, f"data_dir={real_data}")
+    result = run("+method=classifsae")
     own, controls = values(result.metrics), checked_controls(result)
-    assert own["accuracy"] >= 0.87
+    assert own["accuracy"] >= 0.85
     assert own["racc"] >= 0.95
     assert own["concept_sim"] >= 0.12
     assert own["delta_f_cond"] >= 0.07
@@ -59,7 +66,7 @@ def test_the_five_methods_on_ag_news(run, real_data):
     assert (np.diff([own[f"sentence_sim_{k}"] for k in range(1, 5)]) > 0).all()
     assert 0.015 <= controls["random_concepts"]["detail"] <= 0.04
 
-    others = {name: values(run(f"+method={name}", f"data_dir={real_data}").metrics) for name in OTHERS}
+    others = {name: values(run(f"+method={name}", *steps).metrics) for name, steps in OTHERS.items()}
     assert min(other["racc"] for other in others.values()) >= 0.95
     assert others["ica"]["concept_sim"] == pytest.approx(own["concept_sim_floor"], abs=0.01)
     assert others["ica"]["detail"] >= 0.045

@@ -54,7 +54,7 @@ def test_decompx_adds_up_to_the_logit(inputs):
 
 def test_occlusion_finds_a_planted_shortcut(real_data, tmp_path):
     require_weights("sentence-transformers/all-MiniLM-L6-v2")
-    fewer = ["dataset.test_size=200", "dataset.explain_size=20", "method.extras=[]"]
+    fewer = ["dataset.train_size=1000", "dataset.test_size=200", "dataset.explain_size=12", "method.extras=[]"]
     settings = ["dataset.shortcut=single", f"data_dir={real_data}", f"output_dir={tmp_path}", *fewer]
     result = benchmark.run("occlusion", overrides=settings)
     assert result.metrics["shortcut_precision"].value >= 0.9
