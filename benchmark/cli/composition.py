@@ -13,7 +13,7 @@ from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override
-from hydra.errors import HydraException
+from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -147,6 +147,11 @@ class Composer:
     def _diagnose(self, overrides: Sequence[str], error: Exception) -> UserError:
         if isinstance(error, YAMLError):
             return UserError(f"A config file is not valid YAML: {error}")
+        if isinstance(error, MissingConfigException) and error.options:
+            group, _, name = str(error.missing_cfg_file).rpartition("/")
+            return UserError(
+                f"Unknown {group} '{name}'.{suggest(name, error.options)} Choices: {', '.join(error.options)}."
+            )
         groups = [override for override in overrides if key_of(override) in GROUPS]
         if len(groups) < len(overrides):
             config = self.compose(groups)
@@ -155,9 +160,8 @@ class Composer:
             for key in map(key_of, overrides):
                 if not key.startswith(OPEN_PREFIXES) and not any(f"{own}.".startswith(f"{key}.") for own in known):
                     return _unknown_key(key, known, config.hydra.runtime.choices)
-        return UserError(
-            ": ".join(line for own in (error, error.__cause__ or "") for line in str(own).splitlines()[:1])
-        )
+        causes = (error, error.__cause__ or error.__context__ or "")
+        return UserError(": ".join(line.rstrip(":") for own in causes for line in str(own).splitlines()[:1]))
 
 
 def _site_folders() -> list[Path]:

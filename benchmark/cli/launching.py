@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
 from hydra.types import RunMode
 from hydra.utils import get_class
 from omegaconf import DictConfig
@@ -20,6 +21,7 @@ from benchmark.cli.assignment import Assignment
 from benchmark.cli.composition import AXES, Composer
 from benchmark.core.errors import UserError, require
 from benchmark.core.files import digest, flatten, require_writable
+from benchmark.core.runtime import default_environment
 from benchmark.report.terminal import show, show_result
 from benchmark.results.record import RUNS, Result
 from benchmark.results.runs import Outcome, identity, write_manifest
@@ -117,7 +119,10 @@ def _run_hydra(task: Callable[[], None], arguments: list[str]) -> None:
 
     typed, sys.argv = sys.argv, ["glassbench", *arguments]  # Hydra reads no other source
     try:
-        job()
+        with default_environment(HYDRA_FULL_ERROR="1"):  # or it prints a traceback even for a full disk
+            job()
+    except HydraException as error:
+        raise UserError(str(error)) from None
     finally:
         sys.argv = typed
 

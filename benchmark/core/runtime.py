@@ -81,6 +81,18 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def default_environment(**variables: str) -> Iterator[None]:
+    """Set for the block those of the variables that the user has not set."""
+    unset = {name: value for name, value in variables.items() if name not in os.environ}
+    os.environ.update(unset)
+    try:
+        yield
+    finally:
+        for name in unset:
+            os.environ.pop(name, None)
+
+
 def release_memory() -> None:
     """Hand back what dropped models held: hooks and trainers leave them in reference cycles."""
     gc.collect()

@@ -41,6 +41,7 @@ def train(
     with progress(title, steps) as advance, warnings.catch_warnings():
         # Advice on data loaders and on modules left in eval mode: both are deliberate here.
         warnings.filterwarnings("ignore", module="pytorch_lightning")
+        warnings.filterwarnings("ignore", "The `srun` command is available")  # as on any login node
         recorder = _Recorder(steps, advance, next_checkpoint())
         if done := recorder.steps_done():
             say(f"{title}: going on from step {done}")

@@ -25,7 +25,7 @@ class Family:
 @dataclass(frozen=True)
 class Contents:
     families: list[Family]
-    finished: int
+    finished: list[Result]
     unfinished: list[Result]
     damaged: list[str]
 
@@ -41,7 +41,7 @@ class Contents:
                     overviews = []
                     damaged.append(str(error))
                 families.append(Family(kind, family_title(kind), tables, overviews))
-        return cls(families, len(finished), [own for own in results if own.status != "ok"], damaged)
+        return cls(families, finished, [own for own in results if own.status != "ok"], damaged)
 
     @property
     def left_out(self) -> list[str]:
@@ -52,7 +52,9 @@ class Contents:
     def tally(self) -> str:
         counts = Counter(own.status for own in self.unfinished)
         others = "".join(f", {counts[status]:,} {status}" for status in ("skipped", "failed", "missing"))
-        return f"Cells: {self.finished:,} ok{others}." + f" Damaged files: {len(self.damaged)}." * bool(self.damaged)
+        return f"Cells: {len(self.finished):,} ok{others}." + f" Damaged files: {len(self.damaged)}." * bool(
+            self.damaged
+        )
 
 
 def columns(comparison: Comparison, headline: bool = True) -> list[str]:

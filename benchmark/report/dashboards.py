@@ -48,7 +48,7 @@ def _workspace(kind: str, entity: str, project: str) -> views.Workspace:
         sections=[views.Section(name=name, panels=own, is_open=True) for name, own in sections.items() if own],
         settings=views.WorkspaceSettings(max_runs=MOST_RUNS),
         runset_settings=views.RunsetSettings(
-            filters=[views.Config("family") == kind],
+            filters=f"Config('family') == '{kind}'",
             # W&B averages within a group, so a group must be one row of one table: the seeds of one method.
             groupby=[views.Config("table"), views.Config("setting"), views.Config("row")],
         ),

@@ -32,12 +32,18 @@ MATHS |= {
     for letter in GREEK
 }
 SYMBOLS |= {character: f"$\\{name}$" for character, name in MATHS.items()} | {"−": "$-$"}
+LONGEST_WORD = 20
 ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c\u0327", "`'^~=u.\"rvc", strict=True))
 
 
 def escape(text: str) -> str:
-    escaped = "".join(map(_character, unicodedata.normalize("NFC", " ".join(text.split()))))
-    return re.sub(r",(?=[A-Za-z])", r",\\allowbreak{}", escaped)  # a variant is a long list with no spaces
+    return " ".join(map(_word, unicodedata.normalize("NFC", text).split()))
+
+
+def _word(word: str) -> str:
+    """A variant or a path is one long word, which may break after its punctuation."""
+    pieces = re.split(r"(?<=[,=/>])(?=.)", word) if len(word) > LONGEST_WORD else [word]
+    return r"\allowbreak{}".join("".join(map(_character, piece)) for piece in pieces)
 
 
 def _character(character: str) -> str:

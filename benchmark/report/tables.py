@@ -29,7 +29,7 @@ def write_report(
     write_text(folder / "index.html", _page(contents, folder))
     write_text(folder / "tables.md", markdown(contents))
     write_text(folder / "tables.tex", latex(contents))
-    write_text(folder / "results.csv", _csv(results_frame(results)))
+    write_text(folder / "results.csv", _csv(results_frame([*contents.finished, *contents.unfinished])))
     write_text(folder / "comparisons.csv", _csv(_summaries(comparisons)))
     return contents
 
@@ -68,4 +68,4 @@ def _csv(table: pd.DataFrame) -> str:
         text = value.replace("\r", "\n")  # which, unlike the other, is always quoted and so cannot start a row
         return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
-    return str(table.map(as_text).to_csv(index=False, lineterminator="\n"))
+    return str(table.rename(columns=as_text).map(as_text).to_csv(index=False, lineterminator="\n"))

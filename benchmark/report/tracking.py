@@ -15,6 +15,7 @@ from typing import Any
 from benchmark.core.errors import require
 from benchmark.core.files import digest
 from benchmark.core.metrics import Metric, define
+from benchmark.core.runtime import default_environment
 from benchmark.results.describing import family, method_seconds, setting, table_key
 from benchmark.results.record import REPORT, Result
 
@@ -83,7 +84,9 @@ def log_result(
     run_id = digest([result.path.name, result.provenance["finished"], result.cost["evaluate"].seconds])
     for earlier in directory.glob(f"wandb/offline-run-*-{run_id}"):
         shutil.rmtree(earlier)
-    with connected(mode) as (chosen, quiet), _staging_in(directory / "wandb"):
+    # W&B would stage tables in the home folder, where a cluster's quota is small, and `wandb sync` needs them.
+    staging = str(directory.absolute() / "wandb")
+    with default_environment(WANDB_DATA_DIR=staging, WANDB_CACHE_DIR=staging), connected(mode) as (chosen, quiet):
         import wandb
 
         with wandb.init(
@@ -110,18 +113,6 @@ def log_result(
 
 def _chosen(mode: str) -> str:
     return os.environ.get("WANDB_MODE", "auto") if mode == "auto" else mode
-
-
-@contextmanager
-def _staging_in(folder: Path) -> Iterator[None]:
-    """W&B would stage tables in the home folder, where a cluster's quota is small and `wandb sync` needs them."""
-    unset = [name for name in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR") if name not in os.environ]
-    os.environ.update(dict.fromkeys(unset, str(folder.absolute())))
-    try:
-        yield
-    finally:
-        for name in unset:
-            del os.environ[name]
 
 
 def _media(result: Result, examples: int) -> dict[str, Any]:

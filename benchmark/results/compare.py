@@ -18,7 +18,7 @@ from scipy import stats
 from benchmark.core.metrics import Definition, Metric, define
 from benchmark.core.progress import warn
 from benchmark.core.statistics import holm
-from benchmark.results.describing import method_seconds, setting, table_key
+from benchmark.results.describing import method_seconds, table_key
 from benchmark.results.naming import control_labels, distinct_titles, method_labels, table_title
 from benchmark.results.record import RECORD, DamagedResultError, Result, find_results
 
@@ -117,9 +117,11 @@ def compare(results: str | Path | Iterable[Result], on_damage: Callable[[str], N
     """Compare the finished results in a folder, or the given ones. A damaged one is named to `on_damage`."""
     groups: dict[str, list[Result]] = defaultdict(list)
     for result in find_results(results, on_damage) if isinstance(results, str | Path) else results:
-        if result.status == "ok" and (flaw := _flaw(result)):
-            on_damage(f"{result.path / RECORD} is damaged ({flaw}).")
-        elif result.status == "ok":
+        if result.status != "ok":
+            continue
+        if lacking := [key for key in ("method_recipe", "finished") if not isinstance(result.provenance.get(key), str)]:
+            on_damage(f"{result.path / RECORD} is damaged (it has no provenance.{lacking[0]}).")
+        else:
             groups[table_key(result)].append(result)
     comparisons = [comparison for group in groups.values() if (comparison := _comparison(group, on_damage))]
     for comparison, title in zip(comparisons, distinct_titles([own.example for own in comparisons]), strict=True):
@@ -165,18 +167,6 @@ def _standard_error(resamples: np.ndarray, *methods: Sequence[Metric]) -> tuple[
     variance = (defined.var() if len(defined) else 0) + sum(part for part, _ in by_seed)
     spread = sum(part**2 / freedom for part, freedom in by_seed)
     return math.sqrt(variance), float(variance**2 / spread) if spread else math.inf
-
-
-def _flaw(result: Result) -> str | None:
-    """Say what a finished record lacks that every table needs."""
-    for key in ("method_recipe", "finished"):
-        if not isinstance(result.provenance.get(key), str):
-            return f"it has no provenance.{key}"
-    try:
-        setting(result)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        return f"{type(error).__name__}: {error}"
-    return None
 
 
 def _comparison(results: list[Result], on_damage: Callable[[str], None]) -> Comparison | None:

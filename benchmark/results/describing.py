@@ -31,11 +31,16 @@ def method_seconds(result: Result) -> float | None:
 
 def setting(result: Result) -> str:
     """Describe the examples that a result is about, and how they were scored. A task may do so itself."""
-    facts = result.provenance
-    if "setting" in facts:
-        return str(facts["setting"])
-    if "rows_shortened" not in facts:
+    if "setting" in result.provenance:
+        return str(result.provenance["setting"])
+    try:
+        return _classified_texts(result)
+    except (KeyError, TypeError, AttributeError):  # it has not finished, or is of a task that says nothing
         return ""
+
+
+def _classified_texts(result: Result) -> str:
+    facts = result.provenance
     split = result.config["dataset"]["evaluate_on"]
     shortened = f" ({count:,} shortened)" if (count := facts["rows_shortened"]["test"]) else ""
     dropped = f", {count:,} empty or unlabelled rows dropped" if (count := sum(facts["rows_dropped"].values())) else ""

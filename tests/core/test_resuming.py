@@ -1,6 +1,7 @@
 """A training that is stopped goes on from its checkpoint, and ends where it would have ended."""
 
 import pytest
+import torch
 
 from benchmark.core import trainer
 from tests import movielens
@@ -72,6 +73,18 @@ def test_a_stopped_recommender_goes_on_to_the_same_weights(bench, tmp_path, monk
         bench.run(*settings)
     assert bench.run(*settings).provenance["subject"] == alone.provenance["subject"]
     assert "going on from step 14" in capsys.readouterr().err
+
+
+def test_the_cost_of_a_training_includes_the_part_before_it_was_stopped(bench, monkeypatch):
+    stop_once(monkeypatch, "Tuning the classifier", step=3)
+    with pytest.raises(KeyboardInterrupt):
+        bench.run()
+    (file,) = bench.cache_dir.rglob("*.ckpt")
+    checkpoint = torch.load(file)
+    assert checkpoint["glassbench"]["seconds"] > 0
+    checkpoint["glassbench"]["seconds"] = 10**6
+    torch.save(checkpoint, file)
+    assert bench.run().cost["subject"].details["tuning_seconds"] // 10**6 == 1
 
 
 def test_a_damaged_checkpoint_means_starting_again(bench, monkeypatch, capsys):

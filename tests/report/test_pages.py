@@ -1,7 +1,5 @@
-import os
 import re
 import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +9,7 @@ import pytest
 from benchmark.report.keywords import keywords, tidy
 from benchmark.report.page import write_page
 from benchmark.report.plots import spread
+from tests.report.browser import visit
 
 MARKUP = "<script>document.title = 'changed'</script><img src=x> $a^{$"
 
@@ -33,18 +32,12 @@ def test_the_page_stands_alone_with_a_card_for_each_living_concept(full_result):
 
 
 def test_a_browser_shows_every_picture_and_a_users_markup_as_text(copy, tmp_path):
-    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs chromium")
     copy.examples["text"] = MARKUP
     write_page(copy)
     shown = "[...document.images].map(image => +!!image.naturalWidth).join('')"
-    count = f"<script>onload = () => document.title += ' shown ' + {shown}</script>"
-    (page := tmp_path / "page.html").write_text((copy.path / "report.html").read_text("utf-8") + count, "utf-8")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-    flags += " --disable-component-update" + " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [browser, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", page.as_uri()]
-    dom = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120).stdout
-    pictures = page.read_text("utf-8").count('<img src="data:')
+    dom, complaints = visit(copy.path / "report.html", tmp_path, f"document.title += ' shown ' + {shown}")
+    pictures = (copy.path / "report.html").read_text("utf-8").count('<img src="data:')
+    assert not complaints
     assert pictures > 5
     assert re.search(f"<title>classifsae on .* shown {'1' * pictures}</title>", dom)
     assert "&lt;script&gt;document.title" in dom
@@ -63,7 +56,7 @@ def test_report_prints_and_writes_the_same_figures_in_every_form(cli, copy, benc
         assert "generated data" in text
         assert "kmeans" in text
     assert f"| classifsae (x=a\\_b\\|\\<i\\>%) | 1 | **{racc.value:.3f}**" in files["tables.md"]
-    assert r"classifsae (x=a\_b\textbar{}\textless{}i\textgreater{}\%) & 1 & \textbf{" in files["tables.tex"]
+    assert r"classifsae (x=a\_b\textbar{}\textless{}i\textgreater{}\%) & 1 & \estimate{\textbf{" in files["tables.tex"]
     assert files["tables.tex"].isascii()
     assert 'href="../a%20cell/report.html"' in files["index.html"]
     assert "seed 7: failed. =1+1" in files["index.html"]

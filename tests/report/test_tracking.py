@@ -1,56 +1,55 @@
-import json
 import os
-import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from wandb.proto.wandb_internal_pb2 import Record
 
 from benchmark.report import tracking
-
-BLOCK, HEADER, WHOLE, LAST = 32768, 7, 1, 4
-
-
-def records(file):
-    """Read a .wandb file: blocks of 32 KiB that hold records, some in pieces."""
-    data, position, pieces = file.read_bytes(), HEADER, []
-    while position + HEADER <= len(data):
-        if (room := BLOCK - position % BLOCK) < HEADER:
-            position += room
-            continue
-        size, kind = struct.unpack_from("<HB", data, position + 4)
-        position += HEADER + size
-        pieces.append(data[position - size : position])
-        if kind in (WHOLE, LAST):
-            yield Record.FromString(b"".join(pieces))
-            pieces.clear()
+from tests.report import offline
 
 
-def items(updates):
-    return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in updates}
-
-
-def test_with_no_login_a_run_is_kept_offline_and_nothing_prompts(full_result, tmp_path):
+def test_with_no_login_a_run_is_kept_offline_whole_and_nothing_prompts(full_result, tmp_path):
     program = (
         "import sys, pathlib; from benchmark.results import Result; from benchmark.report.tracking import log_result;"
-        "log_result(Result.load(sys.argv[1]), pathlib.Path(sys.argv[2]), 'auto', 'glassbench', None, 'sweep')"
+        "log_result(Result.load(sys.argv[1]), pathlib.Path(sys.argv[2]), 'auto', 'glassbench', None, 'sweep', 7)"
     )
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("WANDB_")}
-    environment |= {"HOME": str(tmp_path), "NETRC": str(tmp_path / "netrc")}
+    (home := tmp_path / "home").mkdir()
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(("WANDB_", "XDG_"))}
+    environment |= {"HOME": str(home), "NETRC": str(home / "netrc")}
     command = [sys.executable, "-c", program, full_result.path, tmp_path]
-    subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, check=True, timeout=120)
-    (file,) = tmp_path.glob("wandb/offline-run-*/run-*.wandb")
-    logged = list(records(file))
-    summary = items(item for record in logged for item in record.summary.update)
-    assert summary["racc_low"] == full_result.metrics["racc"].low
-    assert summary["control/kmeans/concept_sim"] == full_result.controls["kmeans"]["concept_sim"].value
-    history = [items(record.history.item) for record in logged]
-    curve = [point["fit/rate"] for point in history if "fit/rate" in point]
+    subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, check=True, timeout=600)
+    (run,) = offline.runs(tmp_path)
+    assert run.summary["racc_low"] == full_result.metrics["racc"].low
+    assert run.summary["control/kmeans/concept_sim"] == full_result.controls["kmeans"]["concept_sim"].value
+    curve = [point["fit/rate"] for point in run.history if "fit/rate" in point]
     assert curve == pytest.approx([point["rate"] for point in full_result.details["history"]["fit"]])
+    assert run.table("tables/examples")["text"].tolist() == full_result.examples["text"][:7].tolist()
+    assert run.history[-1]["plots.captions"][::2] == ["Concept map", "Loss terms"]
+    staged = [own.local_path for record in run.records for own in record.artifact.manifest.contents]
+    assert len(staged) == 2
+    assert all(path.startswith(str(tmp_path / "wandb")) and Path(path).exists() for path in staged)
+    assert any(record.HasField("exit") for record in run.records)
 
 
-def test_a_failure_of_wandb_does_not_lose_the_result(bench, monkeypatch, capsys):
-    monkeypatch.setattr(tracking, "log_result", lambda *_, **__: 1 / 0)
-    assert bench.run().is_whole
-    assert "could not log to W&B" in capsys.readouterr().err
+def test_a_failure_of_wandb_does_not_lose_the_result_and_a_repeat_makes_up_for_it(bench, monkeypatch, cli):
+    sweep = "-m", *bench.defaults, "wandb.mode=offline", "seed=0,1"
+    media, seen = tracking._media, []
+    monkeypatch.setattr(tracking, "_media", lambda *own: media(*own) if seen else seen.append(1) or 1 / 0)
+    code, printed = cli(*sweep)
+    assert (code, printed.count("could not log to W&B")) == (0, 1)
+    for _ in range(2):
+        assert cli(*sweep)[1].count("Finished before") == 2
+        runs = list(offline.runs(bench.output_dir))
+        assert sorted(run.config["seed"] for run in runs) == [0, 1]
+        assert all(len(run.table("tables/metrics")) for run in runs)
+    (group,) = {run.head.run_group for run in runs}
+    assert group.startswith("sweep-")
+    assert len({(run.config["table"], run.config["row"]) for run in runs}) == 1
+
+
+def test_your_own_texts_are_not_uploaded_unasked(bench):
+    assert [bench.job(*own).config["wandb"]["examples"] for own in ([], ["dataset=custom", "dataset.path=x"])] == [
+        50,
+        0,
+    ]

@@ -1,9 +1,8 @@
-import pandas as pd
 import pytest
 
 from benchmark.core.errors import UserError
 from benchmark.tasks.classification.hatexplain import read_post
-from tests import tiny
+from tests import hatexplain
 
 
 def planted_words(table):
@@ -67,19 +66,7 @@ def test_a_post_takes_the_majoritys_label_gold_words_and_groups():
 
 
 def test_posts_with_rationales_and_groups_give_those_metrics(bench, tmp_path):
-    rows = [
-        {
-            "post_tokens": (words := text.split()),
-            "annotators": {"label": [label % 2] * 3, "target": [["Women" if row % 3 else "Men"]] * 3},
-            "rationales": [] if label % 2 else [[int(index < 2) for index in range(len(words))]] * 2,
-        }
-        for row, (text, label) in enumerate(tiny.topics()[["text", "label"]].itertuples(index=False))
-    ]
-    rows[0]["annotators"]["label"] = [0, 1, 2]
-    (folder := tmp_path / "data" / "hatexplain").mkdir(parents=True)
-    for split in ("train", "test"):
-        pd.DataFrame(rows).to_parquet(folder / f"{split}.parquet")
-    settings = "dataset=hatexplain", f"data_dir={folder.parent}", "dataset.explain_size=40", "evaluator.cue_words=[ON]"
+    settings = *hatexplain.write(tmp_path / "data"), "dataset.explain_size=40", "evaluator.cue_words=[ON]"
     result = bench.run("method=input_x_gradient", *settings)
     explained = result.examples[:40]
     counted = (explained["label"] == "toxic") & (explained["prediction"] == "toxic")

@@ -1,0 +1,214 @@
+"""`report DIR`, on a kind of explanation that it has never heard of."""
+
+import csv
+import json
+import random
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from functools import partial
+from types import ModuleType, SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from benchmark.core.metrics import CATALOGUES
+from benchmark.report import costs
+from benchmark.report.latex_text import SYMBOLS, escape
+from benchmark.report.overview import Overview
+from benchmark.results.compare import compare
+from tests import fabricated
+from tests.report.browser import visit
+from tests.results.test_format import STORED
+
+KIND = "made_up"
+HOSTILE = "=1+1 <img src=x.png><script>document.title='changed'</script> \\input{x} $^_%&#~ [a](b) |\r@é中😀"
+FORMS = "index.html", "tables.md", "tables.tex", "results.csv", "comparisons.csv"
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setitem(CATALOGUES, KIND, fabricated.CATALOGUE)
+    return partial(fabricated.store, tmp_path, KIND)
+
+
+@pytest.fixture
+def report(cli, tmp_path):
+    def run():
+        code, printed = cli("report", tmp_path)
+        assert (code, "Traceback" in printed) == (0, False)
+        return {name: (tmp_path / "report" / name).read_text("utf-8") for name in FORMS} | {"terminal": printed}
+
+    return run
+
+
+def offer(monkeypatch, overview):
+    module = ModuleType(f"benchmark.report.{KIND}")
+    module.overview, module.__spec__ = overview, SimpleNamespace()
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+
+
+def compile_latex(folder, body):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex, with booktabs")
+    (folder / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
+    )
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "paper.tex"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, encoding="latin-1", check=False, timeout=600)
+    assert done.returncode == 0, done.stdout[-2000:]
+    return done.stdout
+
+
+def test_a_new_kind_gets_a_leaderboard_with_its_labels_and_protocol_in_every_form(store, report):
+    for seed in range(3):
+        for maps, level, seconds in [("rollout", 10, 5), ("saliency", 20, 50), ("uniform", 19.99, 0.5)]:
+            store(level, f"maps={maps}", seed, controls=["none"], seconds=seconds)
+    files = report()
+    for text in files.values():
+        assert "oracle" in text
+        assert fabricated.SETTING in text
+    lines = [line.split(" | ") for line in files["tables.md"].splitlines() if line.startswith(("| dis", "| none"))]
+    assert [(line[0], line[1], line[2].startswith("**"), line[4].startswith("**"), line[5]) for line in lines] == [
+        ("| distill (maps=saliency)", "3", True, False, "100 |"),
+        ("| distill (maps=uniform)", "3", True, False, "1 |"),
+        ("| distill (maps=rollout)", "3", False, True, "10 |"),
+        ("| none (control)", "3", False, False, "– |"),
+    ]
+    assert "Teacher's score 0.500 [0.490, 0.510]" in files["tables.tex"].replace("{[}", "[")
+    assert files["index.html"].count("<svg") == 3
+    assert len(set(re.findall(r'href="../cells/\d+/report.html"', files["index.html"]))) == 9
+
+
+def test_a_kind_with_an_empty_catalogue_is_listed_with_bare_metrics(store, report, monkeypatch):
+    store(10)
+    monkeypatch.setitem(CATALOGUES, KIND, {})
+    files = report()
+    assert "| distill | 1 | 2 |" in files["tables.md"]
+    assert "peeking" in files["index.html"]
+
+
+def test_quality_against_cost_puts_each_method_in_its_place(store):
+    cheap, dear = store(10, "a", seconds=0.5, controls=["none"]), store(20, "b", seconds=50)
+    panel = costs.panels(*compare([cheap, dear]))[0]
+    assert [label for _, label in panel["x_ticks"]] == ["1", "10", "100"]
+    assert [mark["x"] for mark in panel["marks"]] == [costs.LEFT, costs.RIGHT]
+    (bottom, lowest), *_, (top, highest) = panel["y_ticks"]
+    heights = [*(mark["y"] for mark in panel["marks"]), panel["control"][0]]
+    read = [float(lowest) + (float(highest) - float(lowest)) * (y - bottom) / (top - bottom) for y in heights]
+    assert read == pytest.approx([10, 20, 5], abs=0.15)
+
+
+def test_other_protocols_examples_and_settings_of_a_control_are_never_pooled(store):
+    recipes = [{"control_recipes": {"none": recipe}} for recipe in ("long", "long", "short")]
+    same = [store(10, name, controls=["none"], facts=own) for name, own in zip("abc", recipes, strict=True)]
+    others = store(10, "a", 1, facts={"setting": "oracle maps"}), store(10, "a", 2, comparable="other")
+    tables = compare([*same, *others])
+    assert len({table.title for table in tables}) == 3
+    assert any(table.title.endswith(", oracle maps") for table in tables)
+    assert {len(row.by_seed) for table in tables for row in table.rows} == {1}
+    assert [row.label for table in tables for row in table.rows if row.is_control] == [
+        "none for distill (a)",
+        "none for distill (c)",
+    ]
+
+
+def test_a_kinds_overview_sees_every_kind_and_stands_in_its_section(store, report, tmp_path, monkeypatch):
+    def overview(results):
+        table = pd.DataFrame({"Kinds seen": [" ".join(sorted(own.kind for own in results))], "R&D": ["5%"]})
+        return [Overview("Across cells", "A note.", table), Overview("Nothing", "", table[:0])]
+
+    offer(monkeypatch, overview)
+    replace(store(10), status="failed").write(tmp_path / "failed")
+    fabricated.store(tmp_path, "concepts", 0.5)
+    files = report()
+    assert "| concepts made\\_up | 5% |" in files["tables.md"].partition("# Made up")[2]
+    assert r"concepts made\_up & 5\%" in files["tables.tex"]
+    assert "<th>R&amp;D</th>" in files["index.html"].partition("<h2>Made up</h2>")[2]
+    assert not any("Nothing" in text for text in files.values())
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda record: record["metrics"]["score"].update(value="high"),
+        lambda record: record.update(seed=None),
+        lambda record: record.update(provenance={}),
+        lambda record: record.update(provenance=[]),
+        lambda record: record["cost"]["fit"].update(seconds=None),
+    ],
+)
+def test_a_record_that_is_json_but_wrong_is_named_and_passed_over(store, report, damage):
+    store(10, "sound")
+    file = store(20, "broken").path / "result.json"
+    damage(record := json.loads(file.read_text("utf-8")))
+    file.write_text(json.dumps(record))
+    files = report()
+    assert f"{file} is damaged" in files["index.html"]
+    assert "Cells: 1 ok, 0 skipped, 0 failed, 0 missing. Damaged files: 1." in files["terminal"]
+    assert not any("(broken)" in text or ",broken," in text for text in files.values())
+
+
+def test_damaged_examples_and_manifests_are_named_too(report, tmp_path):
+    shutil.copytree(STORED / "token_sets", tmp_path / "outputs")
+    (manifest := tmp_path / "_runs" / "first" / "manifest.json").parent.mkdir(parents=True)
+    for file in (manifest, examples := next(tmp_path.rglob("examples.parquet"))):
+        file.write_text("{")
+    page = report()["index.html"]
+    assert f"{manifest} is damaged" in page
+    assert f"{examples} is damaged" in page
+    assert page.count('alt="Found rate against queries"') == 1
+
+
+@pytest.fixture
+def hostile(store, report, tmp_path, monkeypatch):
+    """A report on the three stored families, and on cells with markup wherever a user's text can stand."""
+    for name in ("outputs", "token_scores", "token_sets"):
+        shutil.copytree(STORED / name, tmp_path / name)
+    offer(monkeypatch, lambda _: [Overview(HOSTILE, HOSTILE, pd.DataFrame({HOSTILE: ["* [a]", "[b]"], "x": HOSTILE}))])
+    for level in (10, 20):
+        result = store(
+            level, f"{level}", method=HOSTILE, dataset=HOSTILE, controls=[HOSTILE], facts={"setting": HOSTILE}
+        )
+    replace(result, status="failed", reason=f"\t{HOSTILE}\n\\error", metrics={}).write(tmp_path / "failed")
+    return report()
+
+
+def test_a_browser_shows_the_report_with_no_error_no_request_and_no_live_markup(hostile, tmp_path):
+    dom, complaints = visit(page := tmp_path / "report" / "index.html", tmp_path)
+    assert not complaints
+    assert "<title>Results · glassbench</title>" in dom
+    assert re.findall("<h2.*?>(.*?)</h2>", dom)[:4] == ["Concepts", "Token scores", "Token sets", "Made up"]
+    assert dom.count("&lt;img src=x.png&gt;") > 10
+    page.write_text(hostile["index.html"] + "<img src=x.png>", "utf-8")
+    assert "x.png" in visit(page, tmp_path)[1][0]  # so a request would have been seen
+
+
+def test_no_field_of_a_csv_is_a_formula_and_markdown_has_no_markup(hostile, tmp_path):
+    for name in ("results.csv", "comparisons.csv"):
+        with (tmp_path / "report" / name).open(encoding="utf-8", newline="") as file:
+            fields = [field for line in csv.reader(file) for field in line]
+        assert sum(field.startswith("'=1+1") for field in fields) > 5
+        assert not [field for field in fields if re.match(r"\s*([=+@]|-\D)", field)]
+    assert not re.search(r"(?<!\\)(<|\[a|\$)", hostile["tables.md"])
+
+
+def test_the_latex_compiles_and_fits_the_page(hostile, store, report, tmp_path):
+    for index in range(60):  # a table longer than a page, and more tables than LaTeX can keep waiting
+        store(10 + index, f"alpha={index},schedule=sequential,ordered=True", model="many")
+        store(10, model=f"model{index}")
+    assert report()["tables.tex"].isascii()
+    log = compile_latex(tmp_path, r"\input{report/tables.tex}")
+    assert not re.findall(r"Float too large.*|Overfull \\hbox.*(?:in alignment|\n.*\[\])", log)
+
+
+def test_any_text_compiles_and_is_printed_as_typed(tmp_path):
+    assert escape("τ_Δ 5% é ﬁ x² ＄ 中\n\0") == r"$\tau$\_$\Delta$ 5\% \'{e} fi x2 \$ (U+4E2D) (U+0000)"
+    generator = random.Random(0)
+    texts = [chr(generator.randrange(0x3000)) + generator.choice([*SYMBOLS, *"ab*"]) for _ in range(2000)]
+    everything = [*texts, *SYMBOLS, *map(chr, range(0x250))]
+    assert "Missing character" not in compile_latex(
+        tmp_path, "\\tracingonline=1\n" + "\n".join(map(escape, everything))
+    )
