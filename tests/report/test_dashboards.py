@@ -44,24 +44,33 @@ def logged(results, folder):
     return runs
 
 
-def test_every_key_of_every_dashboard_is_in_the_offline_runs_of_its_family(bench, full_result, tmp_path, monkeypatch):
+def unlogged_keys(results, folder):
+    """Log results of one family offline, and return the keys of its dashboard that none of the runs has."""
+    runs = logged(results, folder)
+    (family,) = {run.config["family"] for run in runs}
+    ((figures, settings, _),) = (own for own in map(keys_used, dashboards.workspaces("", "")) if own[2] == family)
+    assert figures >= {name for name, definition in CATALOGUES[family].items() if definition.headline} | CURVES
+    unset = {key for key in settings if not all(run.config.get(key) for run in runs)}
+    return unset | figures.difference(*map(keys_logged, runs))
+
+
+def test_the_runs_of_concepts_have_every_key_of_their_dashboard(full_result, tmp_path):
+    assert not unlogged_keys([full_result], tmp_path)
+
+
+@pytest.mark.pages
+def test_the_runs_of_token_scores_have_every_key_of_their_dashboard(bench, tmp_path, monkeypatch):
     monkeypatch.setattr(shortcuts, "checks", lambda *_: [])  # a tiny model learns no shortcut
-    # The stored samples, and cells for the headline metrics that those leave undefined.
-    more = [["dataset.shortcut=single"], hatexplain.write(tmp_path / "data")]
+    more = [["dataset.shortcut=single"], hatexplain.write(tmp_path / "data")]  # for what the samples leave undefined
     cells = [bench.run("method=saliency", "method.extras=[]", *settings) for settings in more]
-    cells.append(bench.run(*films(bench, tmp_path), "method=exhaustive_search"))
-    stored = [result for result in find_results(STORED) if result.kind != "concepts"]
-    runs = logged([full_result, *stored, *cells], tmp_path)
-    workspaces = dashboards.workspaces("", "glassbench")
-    assert len(workspaces) == sum(map(bool, CATALOGUES.values()))
-    for workspace in workspaces:
-        figures, settings, family = keys_used(workspace)
-        own = [run for run in runs if run.config["family"] == family]
-        assert figures >= {name for name, definition in CATALOGUES[family].items() if definition.headline} | CURVES
-        # Not every family trains, and the stored samples have no page to take plots from.
-        assert figures - CURVES - {"plots"} - set().union(*map(keys_logged, own)) == set(), family
-        assert figures <= set().union(*map(keys_logged, runs))
-        assert all(run.config[key] for run in own for key in settings)
+    assert not unlogged_keys([*find_results(STORED / "token_scores"), *cells], tmp_path)
+
+
+@pytest.mark.pages
+def test_the_runs_of_token_sets_have_every_key_of_their_dashboard_but_a_fits(bench, tmp_path):
+    cell = bench.run(*films(bench, tmp_path), "method=exhaustive_search")
+    unlogged = unlogged_keys([*find_results(STORED / "token_sets"), cell], tmp_path)
+    assert unlogged == {"fit/step", "fit/loss"}  # a search learns nothing, unless its ranking does
 
 
 def test_a_new_kind_gets_a_dashboard_and_its_labels_and_protocol_reach_wandb(tmp_path, monkeypatch):
