@@ -13,8 +13,9 @@ from benchmark.core.errors import UserError, require, require_choice, suggest
 
 OPEN_PREFIXES = ("hydra.", "hydra/")  # the only places where + may add a key
 PATH_KEYS = {"output_dir", "cache_dir", "data_dir", "model.path", "evaluator.sentence_encoder"}
-PATH_KEYS |= {"model.base", "dataset.path", "dataset.test_path"}
+PATH_KEYS |= {"model.base", "dataset.path", "dataset.test_path", "dataset.target_path", "dataset.test_target_path"}
 NAME_KEYS = {"dataset.text", "dataset.text_pair", "dataset.label", "dataset.sheet"}
+NAME_KEYS |= {"dataset.source", "dataset.target", "model.prefix"}
 SWITCHES = {"-m": "--multirun", "--multirun": "--multirun", "--resolve": "--resolve"}
 OPTIONS = {"-cd": "--config-dir", "-c": "--cfg", "-p": "--package"}
 OPTIONS |= {name: name for name in OPTIONS.values()}

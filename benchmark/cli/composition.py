@@ -29,6 +29,7 @@ from benchmark.runner import DESCRIPTIVE, Cell
 
 AXES = ("method", "model", "dataset")
 GROUPS = (*AXES, "experiment")
+FOR_TRANSLATION = {"model": "custom_teacher", "dataset": "custom_pairs"}  # what `custom` then stands for
 
 
 class Composer:
@@ -51,9 +52,7 @@ class Composer:
 
     def expand(self, command: Command) -> list[list[str]]:
         """Return the overrides of each cell."""
-        with _own_hydra():
-            cells = BasicSweeper.split_arguments(self._parse(self.sweep_overrides(command)), None)
-        return [list(overrides) for overrides in cells[0]]
+        return self._cells(self.sweep_overrides(command))
 
     def sweep_overrides(self, command: Command) -> list[str]:
         """Return the command's overrides after those of its preset's grid, which they replace axis by axis."""
@@ -69,7 +68,7 @@ class Composer:
             require("," not in presets[0] and "(" not in presets[0], "Run one experiment at a time.")
             if (hydra := self.compose(presets).hydra).mode == RunMode.MULTIRUN:
                 overrides = [f"{key}={values}" for key, values in (hydra.sweeper.params or {}).items()] + overrides
-        return list({key_of(override): override for override in overrides}.values())
+        return self._with_own_parts(list({key_of(override): override for override in overrides}.values()))
 
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         if (key := tuple(overrides)) not in self._composed:
@@ -130,6 +129,24 @@ class Composer:
                 own |= {"ranking": _ranking(ranker, config["seed"]), "model_families": ranker.get("model_families")}
         return Cell(config, variant, controls)
 
+    def _cells(self, overrides: list[str]) -> list[list[str]]:
+        with _own_hydra():
+            return [list(cell) for cell in BasicSweeper.split_arguments(self._parse(overrides), None)[0]]
+
+    def _with_own_parts(self, overrides: list[str]) -> list[str]:
+        """A user's own teacher and corpus have other settings than her classifier and texts, so other files."""
+        swapped = [
+            re.sub(r"(?<=[=,])custom(?=,|$)", FOR_TRANSLATION[key], own)
+            if (key := key_of(own)) in FOR_TRANSLATION
+            else own
+            for own in overrides
+        ]
+        if swapped == overrides:
+            return overrides
+        cells = self._cells([own for own in overrides if key_of(own) in ("method", "experiment")])
+        tasks = {OmegaConf.select(self.compose(cell), "method.task") for cell in cells}
+        return swapped if tasks == {"translation"} else overrides
+
     def _parse(self, overrides: list[str]) -> list[Override]:
         parser, parsed = OverridesParser.create(GlobalHydra.instance().config_loader()), []
         for override in overrides:
@@ -173,8 +190,9 @@ def _site_folders() -> list[Path]:
 
 
 def _control(own: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
-    """Searches for token sets differ in their settings, so each takes only the shared ones that it has."""
-    return own | {key: value for key, value in shared.items() if key in own or own["kind"] != "token_sets"}
+    """Searches differ in their settings, as do students, so each takes only the shared ones that it has."""
+    takes_all = own["kind"] not in ("token_sets", "translations")
+    return own | {key: value for key, value in shared.items() if takes_all or key in own}
 
 
 def _ranking(method: dict[str, Any], seed: int) -> dict[str, Any]:

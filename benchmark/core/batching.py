@@ -34,7 +34,8 @@ def in_token_batches(lengths: Sequence[int], budget: int, process: Callable[[Row
         # Outside the handler, whose traceback keeps the failed batch's tensors alive.
         if len(rows) == 1:
             raise NotEnoughMemoryError(
-                f"Out of memory on a single text of {longest} tokens. Lower model.max_length, or use a larger device."
+                f"Out of memory on a single text of {longest} tokens. Lower model.max_length (in translation, "
+                "dataset.max_tokens), or use a larger device."
             )
         budget = len(rows) * longest // 2
         release_memory()

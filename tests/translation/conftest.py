@@ -17,7 +17,7 @@ def study(bench, tmp_path, teacher_folder):
     bench.corpus = write_corpus(tmp_path / "toy", train=64, validation=8, test=8)
     bench.defaults = [
         "method=distill",
-        "dataset=custom_pairs",
+        "dataset=custom",
         "scale=smoke",
         "method.controls=[]",
         f"model.path={teacher_folder('t5')}",

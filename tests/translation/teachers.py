@@ -7,6 +7,7 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, PreTrainedTokenizerFast
 
+from benchmark.tasks.translation.alignments import NAME
 from benchmark.tasks.translation.tiny import learn_tokenizer
 
 WORDS = ["".join(letters) for letters in product("bdk", "aio", "lmn")]
@@ -64,3 +65,11 @@ def _word_tokenizer(codes):
     words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     special = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>", "extra_special_tokens": codes}
     return PreTrainedTokenizerFast(tokenizer_object=words, **special)
+
+
+def write_alignments(data_dir, links="0001 1 2 S\n0001 2 1 P\n0002 1 1 S\n"):
+    (folder := data_dir / NAME / "test").mkdir(parents=True)
+    (folder / "test.e").write_text("<s snum=0001> bal kin </s>\n<s snum=0002> dom </s>\n")
+    (folder / "test.f").write_text("<s snum=0001> nik lab été </s>\n<s snum=0002> mod </s>\n", "latin-1")
+    (folder.parent / "test.wa.nonullalign").write_text(links)
+    return data_dir

@@ -10,11 +10,12 @@ import torch
 from benchmark.core.errors import InapplicableError, UserError
 from benchmark.methods.distillation.attributor import Attributor
 from benchmark.methods.distillation.distill import Distill
-from benchmark.results import Result
+from benchmark.results.record import Result, find_results
 from benchmark.tasks.translation.codec import Pairs
 from benchmark.tasks.translation.learning import Learner
 from benchmark.tasks.translation.settings import PROTOCOLS
-from tests.translation.teachers import toy_pairs, write_corpus
+from tests.report.test_dashboards import unlogged_keys
+from tests.translation.teachers import toy_pairs, write_alignments, write_corpus
 
 # Enough for the output to follow the maps. `replace` makes them decide the cross-attention alone.
 ATTENTIVE = ("method.training.epochs=12", "method.training.lr=2e-2", "method.operator=replace")
@@ -220,3 +221,40 @@ def test_a_row_of_the_attributor_sees_the_prefix_only(study, sees):
         False,
         False,
     ]
+
+
+def test_shuffled_takes_the_methods_own_map_and_the_other_controls_are_shared_by_all_maps(study):
+    saliency, path, diagonal = (
+        study.job("method.controls=[none,shuffled]", *settings).recipe["controls"]
+        for settings in (
+            ["method.maps=saliency"],
+            ["method.maps=integrated_gradients", "method.nodes=7"],
+            ["method.maps=diagonal"],
+        )
+    )
+    assert saliency["none"] == path["none"] == diagonal["none"]
+    assert [own["shuffled"]["shuffles"] for own in (saliency, path, diagonal)] == [
+        "saliency",
+        "integrated_gradients",
+        "attention",
+    ]
+    assert path["shuffled"]["nodes"] == 7
+
+
+@pytest.mark.pages
+def test_a_sweep_on_a_users_own_teacher_and_files_gives_a_report_and_a_dashboard(study, cli, tmp_path):
+    source, target = (
+        shutil.copy(study.corpus / f"train.{side}", tmp_path / f"mes données ({side}).txt") for side in ("en", "de")
+    )
+    files = [f"dataset.path={source}", f"dataset.target_path={target}", "+model=custom", "dataset.test_size=2"]
+    settings = [own for own in study.defaults if own != "method.controls=[]"]
+    code, printed = cli(
+        "-m", *settings, *files, "method=distill,attributor", f"data_dir={write_alignments(tmp_path / 'data')}"
+    )
+    assert code == 0 and "2 ok" in printed
+    for result in find_results(study.output_dir):
+        assert (result.model, result.dataset) == ("custom", "custom")
+        assert unlogged_keys([result], tmp_path / result.method) == {"subject/loss", "subject/step"}  # it came trained
+    assert cli("report", study.output_dir)[0] == 0
+    tables = (study.output_dir / "report" / "tables.md").read_text()
+    assert "Ranking" in tables and "BLEU gain (oracle)" in tables.replace("\\", "") and "leak-free" in tables

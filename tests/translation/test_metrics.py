@@ -8,8 +8,8 @@ from benchmark.core.statistics import bootstrap_weights, estimate
 from benchmark.evaluator.translations.alignment import links, tally
 from benchmark.evaluator.translations.predictions import compare_maps, tau_b
 from benchmark.evaluator.translations.students import corpus_draws, difference, p_value
-from benchmark.tasks.translation.alignments import NAME, Aligned, find_alignments, read_alignments
-from tests.translation.teachers import toy_pairs
+from benchmark.tasks.translation.alignments import Aligned, find_alignments, read_alignments
+from tests.translation.teachers import toy_pairs, write_alignments
 
 REFERENCES = [f"{own}." for own in toy_pairs(30)[0]]
 HYPOTHESES = [own.replace("b", "d", row % 3) if row else "" for row, own in enumerate(REFERENCES)]
@@ -62,14 +62,6 @@ def test_links_join_words_and_pass_over_special_tokens():
     found = links(raw, np.array([0, 1, 1, -1]), np.array([0, 1, 1, -1]))
     assert found == {(1, 0), (0, 1)}
     assert tally(found, Aligned([], [], {(1, 0), (1, 1), (0, 0)}, {(1, 0), (1, 1), (0, 0), (0, 1)})) == (3, 5)
-
-
-def write_alignments(data_dir, links="0001 1 2 S\n0001 2 1 P\n0002 1 1 S\n"):
-    (folder := data_dir / NAME / "test").mkdir(parents=True)
-    (folder / "test.e").write_text("<s snum=0001> bal kin </s>\n<s snum=0002> dom </s>\n")
-    (folder / "test.f").write_text("<s snum=0001> nik lab été </s>\n<s snum=0002> mod </s>\n", "latin-1")
-    (folder.parent / "test.wa.nonullalign").write_text(links)
-    return data_dir
 
 
 def test_alignments_are_read_as_published(tmp_path):
