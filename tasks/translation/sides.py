@@ -1,5 +1,6 @@
 """The two sides of a parallel corpus, from a table or from aligned text files."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -73,12 +74,23 @@ class Layout:
         rows = [(number, line.split("\t")) for number, line in enumerate(self._lines(file), 1) if line.strip()]
         for number, cells in rows:
             require(
-                len(cells) == len(self.columns),
+                len(cells) >= len(self.columns) and not any(cells[len(self.columns) :]),
                 f"Line {number} of {file} has {len(cells)} fields between tabs, and dataset.columns names "
                 f"{len(self.columns)}.",
             )
+        if _is_quoted([cell for _, cells in rows for cell in cells if cell]):
+            rows = [
+                (number, [re.sub('"("?)', r"\1", cell.removeprefix('"')) for cell in cells]) for number, cells in rows
+            ]
         return from_rows([(0, self.columns), *rows], self.columns, str(file), "line")
 
     def _lines(self, file: Path) -> list[str]:
         """Not `splitlines`, which also breaks at characters that occur inside sentences."""
         return read_text(file, self.encoding).removesuffix("\n").split("\n")
+
+
+def _is_quoted(cells: list[str]) -> bool:
+    """Corpora keep quotation marks as they are. A spreadsheet wraps each cell that has some, and doubles them."""
+    marked = [cell for cell in cells if '"' in cell]
+    is_telling = len(marked) == len(cells) or any('""' in cell for cell in marked)
+    return is_telling and all(re.fullmatch('"([^"]|"")*"', cell) for cell in marked)

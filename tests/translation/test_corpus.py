@@ -1,3 +1,4 @@
+import csv
 import gzip
 import json
 
@@ -40,12 +41,14 @@ def test_every_form_gives_the_same_pairs(corpus, tmp_path):
     (tmp_path / "d.tsv").write_text("".join(f"{en}\t{de}\n" for en, de in zip(SOURCES, TARGETS, strict=True)))
     (tmp_path / "e.en").write_bytes("\r\n".join(SOURCES).encode("utf-8-sig"))
     (tmp_path / "e.de.gz").write_bytes(gzip.compress(("\n".join(TARGETS) + "\n\n\n").encode()))
+    table.assign(empty="").to_csv("sheet.tsv", sep="\t", index=False, header=False)
+    table.to_csv("quoted.tsv", sep="\t", index=False, header=False, quoting=csv.QUOTE_ALL)
     unnamed = {"source": None, "target": None}
     for settings in (
         {"path": "a.csv"},
         {"path": "b.parquet", **unnamed},
         {"path": "c.jsonl"},
-        {"path": "d.tsv", "columns": ["en", "de"], **unnamed},
+        *({"path": name, "columns": ["en", "de"], **unnamed} for name in ("d.tsv", "sheet.tsv", "quoted.tsv")),
         {"path": "e"},
         {"path": "e.en"},
         {"path": "e.en", "target_path": "e.de.gz", **unnamed},
