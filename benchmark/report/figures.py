@@ -42,7 +42,10 @@ def number(value: float | None) -> str:
 
 
 def interval(figure: Figure) -> str:
-    return "" if figure.low is None else f"[{number(figure.low)}, {number(figure.high)}]"
+    low, high = figure.low, figure.high
+    if isinstance(low, float) and isinstance(high, float) and max(abs(low), abs(high)) >= 2:
+        return f"[{low:z.1f}, {high:z.1f}]"  # both ends alike, also where one is small
+    return "" if low is None else f"[{number(low)}, {number(high)}]"
 
 
 def seconds(value: float | None) -> str:

@@ -1,5 +1,6 @@
 """Maps ranked by their students' BLEU, with the tests that say which places are ties."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import combinations, groupby
 
@@ -34,7 +35,7 @@ def ranking(comparison: Comparison) -> Overview:
         ties = [n for n, other in enumerate(rows, 1) if pairs.get(frozenset((row.label, other.label)), 0) >= ALPHA]
         figures = {
             "Place": str(place),
-            "Arm": row.label,
+            "Maps": _name(row),
             "Seeds": str(len(row.by_seed)),
             f"BLEU{oracle}": f"{_mean(row, 'bleu'):.1f}",
             f"Gain{oracle}": f"{np.mean(gains):z.2f}" if gains else UNDEFINED,
@@ -60,6 +61,14 @@ def ranking(comparison: Comparison) -> Overview:
 def maps_of(row: Row) -> str:
     """A row that only ran as a control is named after its maps."""
     return next((own.config["method"]["maps"] for own in row.results.values()), row.label.split()[0])
+
+
+def _name(row: Row) -> str:
+    """The row's label leaves out the default, attention, and says `distill` each time."""
+    rest = re.sub(r"^distill\b|maps=\w+,?", "", row.label).replace("()", "").strip() if row.results else ""
+    return " ".join(
+        filter(None, [maps_of(row) if row.results else row.label, rest, "(control)" * (maps_of(row) in CONTROLS)])
+    )
 
 
 def _mean(row: Row, name: str) -> float:

@@ -42,8 +42,15 @@ def students(cell, **settings):
 
 def test_the_ranking_marks_ties_and_tests_against_the_controls(cell):
     (table,) = translations.overview(students(cell))
-    rows = table.table.set_index("Arm").rename(index=lambda label: label[14:-1])
-    assert list(rows.index) == ["attention", "deeplift", "saliency", "value_zeroing", "shuffled", "none"]
+    rows = table.table.set_index("Maps")
+    assert list(rows.index) == [
+        "attention",
+        "deeplift",
+        "saliency",
+        "value_zeroing",
+        "shuffled (control)",
+        "none (control)",
+    ]
     assert list(rows["Ties with places"]) == ["–", "3", "2", "5", "4", "–"]
     assert list(rows["p, against none"]) == ["< 0.001"] * 4 + ["–"] * 2
     assert float(rows["p, against the best control"]["value_zeroing"]) > 0.05
