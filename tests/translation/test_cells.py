@@ -10,6 +10,7 @@ import torch
 from benchmark.core.errors import InapplicableError, UserError
 from benchmark.methods.distillation.attributor import Attributor
 from benchmark.methods.distillation.distill import Distill
+from benchmark.results.compare import compare
 from benchmark.results.record import Result, find_results
 from benchmark.tasks.translation.codec import Pairs
 from benchmark.tasks.translation.learning import Learner
@@ -258,3 +259,9 @@ def test_a_sweep_on_a_users_own_teacher_and_files_gives_a_report_and_a_dashboard
     assert cli("report", study.output_dir)[0] == 0
     tables = (study.output_dir / "report" / "tables.md").read_text()
     assert "Ranking" in tables and "BLEU gain (oracle)" in tables.replace("\\", "") and "leak-free" in tables
+
+
+def test_the_blind_controls_of_two_maps_are_not_pooled(study):
+    settings = "method=attributor", "method.controls=[blind_attributor]"
+    (table,) = compare([study.run(*settings, f"method.maps={maps}") for maps in ("attention", "diagonal")])
+    assert [row.is_control for row in table.rows] == [False, False, True, True]
