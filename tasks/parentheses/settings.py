@@ -1,0 +1,97 @@
+"""The `model.*` settings of a population, and the stacks that it is trained in."""
+
+from dataclasses import dataclass, field
+from itertools import product
+
+from benchmark.core.errors import require, require_non_negative, require_positive
+
+
+@dataclass
+class Training:
+    """Adam with coupled weight decay."""
+
+    examples: int = 1_000_000
+    one_layer_examples: int | None = None
+    """One layer learns slowly and costs little. None gives it `examples` too."""
+    batch_size: int = 8
+    lr: float = 1e-4
+    cooldown: float = 0.0
+    """The last share of the steps, over which the learning rate falls to 0."""
+
+
+@dataclass(frozen=True)
+class StackSettings:
+    """Models of one shape that see the same batches. Each weight decay has `initialisations` of them."""
+
+    layers: int
+    heads: int
+    width: int
+    weight_decays: tuple[float, ...]
+    initialisations: int
+    order: int
+    steps: int
+    batch_size: int
+    lr: float
+    cooldown: float
+    seed: int
+
+    @property
+    def members(self) -> list[tuple[float, int]]:
+        """Each model's weight decay and the number of its initialisation."""
+        return list(product(self.weight_decays, range(self.initialisations)))
+
+    @property
+    def name(self) -> str:
+        return f"layers{self.layers}-heads{self.heads}-order{self.order}"
+
+    @property
+    def parameters(self) -> int:
+        """Of one model."""
+        return 51 * self.width + self.layers * (12 * self.width**2 + 13 * self.width)
+
+
+@dataclass
+class PopulationSettings:
+    layers: list[int] = field(default_factory=lambda: [1, 2, 3])
+    heads: list[int] = field(default_factory=lambda: [2, 4])
+    weight_decays: list[float] = field(default_factory=lambda: [0.0, 0.001, 0.01])
+    initialisations: int = 5
+    orders: int = 3
+    """Orders of the training data. Each setting has `initialisations` × `orders` models."""
+    width: int = 64
+    training: Training = field(default_factory=Training)
+    seed: int = 42
+
+    def check(self) -> None:
+        own, section = self.training, "model.training"
+        for key in ("layers", "heads", "weight_decays"):
+            values = getattr(self, key)
+            require(0 < len(values) == len(set(values)), f"model.{key} must list one value or more, each once.")
+        require_positive("model", layers=min(self.layers), heads=min(self.heads), width=self.width)
+        require_positive("model", initialisations=self.initialisations, orders=self.orders)
+        require_non_negative("model", weight_decays=min(self.weight_decays), seed=self.seed)
+        divides = all(self.width % heads == 0 for heads in self.heads)
+        require(divides, f"model.width ({self.width}) must be a multiple of each of model.heads ({self.heads}).")
+        require_positive(section, examples=own.examples, one_layer_examples=own.one_layer_examples)
+        require_positive(section, batch_size=own.batch_size, lr=own.lr)
+        require(0 <= own.cooldown <= 1, f"{section}.cooldown must be from 0 to 1.")
+
+    def stacks(self) -> list[StackSettings]:
+        return [self._stack(*choice) for choice in product(range(self.orders), self.layers, self.heads)]
+
+    def _stack(self, order: int, layers: int, heads: int) -> StackSettings:
+        own = self.training
+        examples = own.one_layer_examples if layers == 1 and own.one_layer_examples else own.examples
+        return StackSettings(
+            layers=layers,
+            heads=heads,
+            width=self.width,
+            weight_decays=tuple(float(decay) for decay in self.weight_decays),
+            initialisations=self.initialisations,
+            order=order,
+            steps=-(-examples // own.batch_size),
+            batch_size=own.batch_size,
+            lr=own.lr,
+            cooldown=own.cooldown,
+            seed=self.seed,
+        )

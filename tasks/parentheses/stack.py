@@ -1,0 +1,173 @@
+"""Many models of one shape as one: each weight has a leading `model` axis, and every product is batched.
+
+It gives the plain Transformer's logits with less work. States are computed once for each distinct prefix, and never for
+padding. The first layer's queries, keys and values depend only on position and token. The last layer serves EOS alone.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+from torch.nn.functional import layer_norm
+
+from benchmark.tasks.parentheses.prefixes import Prefixes
+from benchmark.tasks.parentheses.strings import VOCABULARY
+from benchmark.tasks.parentheses.transformer import Transformer
+
+States = Float[Tensor, "model row hidden"]
+"""A row for each slot before the first layer, for each node between layers, and for each string after the last."""
+Logits = Float[Tensor, "model string 2"]
+Fixed = Mapping[tuple[int, int], Float[Tensor, "model query key"]]
+"""Attention patterns that replace those of some heads, by layer and head."""
+SMALLEST_SHARE = 1e-15  # of a softmax that can safely be scaled back up to 1 in float32
+
+
+class Stack:
+    """A view of `weights`, whose rows are the flattened parameters of models shaped like `plain`."""
+
+    def __init__(self, weights: Float[Tensor, "model parameter"], plain: Transformer) -> None:
+        self.layers, self.heads = plain.layers, plain.heads
+        shapes = {name: parameter.shape for name, parameter in plain.named_parameters()}
+        parts = weights.split([shape.numel() for shape in shapes.values()], dim=1)
+        self.weights = {name: part.unflatten(1, shapes[name]) for name, part in zip(shapes, parts, strict=True)}
+
+    def logits(self, batch: Prefixes, fixed: Fixed | None = None) -> Logits:
+        return self.finish(0, self.embed(batch), batch, fixed or {})
+
+    def embed(self, batch: Prefixes) -> States:
+        tokens = self.weights["tokens.weight"].index_select(1, batch.slots % VOCABULARY)
+        return tokens + self.weights["positions.weight"].index_select(1, batch.slots // VOCABULARY)
+
+    def finish(self, start: int, states: States, batch: Prefixes, fixed: Fixed) -> Logits:
+        """Go on from the states that enter layer `start`."""
+        for layer in range(start, self.layers):
+            states = self.block(layer, states, batch, fixed)
+        normed = torch.addcmul(self.weights["norm.bias"][:, None], _norm(states), self.weights["norm.weight"][:, None])
+        return normed @ self.weights["readout.weight"].mT
+
+    def block(self, layer: int, states: States, batch: Prefixes, fixed: Fixed) -> States:
+        own = {head: pattern for (at, head), pattern in fixed.items() if at == layer}
+        paths = batch.paths if layer else batch.node_slots[batch.paths]
+        normed, (weight, bias) = _norm(states), self._folded(layer, "attention_norm", "qkv")
+        if layer == self.layers - 1:
+            heard = self._attend_from_eos(normed, weight, bias, paths, batch, own)
+            states = states.index_select(1, paths[:, -1])
+        elif layer:
+            heard = self._attend(torch.baddbmm(bias, normed, weight.mT), paths, batch, own)
+        else:
+            heard = self._attend_among_slots(torch.baddbmm(bias, normed, weight.mT), paths, batch, own)
+            states = states.index_select(1, batch.node_slots)
+        states = states + self._linear(layer, "mix", heard)
+        weight, bias = self._folded(layer, "mlp_norm", "up")
+        return states + self._linear(layer, "down", _Gelu.apply(torch.baddbmm(bias, _norm(states), weight.mT)))
+
+    def _attend(
+        self, qkv: States, paths: Int[Tensor, "string position"], batch: Prefixes, fixed: Mapping[int, Tensor]
+    ) -> States:
+        strings = qkv.index_select(1, paths.flatten()).view(len(qkv), *paths.shape, 3, self.heads, -1)
+        query, key, value = (part.permute(0, 3, 1, 2, 4) for part in strings.unbind(3))
+        positions = torch.arange(paths.shape[1], device=qkv.device)
+        scores = (query / math.sqrt(query.shape[-1])) @ key.mT
+        attention = _softmax(scores, positions[None, :, None], positions, positions[:, None] >= positions, fixed)
+        return (attention @ value).permute(0, 2, 3, 1, 4).flatten(3).flatten(1, 2).index_select(1, batch.places)
+
+    def _attend_among_slots(
+        self, qkv: States, paths: Int[Tensor, "string position"], batch: Prefixes, fixed: Mapping[int, Tensor]
+    ) -> States:
+        """Take one softmax over all slots. Each string keeps the slots that it has, and scales them back up to 1."""
+        query, key, value = (part.transpose(1, 2) for part in qkv.unflatten(2, (3, self.heads, -1)).unbind(2))
+        positions = batch.slots // VOCABULARY
+        scores = (query / math.sqrt(query.shape[-1])) @ key.mT
+        attention = _softmax(scores, positions[:, None], positions, positions[:, None] >= positions, fixed)
+        has = _holds(paths, len(positions)).T.to(qkv.dtype).contiguous()
+        nodes = batch.node_slots * len(paths) + batch.places // paths.shape[1]
+        shares = (attention @ has).flatten(2).index_select(2, nodes)
+        if shares.min() < SMALLEST_SHARE:  # a slot of other strings has drowned out all of one string's own
+            return self._attend(qkv, paths, batch, fixed)
+        sums = attention @ (value[:, :, :, None] * has[:, :, None]).flatten(3)
+        heard = sums.unflatten(3, (len(paths), -1)).flatten(2, 3).index_select(2, nodes) / shares[..., None]
+        return heard.transpose(1, 2).flatten(2)
+
+    def _attend_from_eos(
+        self,
+        normed: States,
+        weight: Float[Tensor, "model 3*hidden hidden"],
+        bias: Float[Tensor, "model 1 3*hidden"],
+        paths: Int[Tensor, "string position"],
+        batch: Prefixes,
+        fixed: Mapping[int, Tensor],
+    ) -> States:
+        """No key or value is made: the key weights go into the query, and the value weights apply after the mean.
+
+        The key bias adds the same to each of a query's scores, so it drops out.
+        """
+        (to_query, to_key, to_value), (query_bias, _, value_bias) = weight.chunk(3, dim=1), bias.chunk(3, dim=2)
+        to_key, to_value = to_key.unflatten(1, (self.heads, -1)), to_value.unflatten(1, (self.heads, -1))
+        query = torch.baddbmm(query_bias, normed.index_select(1, paths[:, -1]), to_query.mT)
+        query = query.unflatten(2, (self.heads, -1)).transpose(1, 2) / math.sqrt(to_key.shape[2]) @ to_key
+        ends = batch.real.sum(dim=1, keepdim=True) - 1
+        if self.layers == 1:  # the rows are slots, and so few that scoring them all beats picking out each string's
+            scores = (query.flatten(1, 2) @ normed.mT).unflatten(1, (self.heads, -1))
+            attention = _softmax(scores, ends, batch.slots // VOCABULARY, _holds(paths, normed.shape[1]), fixed)
+            means = (attention.flatten(1, 2) @ normed).view_as(query)
+        else:
+            strings = normed.index_select(1, paths.flatten()).unflatten(1, paths.shape)
+            scores = (query.transpose(1, 2) @ strings.mT).transpose(1, 2)
+            attention = _softmax(scores, ends, torch.arange(paths.shape[1], device=ends.device), batch.real, fixed)
+            means = (attention.transpose(1, 2) @ strings).transpose(1, 2)
+        return (means @ to_value.mT).transpose(1, 2).flatten(2) + value_bias
+
+    def _pair(self, layer: int, name: str) -> tuple[Tensor, Float[Tensor, "model 1 out"]]:
+        return self.weights[f"blocks.{layer}.{name}.weight"], self.weights[f"blocks.{layer}.{name}.bias"][:, None]
+
+    def _linear(self, layer: int, name: str, states: States) -> States:
+        weight, bias = self._pair(layer, name)
+        return torch.baddbmm(bias, states, weight.mT)
+
+    def _folded(self, layer: int, norm: str, linear: str) -> tuple[Tensor, Tensor]:
+        """Return a linear map's weight and bias, with the gain and shift of the norm before it taken in."""
+        (gain, shift), (weight, _) = self._pair(layer, norm), self._pair(layer, linear)
+        return weight * gain[:, None], self._linear(layer, linear, shift)
+
+
+def _norm(states: States) -> States:
+    return layer_norm(states, states.shape[-1:])
+
+
+def _holds(paths: Int[Tensor, "string position"], slots: int) -> Bool[Tensor, "string slot"]:
+    return paths.new_zeros((len(paths), slots), dtype=torch.bool).scatter_(1, paths, True)
+
+
+def _softmax(
+    scores: Float[Tensor, "model head *query key"],
+    query_positions: Tensor,
+    key_positions: Tensor,
+    visible: Tensor,
+    fixed: Mapping[int, Float[Tensor, "model query key"]],
+) -> Float[Tensor, "model head *query key"]:
+    for head, pattern in fixed.items():
+        scores[:, head] = pattern.log()[:, query_positions, key_positions]
+    return (scores + visible.to(scores.dtype).log()).softmax(dim=-1)
+
+
+class _Gelu(torch.autograd.Function):
+    """The tanh form, as x·sigmoid(x·(a + b·x²)): on a CPU, torch's tanh costs more than all these passes."""
+
+    A = 2 * math.sqrt(2 / math.pi)
+    B = 0.044715 * A
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor) -> Tensor:
+        factor = torch.addcmul(inputs.new_full((), _Gelu.A), inputs, inputs, value=_Gelu.B)
+        gate = (factor * inputs).sigmoid_()
+        ctx.save_for_backward(factor, gate, outputs := inputs * gate)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        factor, gate, outputs = ctx.saved_tensors
+        # gate + (1 - gate)·outputs·(a + 3b·x²)
+        return factor.mul_(3).sub_(2 * _Gelu.A).mul_(outputs).lerp_(gate.new_ones(()), gate).mul_(gradient)

@@ -1,0 +1,91 @@
+"""Training a stack. Nothing may mix its models: their losses are summed, and no gradient is clipped."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
+
+from benchmark.core.batching import training_batches
+from benchmark.core.errors import require
+from benchmark.core.files import digest
+from benchmark.core.runtime import seeded
+from benchmark.core.trainer import History, train
+from benchmark.tasks.parentheses.prefixes import Prefixes
+from benchmark.tasks.parentheses.settings import StackSettings
+from benchmark.tasks.parentheses.stack import Stack
+from benchmark.tasks.parentheses.strings import Steps
+from benchmark.tasks.parentheses.transformer import Transformer
+
+
+class StackTraining(pl.LightningModule):
+    decays: Tensor
+
+    def __init__(self, settings: StackSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        models = [initial_model(settings, *member) for member in settings.members]
+        self._plain = (models[0],)  # in a tuple, which keeps it out of the parameters and the checkpoints
+        self.weights = nn.Parameter(torch.stack([parameters_to_vector(own.parameters()).detach() for own in models]))
+        decays = torch.tensor([[decay] for decay, _ in settings.members], dtype=torch.float64)
+        self.register_buffer("decays", decays, persistent=False)
+
+    def learn(self, strings: Steps, device: torch.device) -> History:
+        own = self.settings
+        with one_quick_thread():
+            history = train(self, batches_of(strings, own), own.steps, device, f"Training {own.name}")
+        require(self.weights.isfinite().all(), f"Training {own.name} diverged. Lower model.training.lr.")
+        return history
+
+    def training_step(self, strings: Steps, _: int) -> dict[str, Tensor]:
+        batch = Prefixes.of(strings, self.device)
+        logits = Stack(self.weights, *self._plain).logits(batch)
+        mean = nn.functional.cross_entropy(logits.flatten(0, 1), batch.labels.repeat(len(logits)))
+        return {"loss": mean * len(logits), "mean_loss": mean.detach()}
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        """Coupled weight decay, each model's own. Unlike AdamW's, it can erase a head that is not used."""
+        assert self.weights.grad is not None
+        self.weights.grad.addcmul_(self.weights.detach(), self.decays.to(self.weights.dtype))
+
+    def configure_optimizers(self) -> Any:
+        optimizer = torch.optim.Adam([self.weights], self.settings.lr, fused=True)
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: lr_share(step, self.settings))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+
+def initial_model(settings: StackSettings, decay: float, initialisation: int) -> Transformer:
+    """Every model has a seed of its own, which does not depend on what else is in the population."""
+    with seeded(_seed(settings.seed, settings.layers, settings.heads, settings.order, decay, initialisation)):
+        return Transformer(settings.layers, settings.heads, settings.width)
+
+
+def batches_of(strings: Steps, settings: StackSettings) -> Iterator[Steps]:
+    seed = _seed(settings.seed, settings.order)
+    return (strings[rows] for rows in training_batches(len(strings), settings.batch_size, settings.steps, seed))
+
+
+def lr_share(step: int, settings: StackSettings) -> float:
+    return min(1.0, (settings.steps - step) / max(1.0, settings.cooldown * settings.steps))
+
+
+@contextmanager
+def one_quick_thread() -> Iterator[None]:
+    """Weight decay drives unused weights into denormals, which are slow. The switch for that covers one thread only."""
+    # Once a block this large has been freed, glibc keeps smaller ones for reuse and does not map them anew each step.
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
+def _seed(*parts: float) -> int:
+    return int(digest(parts), 16)

@@ -1,0 +1,17 @@
+"""Training one model at a time, padded to full length: the oracle and the speed peer of a stack."""
+
+import torch
+
+from benchmark.tasks.parentheses.strings import is_nested, tokens_of
+from benchmark.tasks.parentheses.training import batches_of, lr_share
+
+
+def train_plainly(model, decay, strings, settings):
+    optimizer = torch.optim.Adam(model.parameters(), settings.lr, weight_decay=decay, fused=True)
+    for step, batch in enumerate(batches_of(strings, settings)):
+        optimizer.param_groups[0]["lr"] = settings.lr * lr_share(step, settings)
+        logits, _ = model(torch.from_numpy(tokens_of(batch)))
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(logits, torch.from_numpy(is_nested(batch)).long()).backward()
+        optimizer.step()
+    return model
