@@ -1,3 +1,57 @@
-"""The settings of the forecast family."""
+"""The types of the settings of forecasts and of the parentheses task."""
 
-NODES: dict[str, type] = {}
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from omegaconf import MISSING, OmegaConf
+
+from benchmark.conf.schema import AnyMethod, Choice
+from benchmark.core.files import file_digest
+from benchmark.tasks.parentheses.data import ParenthesesSettings
+from benchmark.tasks.parentheses.settings import PopulationSettings
+
+
+@dataclass
+class PopulationModel(PopulationSettings, Choice):
+    task: str = "parentheses"
+    _target_: str = "benchmark.tasks.parentheses.task.PopulationTask"
+    default_scale: str = "small"
+
+
+@dataclass
+class ParenthesesDataset(ParenthesesSettings, Choice):
+    task: str = "parentheses"
+    _target_: str = "benchmark.tasks.parentheses.data.Parentheses"
+
+
+@dataclass
+class HeadForecast(AnyMethod):
+    version: Any = MISSING
+    scorer: str = MISSING
+    threshold: float = MISSING
+
+
+@dataclass
+class AttentionStatistics(AnyMethod):
+    trees: int = MISSING
+
+
+def with_source(version: int, function: str) -> int | str:
+    """`${with_source:1,module.function}` adds the digest of the module, so that an edit does not find old results."""
+    module = function.rpartition(".")[0]
+    with suppress(ImportError, ValueError, OSError):  # the method says what is wrong with the name
+        if module and (spec := find_spec(module)) and spec.origin:
+            return f"{version}+{file_digest(Path(spec.origin))}"
+    return version
+
+
+OmegaConf.register_new_resolver("with_source", with_source, replace=True)
+
+NODES: dict[str, dict[str, type]] = {
+    "model": {"population": PopulationModel},
+    "dataset": {"parentheses": ParenthesesDataset},
+    "method": {"forecast": AnyMethod, "head_forecast": HeadForecast, "attention_statistics": AttentionStatistics},
+}

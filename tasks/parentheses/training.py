@@ -1,7 +1,6 @@
 """Training a stack. Nothing may mix its models: their losses are summed, and no gradient is clipped."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import pytorch_lightning as pl
@@ -14,6 +13,7 @@ from benchmark.core.errors import require
 from benchmark.core.files import digest
 from benchmark.core.runtime import seeded
 from benchmark.core.trainer import History, train
+from benchmark.tasks.parentheses.cores import one_quick_thread
 from benchmark.tasks.parentheses.prefixes import Prefixes
 from benchmark.tasks.parentheses.settings import StackSettings
 from benchmark.tasks.parentheses.stack import Stack
@@ -70,21 +70,6 @@ def batches_of(strings: Steps, settings: StackSettings) -> Iterator[Steps]:
 
 def lr_share(step: int, settings: StackSettings) -> float:
     return min(1.0, (settings.steps - step) / max(1.0, settings.cooldown * settings.steps))
-
-
-@contextmanager
-def one_quick_thread() -> Iterator[None]:
-    """Weight decay drives unused weights into denormals, which are slow. The switch for that covers one thread only."""
-    # Once a block this large has been freed, glibc keeps smaller ones for reuse and does not map them anew each step.
-    torch.empty(31 * 2**20, dtype=torch.uint8)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(threads)
 
 
 def _seed(*parts: float) -> int:

@@ -1,0 +1,1 @@
+"""Predicting from familiar inputs which rule a model will follow on unfamiliar ones."""

@@ -1,0 +1,100 @@
+"""The population under study, with how each of its models behaves."""
+
+import shutil
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmark.core.cost import Cost
+from benchmark.core.files import digest, read_json, staged, write_json
+from benchmark.tasks.parentheses.cores import on_cores, worker_count
+from benchmark.tasks.parentheses.heads import DepthShares
+from benchmark.tasks.parentheses.members import CONFIG, Familiar, Member, members_of, read_weights
+from benchmark.tasks.parentheses.probing import ABLATIONS, SPLITS, Probes
+from benchmark.tasks.parentheses.rules import UNCONVERGED, is_hard, rule_of
+from benchmark.tasks.parentheses.stages import HISTORY, PROBES, trained_and_probed
+from benchmark.tasks.parentheses.strings import is_nested
+from benchmark.tasks.parentheses.task import WEIGHTS, PopulationTask
+
+
+class Population:
+    """Its examples are models. docs/forecast.md lists their columns."""
+
+    def __init__(self, task: PopulationTask) -> None:
+        self.task, self.data, runtime, stacks = task, task.data.load(), task.runtime, task.settings.stacks()
+        work = partial(trained_and_probed, task)
+        # The longest first, so that the processes end together.
+        to_do = sorted((own for own in stacks if not all(task.progress_of(own))), key=lambda own: -own.layers)
+        made = dict(zip(to_do, on_cores(work, to_do, worker_count(runtime)), strict=True))
+        trained, probed = zip(*(made.get(stack) or work(stack) for stack in stacks), strict=True)
+        self._trained = dict(zip(stacks, trained, strict=True))
+
+        members, rows = [], []
+        for (stack, weights), probes in zip(self._trained.items(), probed, strict=True):
+            members += (own := list(members_of(stack, read_weights(weights.path / WEIGHTS, runtime.device))))
+            with np.load(probes.path / PROBES) as stored:
+                rows += map(self._row, own, *Probes(**stored))
+        self.familiar = Familiar(members, self.data.id, runtime.batch_tokens)
+        self.examples = pd.DataFrame(rows)
+        self.history = self._mean_losses()
+
+        stages = {"training": trained, "probing": probed}
+        totals = {name: Cost.total({own.path.name: own.cost for own in entries}) for name, entries in stages.items()}
+        self.cost = Cost.total(totals)
+        for name, entries in stages.items():
+            self.cost.details[f"{name}_cpu_seconds"] = sum(own.cost.details["cpu_seconds"] for own in entries)
+
+        weights_digest = digest([task.recipe()["stacks"], [own.digests[WEIGHTS] for own in trained]])
+        set_aside, strings = int((self.examples["rule"] == UNCONVERGED).sum()), len(self.data.id)
+        self.fingerprint = digest([task.recipe(), weights_digest])
+        self.protocol = {"examples": digest(task.recipe())}
+        self.provenance = {
+            "subject": weights_digest,
+            "setting": f"{len(rows):,} models of width {task.settings.width}, {set_aside:,} of them set aside as "
+            f"unconverged, on {strings:,} in-distribution (ID) and {strings:,} out-of-distribution (OOD) strings",
+            "data_origin": "sampled",
+            "data_fingerprint": digest(task.data.recipe()),
+            "rows": {"test": len(rows)},
+            "rows_dropped": {"unconverged": set_aside},
+            "rows_shortened": {"test": 0},
+        }
+
+    def store(self, directory: Path) -> Path:
+        folder, cache = directory / str(self.provenance["subject"]), self.task.runtime.cache
+        files = {folder / f"{stack.name}.safetensors": entry for stack, entry in self._trained.items()}
+        is_whole = all(file.is_file() and cache.digest_of(file) == own.digests[WEIGHTS] for file, own in files.items())
+        if not (is_whole and (folder / CONFIG).is_file()):
+            with staged(folder) as draft:
+                for file, entry in files.items():
+                    shutil.copyfile(entry.path / WEIGHTS, draft / file.name)
+                write_json(draft / CONFIG, {"format": 1, "stacks": list(map(asdict, self._trained))})
+        return folder
+
+    def _row(self, member: Member, accepts: np.ndarray, shares: np.ndarray, ablated: np.ndarray) -> dict[str, Any]:
+        """Describe one model from its part of the `Probes`."""
+        ood, hard = self.data.ood, is_hard(self.data.ood)
+        accuracies = (accepts[0] == is_nested(self.data.id)).mean(), (~accepts[1]).mean()
+        row = {"example_id": member.name}
+        row |= {key: getattr(member, key) for key in ("layers", "heads", "weight_decay", "order", "initialisation")}
+        row |= {f"{split}_accuracy": accuracy for split, accuracy in zip(SPLITS, accuracies, strict=True)}
+        row |= {"hard_ood_accuracy": (~accepts[1, hard]).mean() if hard.any() else np.nan}
+        row |= {"rule": rule_of(accuracies[0], accepts[1], ood)}
+        for split, by_head, after, before in zip(SPLITS, shares, ablated, accuracies, strict=True):
+            for share, values in zip(DepthShares._fields, by_head.T, strict=True):
+                row |= {f"{split}_{share}": values.max(), f"{split}_{share}_by_head": values}
+            # Rounded, or a change of exactly 0.01 could count as more, and equal changes would not tie in a rank test.
+            for ablation, effects in zip(ABLATIONS, (after - before).round(12), strict=True):
+                row |= {f"{split}_{ablation}_effect": effects[0], f"{split}_{ablation}_effect_by_head": effects[1:]}
+        return row
+
+    def _mean_losses(self) -> list[dict[str, float]]:
+        points = pd.concat(
+            pd.DataFrame(read_json(entry.path / HISTORY)).assign(term=f"loss_{stack.layers}_layers")
+            for stack, entry in self._trained.items()
+        )
+        table = points.pivot_table("mean_loss", "step", "term")
+        return [{"step": step, **losses.dropna()} for step, losses in table.iterrows()]
