@@ -9,7 +9,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from benchmark.core.metrics import Metric
@@ -98,15 +97,17 @@ def attention_over(exhibit: dict[str, Any]) -> str:
     figure = Figure(figsize=(6.4, 3.2), layout="constrained")
     above, below = figure.subplots(2, sharex=True, height_ratios=(2, 1))
     places, colours = range(len(exhibit["text"])), [ORANGE if depth < 0 else BLUE for depth in exhibit["depths"]]
-    above.bar(places, exhibit["attention"], color=colours)
-    above.set(ylabel="Attention from EOS")
+    above.plot(places, exhibit["attention"], color=GREY, linewidth=0.6)  # not bars from 0: the steps can be tiny
+    above.scatter(places, exhibit["attention"], s=36, c=colours, zorder=3)
+    above.set(ylabel="Attention from EOS", ymargin=0.1)
+    above.ticklabel_format(axis="y", useOffset=False)
     below.axhline(0, color="grey", linewidth=0.8)
     below.plot(places, exhibit["depths"], color=GREY, linewidth=1)
     below.scatter(places, exhibit["depths"], s=18, c=colours, zorder=3)
     below.set_xticks(places, list(exhibit["text"]), size=13)
     below.set(ylabel="Depth", ymargin=0.15)
     below.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    keys = [Patch(color=ORANGE, label="negative depth"), Patch(color=BLUE, label="0 or more")]
+    keys = [_key("negative depth", ORANGE), _key("0 or more", BLUE)]
     figure.legend(handles=keys, ncols=2, **LEGEND)
     return figure_url(figure)
 

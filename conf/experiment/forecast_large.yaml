@@ -8,4 +8,4 @@ model:
   initialisations: 5
   orders: 3
   training:
-    examples: 192000
+    examples: [256000, 192000, 128000]

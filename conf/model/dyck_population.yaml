@@ -13,8 +13,7 @@ initialisations: ${by_scale:1,3,5}
 orders: ${by_scale:1,2,3}
 width: ${by_scale:16,32,64}
 training:
-  examples: ${by_scale:24000,32000,1000000}
-  one_layer_examples: ${by_scale:null,256000,null}
+  examples: ${by_scale:[24000],[256000,32000],[1000000]}  # by depth: one layer learns slowly, and costs little
   batch_size: ${by_scale:32,32,8}
   lr: ${by_scale:1e-3,1e-3,1e-4}
   cooldown: ${by_scale:0.25,0.25,0.0}

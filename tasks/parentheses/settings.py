@@ -10,9 +10,8 @@ from benchmark.core.errors import require, require_non_negative, require_positiv
 class Training:
     """Adam with coupled weight decay."""
 
-    examples: int = 1_000_000
-    one_layer_examples: int | None = None
-    """One layer learns slowly and costs little. None gives it `examples` too."""
+    examples: list[int] = field(default_factory=lambda: [1_000_000])
+    """How many a model of one layer sees, one of two, and so on. The last holds for all deeper ones."""
     batch_size: int = 8
     lr: float = 1e-4
     cooldown: float = 0.0
@@ -72,8 +71,8 @@ class PopulationSettings:
         require_non_negative("model", weight_decays=min(self.weight_decays), seed=self.seed)
         divides = all(self.width % heads == 0 for heads in self.heads)
         require(divides, f"model.width ({self.width}) must be a multiple of each of model.heads ({self.heads}).")
-        require_positive(section, examples=own.examples, one_layer_examples=own.one_layer_examples)
-        require_positive(section, batch_size=own.batch_size, lr=own.lr)
+        require(own.examples, f"{section}.examples must list one value or more.")
+        require_positive(section, examples=min(own.examples), batch_size=own.batch_size, lr=own.lr)
         require(0 <= own.cooldown <= 1, f"{section}.cooldown must be from 0 to 1.")
 
     def stacks(self) -> list[StackSettings]:
@@ -81,7 +80,7 @@ class PopulationSettings:
 
     def _stack(self, order: int, layers: int, heads: int) -> StackSettings:
         own = self.training
-        examples = own.one_layer_examples if layers == 1 and own.one_layer_examples else own.examples
+        examples = own.examples[:layers][-1]
         return StackSettings(
             layers=layers,
             heads=heads,

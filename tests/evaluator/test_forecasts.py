@@ -12,6 +12,7 @@ from sklearn.metrics import precision_score, recall_score, roc_auc_score
 from benchmark.core.errors import UserError
 from benchmark.core.forecasts import Forecasts
 from benchmark.core.statistics import bootstrap_weights
+from benchmark.evaluator.forecasts.ablations import mean_effect
 from benchmark.evaluator.forecasts.held_out import auroc_draws, random_folds, targets
 from benchmark.evaluator.forecasts.scoring import contrasts, score_forecasts
 
@@ -138,3 +139,8 @@ def test_with_no_converged_model_every_figure_is_undefined_and_says_why():
 def test_misshapen_forecasts_are_refused(features, message):
     with pytest.raises(UserError, match=message):
         score_forecasts(MODELS, Forecasts(features), 20)
+
+
+def test_an_effect_on_one_model_has_no_interval():
+    effect, _ = mean_effect("ablation_detector", np.array([np.nan, 0.1, np.nan]), bootstrap_weights(3, 20))
+    assert (effect.value, effect.low, effect.high, effect.n) == (0.1, None, None, 1)

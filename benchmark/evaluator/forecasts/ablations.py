@@ -1,6 +1,7 @@
 """Ablation effects, grouped by the type that heads have on OOD strings."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from benchmark.core.metrics import Metric
 from benchmark.core.metrics.forecasts import HEAD_TYPES
 from benchmark.core.paired import paired_difference
 from benchmark.core.statistics import Weights
@@ -39,11 +41,19 @@ def effects(models: pd.DataFrame, column: str, kind: str, scope: str = "all") ->
     return np.where(deep(models), [own.mean() if len(own) else np.nan for own in chosen], np.nan)
 
 
+def mean_effect(name: str, values: Float[np.ndarray, "model"], weights: Weights) -> tuple[Metric, float | None]:
+    """Return the mean effect and Wilcoxon's p-value against 0. A rare type may have one model, and so no interval."""
+    metric, p_value = paired_difference(name, values, np.zeros_like(values), weights)
+    if metric.value is None:
+        return replace(metric, note="no converged deep model is of this type"), None
+    return metric if metric.n > 1 else replace(metric, low=None, high=None, resamples=None), p_value
+
+
 def ablation_rows(models: pd.DataFrame, weights: Weights) -> Iterator[dict[str, Any]]:
     for scope, kind, ablation in product(("all", "each"), HEAD_TYPES, ("uniform", "mean")):
         ood, familiar = (effects(models, f"{split}_{ablation}_effect", kind, scope) for split in ("ood", "id"))
         if (chosen := np.isfinite(ood)).any():
-            effect, p_value = paired_difference("ablation_neither", ood, np.zeros_like(ood), weights)
+            effect, p_value = mean_effect(f"ablation_{kind}", ood, weights)
             yield {
                 "scope": scope,
                 "type": kind,

@@ -22,7 +22,7 @@ from benchmark.core.statistics import (
     ratio,
     undefined,
 )
-from benchmark.evaluator.forecasts.ablations import ablation_rows, effects, model_types
+from benchmark.evaluator.forecasts.ablations import ablation_rows, effects, mean_effect, model_types
 from benchmark.evaluator.forecasts.held_out import (
     Mask,
     auroc_draws,
@@ -95,7 +95,7 @@ def _describe(models: pd.DataFrame, weights: Weights) -> dict[str, Metric]:
     metrics = {name: mean_where_defined(name, own, weights, NO_DEEP_MODEL) for name, own in values.items()}
     for kind in ("sign_matching", "detector", "neither"):
         name, own = f"ablation_{kind}", effects(models, "ood_uniform_effect", kind)
-        metrics[name] = mean_where_defined(name, own, weights, "no converged deep model is of this type")
+        metrics[name], _ = mean_effect(name, own, weights)
     pair = models[["ood_uniform_effect", "ood_mean_effect"]].to_numpy()
     return metrics | {"ablation_agreement": _spearman("ablation_agreement", pair, deep(models), weights)}
 
