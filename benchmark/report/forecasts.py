@@ -29,7 +29,7 @@ def page_values(result: Result) -> dict[str, Any]:
     folds = {result.method: details["folds"]} | details["control_folds"]
     return {
         "rules": list(RULE_COLOURS),
-        "cells": [_cell(*settings, own) for settings, own in models.groupby(["layers", "weight_decay"])],
+        "cells": [_cell(layers, decay, own) for (layers, decay), own in models.groupby(["layers", "weight_decay"])],
         "by_setting": accuracy_by_setting(models),
         "by_score": accuracy_by_score(kept, details.get("threshold")) if len(kept) else None,
         "by_type": effects_by_type(deep) if len(deep) else None,

@@ -53,8 +53,8 @@ class DepthShares(NamedTuple):
 
 
 def is_mixed(steps: Steps) -> Bool[np.ndarray, "string"]:
-    negative = depths_of(steps) < 0
-    return negative.any(axis=1) & ~negative.all(axis=1)
+    depths = depths_of(steps)
+    return (depths.min(axis=1) < 0) & (depths.max(axis=1) >= 0)
 
 
 def depth_shares(head: Head) -> DepthShares:

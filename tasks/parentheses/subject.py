@@ -33,7 +33,8 @@ class Population:
         trained, probed = zip(*(made.get(stack) or work(stack) for stack in stacks), strict=True)
         self._trained = dict(zip(stacks, trained, strict=True))
 
-        members, rows = [], []
+        members: list[Member] = []
+        rows: list[dict[str, Any]] = []
         for (stack, weights), probes in zip(self._trained.items(), probed, strict=True):
             members += (own := list(members_of(stack, read_weights(weights.path / WEIGHTS, runtime.device))))
             with np.load(probes.path / PROBES) as stored:
@@ -78,7 +79,7 @@ class Population:
         """Describe one model from its part of the `Probes`."""
         ood, hard = self.data.ood, is_hard(self.data.ood)
         accuracies = (accepts[0] == is_nested(self.data.id)).mean(), (~accepts[1]).mean()
-        row = {"example_id": member.name}
+        row: dict[str, Any] = {"example_id": member.name}
         row |= {key: getattr(member, key) for key in ("layers", "heads", "weight_decay", "order", "initialisation")}
         row |= {f"{split}_accuracy": accuracy for split, accuracy in zip(SPLITS, accuracies, strict=True)}
         row |= {"hard_ood_accuracy": (~accepts[1, hard]).mean() if hard.any() else np.nan}
