@@ -160,7 +160,7 @@ def test_a_forecast_does_not_apply_to_a_classifier():
     [
         ("scale=small", 108, [8000, 1000, 1000]),
         ("scale=paper", 270, [125_000] * 3),
-        ("experiment=forecast_large", 270, [8000, 6000, 4000]),
+        ("experiment=forecast_large", 270, [8000, 6000, 3500]),
     ],
 )
 def test_the_presets_hold_the_populations_that_the_docs_describe(choice, models, steps):

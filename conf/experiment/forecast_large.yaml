@@ -3,9 +3,9 @@ defaults:
   - override /method: head_forecast
   - _self_
 
-description: The head rule on the authors' grid of 270 models, at half their width and a fifth of their data, on a CPU
+description: The head rule on the authors' grid of 270 models, narrower and trained for less long, on a CPU
 model:
   initialisations: 5
   orders: 3
   training:
-    examples: [256000, 192000, 128000]
+    examples: [256000, 192000, 112000]

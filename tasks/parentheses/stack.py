@@ -45,24 +45,26 @@ class Stack:
         """Go on from the states that enter layer `start`."""
         for layer in range(start, self.layers):
             states = self.block(layer, states, batch, fixed)
-        normed = torch.addcmul(self.weights["norm.bias"][:, None], _norm(states), self.weights["norm.weight"][:, None])
-        return normed @ self.weights["readout.weight"].mT
+        return self._normed("norm", states) @ self.weights["readout.weight"].mT
 
     def block(self, layer: int, states: States, batch: Prefixes, fixed: Fixed) -> States:
         own = {head: pattern for (at, head), pattern in fixed.items() if at == layer}
         paths = batch.paths if layer else batch.node_slots[batch.paths]
-        normed, (weight, bias) = _norm(states), self._folded(layer, "attention_norm", "qkv")
-        if layer == self.layers - 1:
+        name, is_last = f"blocks.{layer}", layer == self.layers - 1
+        # Folding takes passes over the weights to save some over the states, of which the last layer may have too few.
+        fold = not is_last or len(paths) >= states.shape[-1]
+        normed, weight, bias = self._norm_before(f"{name}.attention_norm", f"{name}.qkv", states, fold)
+        if is_last:
             heard = self._attend_from_eos(normed, weight, bias, paths, batch, own)
             states = states.index_select(1, paths[:, -1])
         elif layer:
-            heard = self._attend(torch.baddbmm(bias, normed, weight.mT), paths, batch, own)
+            heard = self._attend(_linear(normed, weight, bias), paths, batch, own)
         else:
-            heard = self._attend_among_slots(torch.baddbmm(bias, normed, weight.mT), paths, batch, own)
+            heard = self._attend_among_slots(_linear(normed, weight, bias), paths, batch, own)
             states = states.index_select(1, batch.node_slots)
-        states = states + self._linear(layer, "mix", heard)
-        weight, bias = self._folded(layer, "mlp_norm", "up")
-        return states + self._linear(layer, "down", _Gelu.apply(torch.baddbmm(bias, _norm(states), weight.mT)))
+        states = states + _linear(heard, *self._pair(f"{name}.mix"))
+        normed, weight, bias = self._norm_before(f"{name}.mlp_norm", f"{name}.up", states, fold)
+        return states + _linear(_Gelu.apply(_linear(normed, weight, bias)), *self._pair(f"{name}.down"))
 
     def _attend(
         self, qkv: States, paths: Int[Tensor, "string position"], batch: Prefixes, fixed: Mapping[int, Tensor]
@@ -106,7 +108,7 @@ class Stack:
         """
         (to_query, to_key, to_value), (query_bias, _, value_bias) = weight.chunk(3, dim=1), bias.chunk(3, dim=2)
         to_key, to_value = to_key.unflatten(1, (self.heads, -1)), to_value.unflatten(1, (self.heads, -1))
-        query = torch.baddbmm(query_bias, normed.index_select(1, paths[:, -1]), to_query.mT)
+        query = _linear(normed.index_select(1, paths[:, -1]), to_query, query_bias)
         query = query.unflatten(2, (self.heads, -1)).transpose(1, 2) / math.sqrt(to_key.shape[2]) @ to_key
         ends = batch.real.sum(dim=1, keepdim=True) - 1
         if self.layers == 1:  # the rows are slots, and so few that scoring them all beats picking out each string's
@@ -120,17 +122,23 @@ class Stack:
             means = (attention.transpose(1, 2) @ strings).transpose(1, 2)
         return (means @ to_value.mT).transpose(1, 2).flatten(2) + value_bias
 
-    def _pair(self, layer: int, name: str) -> tuple[Tensor, Float[Tensor, "model 1 out"]]:
-        return self.weights[f"blocks.{layer}.{name}.weight"], self.weights[f"blocks.{layer}.{name}.bias"][:, None]
+    def _pair(self, name: str) -> tuple[Tensor, Float[Tensor, "model 1 out"]]:
+        return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"][:, None]
 
-    def _linear(self, layer: int, name: str, states: States) -> States:
-        weight, bias = self._pair(layer, name)
-        return torch.baddbmm(bias, states, weight.mT)
+    def _normed(self, name: str, states: States) -> States:
+        gain, shift = self._pair(name)
+        return torch.addcmul(shift, _norm(states), gain[:, None])
 
-    def _folded(self, layer: int, norm: str, linear: str) -> tuple[Tensor, Tensor]:
-        """Return a linear map's weight and bias, with the gain and shift of the norm before it taken in."""
-        (gain, shift), (weight, _) = self._pair(layer, norm), self._pair(layer, linear)
-        return weight * gain[:, None], self._linear(layer, linear, shift)
+    def _norm_before(self, norm: str, linear: str, states: States, fold: bool) -> tuple[States, Tensor, Tensor]:
+        """Return normed states and a linear map's weight and bias. `fold` moves the gain and shift into the map."""
+        if not fold:
+            return self._normed(norm, states), *self._pair(linear)
+        (gain, shift), (weight, bias) = self._pair(norm), self._pair(linear)
+        return _norm(states), weight * gain[:, None], _linear(shift, weight, bias)
+
+
+def _linear(states: States, weight: Float[Tensor, "model out hidden"], bias: Float[Tensor, "model 1 out"]) -> States:
+    return torch.baddbmm(bias, states, weight.mT)
 
 
 def _norm(states: States) -> States:

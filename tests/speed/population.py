@@ -15,7 +15,7 @@ from benchmark.tasks.parentheses.training import StackTraining, initial_model
 from tests.plain_training import train_plainly
 
 ROUNDS = 5
-STEPS = {1: 150, 2: 60, 3: 40}
+STEPS = {1: 250, 2: 60, 3: 40}
 
 
 def rate(examples, work):

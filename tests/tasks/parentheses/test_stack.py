@@ -31,7 +31,7 @@ UNIFORM = torch.ones(42, 42, dtype=torch.float64).tril() / torch.arange(1, 43)[:
 
 
 def settings_of(layers, **changes):
-    plain = StackSettings(layers, 2, 8, (0.0, 0.01), 1, 0, steps=20, batch_size=8, lr=1e-3, cooldown=0.25, seed=0)
+    plain = StackSettings(layers, 2, 8, (0.0, 0.01), 1, 0, steps=20, batch_size=6, lr=1e-3, cooldown=0.25, seed=0)
     return replace(plain, **changes)
 
 
