@@ -134,10 +134,12 @@ class Stack:
         if not fold:
             return self._normed(norm, states), *self._pair(linear)
         (gain, shift), (weight, bias) = self._pair(norm), self._pair(linear)
-        return _norm(states), weight * gain[:, None], _linear(shift, weight, bias)
+        return _norm(states), weight * gain[:, None], torch.baddbmm(bias, shift, weight.mT)
 
 
 def _linear(states: States, weight: Float[Tensor, "model out hidden"], bias: Float[Tensor, "model 1 out"]) -> States:
+    if states.shape[1] < min(weight.shape[1:]):
+        return _FewRowsLinear.apply(states, weight, bias)
     return torch.baddbmm(bias, states, weight.mT)
 
 
@@ -159,6 +161,20 @@ def _softmax(
     for head, pattern in fixed.items():
         scores[:, head] = pattern.log()[:, query_positions, key_positions]
     return (scores + visible.to(scores.dtype).log()).softmax(dim=-1)
+
+
+class _FewRowsLinear(torch.autograd.Function):
+    """Autograd gives the weight's gradient transposed. With few rows, turning it costs more than computing it."""
+
+    @staticmethod
+    def forward(ctx: Any, states: States, weight: Tensor, bias: Tensor) -> States:
+        ctx.save_for_backward(states, weight)
+        return torch.baddbmm(bias, states, weight.mT)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: States) -> tuple[Tensor, Tensor, Tensor]:
+        states, weight = ctx.saved_tensors
+        return gradient @ weight, gradient.mT @ states, gradient.sum(dim=1, keepdim=True)
 
 
 class _Gelu(torch.autograd.Function):

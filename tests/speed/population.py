@@ -5,17 +5,32 @@ from dataclasses import replace
 from functools import partial
 from statistics import median
 
+import pytorch_lightning as pl
 import torch
 
 from benchmark.core.progress import console
+from benchmark.core.trainer import train
 from benchmark.tasks.parentheses.cores import one_quick_thread
 from benchmark.tasks.parentheses.data import ParenthesesSettings
 from benchmark.tasks.parentheses.settings import PopulationSettings
-from benchmark.tasks.parentheses.training import StackTraining, initial_model
-from tests.plain_training import train_plainly
+from benchmark.tasks.parentheses.training import StackTraining, batches_of, initial_model
+from tests.plain_training import plain_loss, train_plainly
 
 ROUNDS = 5
+CPU, DECAY = torch.device("cpu"), 0.001
 STEPS = {1: 250, 2: 60, 3: 40}
+
+
+class PlainTraining(pl.LightningModule):
+    def __init__(self, settings):
+        super().__init__()
+        self.model, self.lr = initial_model(settings, DECAY, 0), settings.lr
+
+    def training_step(self, batch, _):
+        return plain_loss(self.model, batch)
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters(), self.lr, weight_decay=DECAY, fused=True)
 
 
 def rate(examples, work):
@@ -24,27 +39,28 @@ def rate(examples, work):
     return examples / (time.process_time() - start)
 
 
-def both_rates(settings, strings):
-    """The stack's time includes Lightning's. The plain form is a bare loop, with fused Adam and denormals flushed."""
-    examples, model = settings.steps * settings.batch_size, initial_model(settings, 0.001, 0)
+def rates(settings, strings):
+    """Of the stack, of the plain form in the same Trainer, and of that in a bare loop. All flush denormals."""
+    examples, batches = settings.steps * settings.batch_size, batches_of(strings, settings)
     with one_quick_thread():
-        plain = rate(examples, partial(train_plainly, model, 0.001, strings, settings))
-    learn = partial(StackTraining(settings).learn, strings, torch.device("cpu"))
-    return plain, rate(examples * len(settings.members), learn)
+        plain = rate(examples, partial(train, PlainTraining(settings), batches, settings.steps, CPU, "Plain"))
+        bare = rate(examples, partial(train_plainly, initial_model(settings, DECAY, 0), DECAY, strings, settings))
+    return rate(examples * len(settings.members), partial(StackTraining(settings).learn, strings, CPU)), plain, bare
 
 
 def main():
     console.quiet, strings = True, ParenthesesSettings(train_size=10_000).generate().train
-    print(f"Examples per CPU-second, one thread; the median of {ROUNDS} rounds that alternate the two forms.")
+    print(f"Examples per CPU-second, one thread; the median of {ROUNDS} rounds that alternate the forms.")
     for settings in PopulationSettings(heads=[2], initialisations=3, orders=1).stacks():
-        both_rates(replace(settings, steps=3), strings)  # warming up
-        rounds = [both_rates(replace(settings, steps=STEPS[settings.layers]), strings) for _ in range(ROUNDS)]
-        plain, stacked = map(median, zip(*rounds, strict=True))
-        gains = [fast / slow for slow, fast in rounds]
-        print(
-            f"layers {settings.layers}: plain {plain:6,.0f}, stacked {stacked:6,.0f}, "
-            f"{median(gains):.1f} times as fast ({min(gains):.1f} to {max(gains):.1f})"
-        )
+        rates(replace(settings, steps=3), strings)  # warming up
+        rounds = [rates(replace(settings, steps=STEPS[settings.layers]), strings) for _ in range(ROUNDS)]
+        stacked, *peers = zip(*rounds, strict=True)
+        print(f"layers {settings.layers}: stacked {median(stacked):,.0f}")
+        for name, peer in zip(("in the same Trainer", "in a bare loop"), peers, strict=True):
+            gains = [fast / slow for fast, slow in zip(stacked, peer, strict=True)]
+            print(
+                f"  plain {name} {median(peer):,.0f}: gain {median(gains):.1f} ({min(gains):.1f} to {max(gains):.1f})"
+            )
 
 
 if __name__ == "__main__":
