@@ -49,6 +49,12 @@ from benchmark.results.record import (
 # Keys that describe a config group's choice; all its other keys go to the constructor that `_target_` names.
 DESCRIPTIVE = {"_target_", "name", "description", "task", "kind", "version", "default_scale"}
 DESCRIPTIVE |= {"controls", "control_settings", "extras", "model_families", "any_family"}
+TO_LOWER = {  # when memory runs out
+    "concepts": "dataset.train_size or method.batch_size",
+    "translations": "batch_tokens or method.training.batch_size",
+    "predicted_maps": "batch_tokens or method.training.batch_size",
+    "forecasts": "batch_tokens or dataset.test_size",
+}
 LIBRARIES = ("torch", "transformers", "pytorch-lightning", "sentence-transformers", "datasets", "scikit-learn", "numpy")
 
 
@@ -307,7 +313,7 @@ def _build(config: dict[str, Any], *arguments: Any, **keywords: Any) -> Any:
 
 @contextmanager
 def _explaining_lack_of_room(kind: str) -> Iterator[None]:
-    settings = "dataset.train_size or method.batch_size" if kind == "concepts" else "batch_tokens or model.max_length"
+    settings = TO_LOWER.get(kind, "batch_tokens or model.max_length")
     try:
         yield
     except Exception as error:

@@ -29,6 +29,7 @@ from benchmark.tasks.parentheses.members import Familiar, load_population
 from benchmark.tasks.parentheses.strings import tokens_of
 from benchmark.tasks.parentheses.training import StackTraining
 from tests.conftest import COMPOSER
+from tests.report.test_dashboards import unlogged_keys
 
 STORED = Path(__file__).parent / "stored" / "format1" / "forecasts"
 TINY = ["method=head_forecast", "scale=smoke", "evaluator.resamples=20", "model.layers=[1,2]", "model.heads=[2]"]
@@ -202,3 +203,12 @@ def test_a_stored_forecast_opens_whole_keeps_its_id_and_its_models_behave_as_the
     for picture in ("by depth and weight decay", "Head score against", "effect by head type", "with its depths"):
         assert picture in page
     assert f"{result.metrics['auroc_nested_random'].value:.3f}" in page
+
+
+def test_a_run_has_every_key_of_the_dashboard_that_its_population_defines(job, tmp_path):
+    (sample,) = find_results(shutil.copytree(STORED, tmp_path / "outputs"))
+    write_page(sample)
+    unlogged = unlogged_keys([sample, job().run()], tmp_path)
+    too_few_models = {"auroc_acc_random", "auroc_acc_cell", "auroc_nested_cell"}
+    assert {sample.metrics[name].value for name in too_few_models} == {None}
+    assert unlogged == {"fit/loss", "fit/step", *too_few_models}  # a head score learns nothing

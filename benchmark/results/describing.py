@@ -4,7 +4,7 @@ from benchmark.core.files import digest
 from benchmark.core.metrics import CATALOGUES
 from benchmark.results.record import Result
 
-METHOD_STAGES = ("fit", "explain")  # the other stages serve every method, or the scoring
+METHOD_STAGES = ("maps", "fit", "explain")  # the other stages serve every method, or the scoring
 
 
 def family(result: Result) -> str:
@@ -24,7 +24,7 @@ def table_key(result: Result) -> str:
 
 
 def method_seconds(result: Result) -> float | None:
-    """Return the wall time of fitting and explaining."""
+    """Return the wall time of fitting and explaining. In translation, the teacher's maps are part of that."""
     stages = [result.cost[stage].seconds for stage in METHOD_STAGES if stage in result.cost]
     return sum(stages) if stages else None
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import joblib  # type: ignore[import-untyped]
+import joblib
 import psutil
 import torch
 

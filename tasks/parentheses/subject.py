@@ -98,4 +98,6 @@ class Population:
             for stack, entry in self._trained.items()
         )
         table = points.pivot_table("mean_loss", "step", "term")
+        # Depths train for different lengths, so they have no common curve. Dashboards show the deepest.
+        table["loss"] = table[f"loss_{max(stack.layers for stack in self._trained)}_layers"]
         return [{"step": step, **losses.dropna()} for step, losses in table.iterrows()]
