@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from tests import tiny
 REAL_DATA = os.environ.get("GLASSBENCH_DATA")
 STARTED_IN = Path.cwd()
 COMPOSER = Composer()
+# A shell starts a background job with Ctrl-C ignored. The commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

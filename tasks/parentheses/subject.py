@@ -11,6 +11,7 @@ import pandas as pd
 
 from benchmark.core.cost import Cost
 from benchmark.core.files import digest, read_json, staged, write_json
+from benchmark.core.locks import sole_writer
 from benchmark.tasks.parentheses.cores import on_cores, worker_count
 from benchmark.tasks.parentheses.heads import DepthShares
 from benchmark.tasks.parentheses.members import CONFIG, Familiar, Member, members_of, read_weights
@@ -67,12 +68,13 @@ class Population:
     def store(self, directory: Path) -> Path:
         folder, cache = directory / str(self.provenance["subject"]), self.task.runtime.cache
         files = {folder / f"{stack.name}.safetensors": entry for stack, entry in self._trained.items()}
-        is_whole = all(file.is_file() and cache.digest_of(file) == own.digests[WEIGHTS] for file, own in files.items())
-        if not (is_whole and (folder / CONFIG).is_file()):
-            with staged(folder) as draft:
-                for file, entry in files.items():
-                    shutil.copyfile(entry.path / WEIGHTS, draft / file.name)
-                write_json(draft / CONFIG, {"format": 1, "stacks": list(map(asdict, self._trained))})
+        with sole_writer(folder, f"copying to {folder}"):
+            same = (file.is_file() and cache.digest_of(file) == own.digests[WEIGHTS] for file, own in files.items())
+            if not (all(same) and (folder / CONFIG).is_file()):
+                with staged(folder) as draft:
+                    for file, entry in files.items():
+                        shutil.copyfile(entry.path / WEIGHTS, draft / file.name)
+                    write_json(draft / CONFIG, {"format": 1, "stacks": list(map(asdict, self._trained))})
         return folder
 
     def _row(self, member: Member, accepts: np.ndarray, shares: np.ndarray, ablated: np.ndarray) -> dict[str, Any]:
