@@ -1,0 +1,102 @@
+"""Quicker matrix products on a CPU, for passes during which no weight changes or needs a gradient.
+
+PyTorch sends float32 products to its BLAS, which lays the weight out afresh at each call. oneDNN, which PyTorch also
+ships, can keep that layout. The products are the same up to rounding.
+"""
+
+import platform
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+SMALLEST_WEIGHT = 2**16  # entries. Below these two sizes, setting up a kernel takes longer than it saves
+FEWEST_ROWS = 64
+ROWS_BEFORE_COPY = 1024  # a weight that has met this many is likely to meet enough more to repay its copy
+MOST_COPIED_BYTES = 2**29
+
+
+def frozen_weights(device: torch.device) -> AbstractContextManager[Any]:
+    """Treat the weights of linear layers as constants in the block. Put it around a loop, not inside one.
+
+    `torch.backends.mkldnn.enabled = False` keeps PyTorch's usual products.
+    """
+    backend: Any = torch.backends.mkldnn
+    applies = device.type == "cpu" and platform.machine() in ("x86_64", "AMD64") and backend.is_available()
+    return _FrozenWeights() if applies and backend.enabled else nullcontext()
+
+
+@dataclass
+class _Matrix:
+    weight: Float[Tensor, "out in"]
+    rows: int = 0
+    copy: Tensor | None = None
+
+
+class _FrozenWeights(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.matrices: dict[tuple[Any, ...], _Matrix] = {}
+        self.room = MOST_COPIED_BYTES
+
+    def __torch_function__(self, function: Callable[..., Any], _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is F.linear and not kwargs and _suits(args[0], args[1]):
+            return self._linear(*args)
+        if function is torch.addmm and not kwargs and args[0].dim() == 1 and _suits(args[1], args[2]):  # GPT-2's Conv1D
+            return self._linear(args[1], args[2].T, args[0])
+        return function(*args, **kwargs or {})
+
+    def _linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        weight, bias = weight.detach(), None if bias is None else bias.detach()
+        if torch.is_grad_enabled() and inputs.requires_grad:
+            return _Product.apply(inputs, weight, bias, self.multiply)
+        return self.multiply(inputs, weight, bias)
+
+    def multiply(self, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        # The entry holds the weight, so no other tensor can come to lie at its address.
+        matrix = self.matrices.setdefault((weight.data_ptr(), weight.shape, weight.stride()), _Matrix(weight))
+        rows = inputs.reshape(-1, inputs.shape[-1]).contiguous()
+        matrix.rows += len(rows)
+        if matrix.copy is None and matrix.rows > ROWS_BEFORE_COPY and weight.nbytes <= self.room:
+            matrix.copy = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), ROWS_BEFORE_COPY)
+            self.room -= weight.nbytes
+        laid_out = weight if matrix.copy is None else matrix.copy
+        return torch.ops.mkldnn._linear_pointwise(rows, laid_out, bias, "none", [], "").view(*inputs.shape[:-1], -1)
+
+
+def _suits(inputs: Tensor, weight: Tensor) -> bool:
+    """Only parameters, and views of them, are constants: any other operand may have come from the input."""
+    return (
+        isinstance(weight if weight._base is None else weight._base, torch.nn.Parameter)
+        and inputs.dtype == weight.dtype == torch.float32
+        and weight.dim() == 2
+        and weight.numel() >= SMALLEST_WEIGHT
+        and inputs.shape[:-1].numel() >= FEWEST_ROWS
+        and not torch.is_autocast_enabled("cpu")
+    )
+
+
+class _Product(torch.autograd.Function):
+    """The kernel has no derivative and no rule for `vmap` of its own. Both are the same product again."""
+
+    @staticmethod
+    def forward(inputs: Tensor, weight: Tensor, bias: Tensor | None, multiply: Callable[..., Tensor]) -> Tensor:
+        return multiply(inputs, weight, bias)
+
+    @staticmethod
+    def setup_context(context: Any, inputs: Any, _output: Tensor) -> None:
+        _, context.weight, _, context.multiply = inputs
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        return _Product.apply(gradient, context.weight.T, None, context.multiply), None, None, None
+
+    @staticmethod
+    def vmap(_info: Any, axes: Any, inputs: Tensor, *constants: Any) -> tuple[Tensor, int]:
+        return _Product.apply(inputs.movedim(axes[0], 0), *constants), 0

@@ -1,0 +1,25 @@
+"""What the benchmarks run on: real weights and data or, to see only that they run, tiny random models."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from benchmark.cli.arguments import parse
+from benchmark.cli.composition import Composer
+from benchmark.runner import Job
+
+
+@dataclass(frozen=True)
+class Setup:
+    device: torch.device
+    scratch: Path
+    smoke: bool = False
+
+    def pick(self, real, smoke):
+        return smoke if self.smoke else real
+
+    def job(self, *overrides):
+        """A cell as a user would get it, with its data and its default `batch_tokens`. Nothing runs yet."""
+        composer, place = Composer(), [f"device={self.device}", f"output_dir={self.scratch / 'outputs'}"]
+        return Job(composer.cell(composer.expand(parse([*overrides, *place]))[0]))
