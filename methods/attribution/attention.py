@@ -9,6 +9,7 @@ from torch import Tensor
 from benchmark.core.activations import Indices
 from benchmark.core.batching import Rows
 from benchmark.core.explanations import TokenScores
+from benchmark.core.frozen import frozen_weights
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.tasks.classification.perturbation import Inputs
 from benchmark.tasks.classification.tokens import Batch
@@ -33,7 +34,8 @@ class AttentionMethod(TokenMethod):
             inputs.require_finite(combined, rows, "attention weights")
             scores.update({row: own[: len(inputs.texts.ids[row])] for row, own in zip(rows, combined, strict=True)})
 
-        inputs.in_batches(process)
+        with frozen_weights(classifier.device):
+            inputs.in_batches(process)
         return TokenScores([scores[row] for row in range(len(inputs))])
 
 

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from benchmark.core.activations import Indices
 from benchmark.core.errors import InapplicableError
 from benchmark.core.explanations import TokenScores
+from benchmark.core.frozen import frozen_weights
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.tasks.backbones.encoders import BlockParts, Encoder
 from benchmark.tasks.classification.perturbation import Inputs
@@ -28,7 +29,7 @@ class DecompX(TokenMethod):
         engine, classifier, scores = inputs.engine, inputs.engine.classifier, []
         if not isinstance(backbone := classifier.backbone, Encoder) or backbone.own_head is not None:
             raise InapplicableError("DecompX works on stock encoders only.")
-        with inputs.progress() as advance:
+        with inputs.progress() as advance, frozen_weights(classifier.device):
             for row, target in enumerate(targets):
                 batch = inputs.texts.batch(np.array([row]), classifier.device)
                 weights = [own[0].float() for own in classifier.attention(batch).weights]

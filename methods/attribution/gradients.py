@@ -13,6 +13,7 @@ from benchmark.core.activations import Indices
 from benchmark.core.batching import Rows, in_token_batches
 from benchmark.core.errors import require, require_choice, require_positive
 from benchmark.core.explanations import TokenScores
+from benchmark.core.frozen import frozen_weights
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.tasks.classification.perturbation import Inputs
 from benchmark.tasks.classification.tokens import replacement_id
@@ -81,7 +82,7 @@ def gradient_scores(
         return (own[:, 0] if reduction == "sum" else own.norm(dim=1) for own in totals.values())
 
     scores: list[Tensor] = []
-    with inputs.progress() as advance:
+    with inputs.progress() as advance, frozen_weights(classifier.device):
         for start in range(0, len(inputs), TEXTS_PER_ROUND):
             scores += round_of(rows := range(start, min(start + TEXTS_PER_ROUND, len(inputs))))
             advance(len(rows))

@@ -13,6 +13,7 @@ from transformers.utils import logging
 
 from benchmark.core.activations import Hidden, Indices, Logits
 from benchmark.core.errors import InapplicableError
+from benchmark.tasks.backbones.packing import Packing, Slots, packed_attention
 
 States = Float[Tensor, "batch token hidden"]
 Mask = Bool[Tensor, "batch token"]
@@ -37,6 +38,9 @@ class Backbone(nn.Module, ABC):
 
     auto_class: ClassVar[Any]
     blocks_name: ClassVar[str]
+    causal: ClassVar[bool] = False
+    packed_kernels: tuple[str, ...] = ()
+    """The attention kernels under which passes are packed. With none, every pass is the stock model's."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -95,6 +99,8 @@ class Backbone(nn.Module, ABC):
         return embeddings
 
     def from_first_states(self, states: States, mask: Mask) -> Logits:
+        if self._packs:
+            return self._read_packed(states, mask, layer=0).logits
         with self._entering_with(states):
             return self.read(states.detach(), mask, layer=0).logits
 
@@ -143,6 +149,39 @@ class Backbone(nn.Module, ABC):
         with quiet():
             self.model.save_pretrained(folder)
 
+    @property
+    def _packs(self) -> bool:
+        """Dropout, checkpoints and a user's hooks all expect the stock model's shapes."""
+        return (
+            self.model.config._attn_implementation in self.packed_kernels
+            and len(self.blocks) > 0
+            and not any(module.training or _is_hooked(module) for module in self.trunk.modules())
+        )
+
+    def _read_packed(self, states: States, mask: Mask, layer: int, *, with_context: bool = False) -> Reading:
+        """Read from the first states, with no padding, and the last block for the read-out tokens only."""
+        packing = Packing.of(states, mask, self.causal)
+        slots, read_out = packing.pack(states)[None], packing.at(self.read_out(mask))
+        hidden, context = None, None
+        with packed_attention(self.model.config) as kernel:
+            options = {"packing": packing, "kernel": kernel}
+            if rotary := getattr(self.trunk, "rotary_emb", None):
+                options["position_embeddings"] = rotary(slots, packing.pack(self.position_ids(mask))[None])
+            for index, block in enumerate(self.blocks):
+                if index == layer:
+                    hidden, context = (
+                        slots[0, read_out],
+                        Context(packing.unpack(slots[0]), mask) if with_context else None,
+                    )
+                if block is not self.blocks[-1]:
+                    slots = block(slots, **options)
+            last = self._last_block(self.blocks[-1], slots[0], read_out, options)
+        return Reading(last if hidden is None else hidden, self.logits(last), context)
+
+    def _last_block(self, block: Any, slots: Slots, read_out: Indices, options: dict[str, Any]) -> Hidden:
+        """Return the block's output in the `read_out` slots. A family spares itself what it can of the others."""
+        return block(slots[None], **options)[0, read_out]
+
     def _states(self, embeddings: States, mask: Mask, layer: int, **options: Any) -> tuple[States, States]:
         """Return the states at `layer` and after the last block, keeping no others."""
         kept: dict[str, States] = {}
@@ -169,6 +208,13 @@ class Backbone(nn.Module, ABC):
         """Have the first block receive `states` as they are, whatever the embedding layer made of them."""
         with self.blocks[0].register_forward_pre_hook(lambda _, inputs: (states, *inputs[1:])):
             yield
+
+
+def _is_hooked(module: nn.Module) -> bool:
+    """transformers leaves hooks of its own behind, which do nothing unless it asks them to."""
+    kinds = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks
+    makers = (getattr(hook, "__module__", None) or "" for hooks in kinds for hook in hooks.values())
+    return any(not maker.startswith("transformers.") for maker in makers)
 
 
 @contextmanager

@@ -7,15 +7,26 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from transformers import AutoModelForCausalLM, DynamicCache
+from transformers.activations import NewGELUActivation
 
 from benchmark.core.activations import Hidden, Indices, Logits
 from benchmark.tasks.backbones.base import Backbone, Context, Mask, Reading, States
+from benchmark.tasks.backbones.packing import Slots
 
 
 class Decoder(Backbone):
     auto_class = AutoModelForCausalLM
     blocks_name = "layers"
     norm_name: ClassVar[str]
+    causal, packed_kernels = True, ("sdpa",)
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        if not getattr(model.config, "is_causal", True):
+            self.packed_kernels = ()
+        for name, module in list(model.named_modules()):
+            if isinstance(module, NewGELUActivation):  # the same function, in one pass over the memory and not eight
+                model.set_submodule(name, nn.GELU("tanh").train(module.training))
 
     @property
     def head(self) -> nn.Sequential:
@@ -33,6 +44,8 @@ class Decoder(Backbone):
         return mask.cumsum(dim=1).argmax(dim=1)
 
     def read(self, embeddings: States, mask: Mask, layer: int, *, with_context: bool = False) -> Reading:
+        if self._packs and not with_context:
+            return self._read_packed(self.first_states(embeddings, mask), mask, layer)
         cache: Any = DynamicCache() if with_context else None
         states, last = self._states(embeddings, mask, layer, cache=cache, use_cache=with_context)
         context = None
@@ -51,6 +64,19 @@ class Decoder(Backbone):
         with self._entering_with(hidden[:, None]):
             _, last = self._states(hidden[:, None], mask, 0, position_ids=position, cache=cache, use_cache=True)
         return self.logits(last[:, 0])
+
+    def _last_block(self, block: Any, slots: Slots, read_out: Indices, options: dict[str, Any]) -> Hidden:
+        """The MLP, which is two thirds of a block or more, runs on the read-out tokens alone."""
+        wanted = read_out.unique()
+
+        def spread(_mlp: nn.Module, _inputs: Any, output: States) -> States:
+            return output.new_zeros(1, *slots.shape).index_copy(1, wanted, output)
+
+        with (
+            block.mlp.register_forward_pre_hook(lambda _, inputs: (inputs[0][:, wanted],)),
+            block.mlp.register_forward_hook(spread),
+        ):
+            return super()._last_block(block, slots, read_out, options)
 
 
 class Gpt2(Decoder):

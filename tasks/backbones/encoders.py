@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import torch
 from jaxtyping import Int
 from torch import Tensor, nn
 from transformers import AutoModelForSequenceClassification
@@ -11,6 +12,7 @@ from transformers.activations import ACT2FN
 
 from benchmark.core.activations import Hidden, Indices, Logits
 from benchmark.tasks.backbones.base import Backbone, Context, Mask, Reading, States
+from benchmark.tasks.backbones.packing import Slots
 
 
 class BlockParts(NamedTuple):
@@ -28,11 +30,19 @@ class BlockParts(NamedTuple):
 class Encoder(Backbone):
     auto_class = AutoModelForSequenceClassification
     blocks_name = "encoder.layer"
+    packed_kernels = ("sdpa",)  # which leaves out DeBERTa, whose attention is its own
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        if getattr(model.config, "is_decoder", False):  # such a BERT masks what follows a token
+            self.packed_kernels = ()
 
     def read_out(self, mask: Mask) -> Indices:
         return mask.long().argmax(dim=1)
 
     def read(self, embeddings: States, mask: Mask, layer: int, *, with_context: bool = False) -> Reading:
+        if self._packs and not (with_context and layer == len(self.blocks)):
+            return self._read_packed(self.first_states(embeddings, mask), mask, layer, with_context=with_context)
         states, last = self._states(embeddings, mask, layer)
         context = Context(states, mask) if with_context else None
         return Reading(self._at_read_out(states, mask), self.logits(self._at_read_out(last, mask)), context)
@@ -47,6 +57,24 @@ class Encoder(Backbone):
 
     @abstractmethod
     def parts(self, block: Any) -> BlockParts: ...
+
+    def _matching(self, block: Any) -> tuple[Any, nn.Linear, nn.Linear]:
+        """Return the self-attention module, and its query and key layers."""
+        return block.attention.self, block.attention.self.query, block.attention.self.key
+
+    def _last_block(self, block: Any, slots: Slots, read_out: Indices, options: dict[str, Any]) -> Hidden:
+        """One query needs no keys and no values: q·Kx = Kᵀq·x, and Σ a·Vx = V Σ a·x. The key's bias cancels."""
+        (attention, query, key), parts, hidden = self._matching(block), self.parts(block), slots[read_out]
+        packing, by_head = options["packing"], (-1, attention.attention_head_size)
+        sought = torch.einsum("bhc,hcd->bhd", query(hidden).unflatten(1, by_head), key.weight.unflatten(0, by_head))
+        states = packing.unpack(slots)[:, None]  # to the kernel, the heads are the queries of one wide head
+        mixed, _ = options["kernel"](
+            attention, sought[:, None], states, states, packing.visible(), scaling=attention.scaling
+        )
+        values = torch.einsum("bhd,hcd->bhc", mixed[:, :, 0], parts.value.weight.unflatten(0, by_head)).flatten(1)
+        values = values if parts.value.bias is None else values + parts.value.bias
+        hidden = parts.attention_norm(hidden + parts.output(values))
+        return parts.mlp_norm(hidden + parts.down(parts.activation(parts.up(hidden))))
 
 
 class Bert(Encoder):
@@ -102,3 +130,6 @@ class DistilBert(Encoder):
     def parts(self, block: Any) -> BlockParts:
         mlp = block.ffn.lin1, block.ffn.activation, block.ffn.lin2, block.output_layer_norm
         return BlockParts(block.attention.v_lin, block.attention.out_lin, block.sa_layer_norm, *mlp)
+
+    def _matching(self, block: Any) -> tuple[Any, nn.Linear, nn.Linear]:
+        return block.attention, block.attention.q_lin, block.attention.k_lin

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from benchmark.core.activations import Hidden, Indices, Logits
 from benchmark.core.batching import Rows, in_token_batches
 from benchmark.core.errors import require
+from benchmark.core.frozen import frozen_weights
 from benchmark.tasks.backbones.base import Attention, Backbone, Mask, Reading, States
 from benchmark.tasks.classification.tokens import Batch, Text, Tokenized, joined, tokenize
 
@@ -123,7 +124,8 @@ class TextClassifier(nn.Module, ABC):
         def process(rows: Rows) -> None:
             found[rows] = read(tokenized.batch(rows, self.device)).float()
 
-        in_token_batches(tokenized.lengths, budget, process)
+        with frozen_weights(self.device):
+            in_token_batches(tokenized.lengths, budget, process)
         return found
 
     def _after_soft_prompt(self, embeddings: States, mask: Mask) -> tuple[States, Mask]:

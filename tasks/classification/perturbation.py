@@ -13,6 +13,7 @@ from torch import Tensor
 from benchmark.core.activations import Logits
 from benchmark.core.batching import Rows, in_token_batches
 from benchmark.core.errors import UserError, require
+from benchmark.core.frozen import frozen_weights
 from benchmark.core.progress import progress
 from benchmark.tasks.classification.tokens import Batch, Text, Tokenized
 
@@ -125,7 +126,8 @@ class Inputs:
         """Return the logits of variants, each given with the row that it comes from."""
         if b"" in variants:
             raise UserError(f"Deleting leaves no token of {self.names[variants[b'']]}. Replace tokens instead.")
-        engine, keys, owners = self.engine, list(variants), list(variants.values())
+        engine, keys = self.engine, sorted(variants)  # a decoder computes once the prefix that neighbours share
+        owners = [variants[key] for key in keys]
         ids = [torch.from_numpy(np.frombuffer(key, dtype=np.int32).astype(np.int64)) for key in keys]
         # No model reads `content`.
         texts = Tokenized(ids, [torch.zeros_like(own, dtype=torch.bool) for own in ids], 0, self.texts.pad_id)
@@ -137,5 +139,6 @@ class Inputs:
             found.update(zip((keys[row] for row in rows), logits, strict=True))
             engine.forward_passes += len(rows)
 
-        in_token_batches(engine.padded_lengths(texts.lengths), engine.batch_tokens, process)
+        with frozen_weights(engine.classifier.device):
+            in_token_batches(engine.padded_lengths(texts.lengths), engine.batch_tokens, process)
         return found

@@ -15,6 +15,7 @@ from benchmark.core.activations import Hidden, Indices, Logits
 from benchmark.core.batching import Rows, in_token_batches
 from benchmark.core.errors import UserError
 from benchmark.core.files import read_json, write_json
+from benchmark.core.frozen import frozen_weights
 from benchmark.core.progress import progress
 from benchmark.tasks.backbones.base import Context
 from benchmark.tasks.classification.classifier import Classifier
@@ -65,6 +66,7 @@ def write_activations(
         advance = stack.enter_context(progress(title, len(texts)))
         hidden_file = stack.enter_context((folder / "hidden.bin").open("wb"))
         context_file = stack.enter_context((folder / "context.bin").open("wb"))
+        stack.enter_context(frozen_weights(classifier.device))
         extra = classifier.blueprint.prompt_length
         in_token_batches([length + extra for length in tokenized.lengths], batch_tokens, process)
     place = torch.from_numpy(np.argsort(np.concatenate(order)))

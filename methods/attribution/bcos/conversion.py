@@ -79,6 +79,7 @@ def convert(backbone: Backbone, classes: int, b: float, block_b: Sequence[float]
     if isinstance(backbone, Decoder):  # its final norm lies in the trunk, but after the states that the head reads
         backbone.current_head.insert(0, backbone.trunk.get_submodule(backbone.norm_name))
     backbone.model.set_attn_implementation(ATTENTION)
+    backbone.packed_kernels = (ATTENTION,) if backbone.packed_kernels else ()
     return mode
 
 

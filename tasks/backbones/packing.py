@@ -1,0 +1,107 @@
+"""Stock blocks on a batch's tokens laid end to end, so that neither padding nor a shared prefix costs a product.
+
+All of a block but its attention treats each token alone. Attention is shown the padded batch again.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+from transformers import AttentionInterface
+
+PACKED = "glassbench_packed"
+Slots = Float[Tensor, "slot ..."]
+Padded = Float[Tensor, "batch token ..."]
+Kernel = Callable[..., tuple[Tensor, Any]]
+
+
+@dataclass(frozen=True)
+class Packing:
+    """A slot is a token that has to be computed."""
+
+    mask: Bool[Tensor, "batch token"]
+    causal: bool
+    slots: Int[Tensor, "batch token"]
+    """Where each token is computed. Padding names any slot."""
+    sources: Int[Tensor, "slot"]
+    """The first token of each slot, in the flattened batch."""
+    hides_padding: bool
+    """Whether some token would attend to padding without a mask."""
+
+    @classmethod
+    def of(cls, states: Float[Tensor, "batch token hidden"], mask: Bool[Tensor, "batch token"], causal: bool) -> Self:
+        """In a causal model, a row takes over the slots of the row above for as long as the two are the same.
+
+        Not if the states need gradients, which differ from row to row.
+        """
+        is_shared = torch.zeros_like(mask)
+        if causal and not states.requires_grad:
+            is_same = (states[1:] == states[:-1]).all(dim=2) & (mask[1:] == mask[:-1])
+            is_shared[1:] = is_same.cummin(dim=1).values
+        is_own = mask & ~is_shared
+        numbers = is_own.flatten().cumsum(dim=0).view_as(mask) - 1
+        slots = numbers.where(is_own, 0).cummax(dim=0).values  # the numbers only grow, so this is the last row's own
+        hides_padding = bool((mask[:, 1:] > mask[:, :-1]).any() if causal else (~mask).any())
+        return cls(mask, causal, slots, is_own.flatten().nonzero()[:, 0], hides_padding)
+
+    @property
+    def is_trivial(self) -> bool:
+        return len(self.sources) == self.mask.numel()
+
+    def pack(self, padded: Padded) -> Slots:
+        flat = padded.flatten(0, 1)
+        return flat if self.is_trivial else flat.index_select(0, self.sources)
+
+    def unpack(self, packed: Slots) -> Padded:
+        return (packed if self.is_trivial else packed.index_select(0, self.slots.flatten())).unflatten(
+            0, self.mask.shape
+        )
+
+    def at(self, positions: Int[Tensor, "batch"]) -> Int[Tensor, "batch"]:
+        """Return the slot of one position in each row."""
+        return self.slots.gather(1, positions[:, None])[:, 0]
+
+    def visible(self, window: int | None = None) -> Bool[Tensor, "batch 1 query key"] | None:
+        """Return the keys that each query sees, or None if the kernel needs no mask to know that."""
+        length, keys = self.mask.shape[1], self.mask[:, None, None]
+        if not self.hides_padding and (window is None or window >= length):
+            return None
+        if not self.causal:
+            return keys
+        distance = (positions := torch.arange(length, device=keys.device))[:, None] - positions
+        return (keys & (distance >= 0) & (distance < (window or length))) | (distance == 0)  # no row may be empty
+
+
+@contextmanager
+def packed_attention(config: Any) -> Iterator[Kernel]:
+    """Have the blocks call `_attend`, and yield the kernel that they had. Give them both it and a packing."""
+    own = config._attn_implementation
+    config._attn_implementation = PACKED
+    try:
+        yield AttentionInterface()[own]
+    finally:
+        config._attn_implementation = own
+
+
+def _attend(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    _mask: None,
+    *,
+    packing: Packing,
+    kernel: Kernel,
+    **rest: Any,
+) -> tuple[Tensor, None]:
+    """Queries, keys and values come as 1 × head × slot × channel."""
+    padded = (packing.unpack(own[0].transpose(0, 1)).transpose(1, 2) for own in (query, key, value))
+    attended, _ = kernel(module, *padded, packing.visible(rest.get("sliding_window")), **rest)
+    return packing.pack(attended)[None], None
+
+
+AttentionInterface.register(PACKED, _attend)

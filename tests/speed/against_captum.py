@@ -1,0 +1,82 @@
+"""Token scores against Captum's. It is given the content tokens alone, so it spends no pass on any other."""
+
+from functools import partial
+
+from benchmark.methods.attribution.gradients import IntegratedGradients
+from benchmark.methods.attribution.perturbing import Occlusion, ShapleySampling
+from benchmark.tasks.classification.tokens import padding_id
+from tests.speed.classifiers import contestants
+from tests.speed.race import Race, import_peer
+
+STEPS, ORDERS = 50, 5
+
+
+def integrated_gradients(setup):
+    def attribute(captum, both, ids, content, target, batch_size):
+        embeddings = both.stock.base_model.embeddings
+        explainer = captum.LayerIntegratedGradients(lambda own: both.stock_outputs(own)[0], embeddings)
+        baseline = ids.masked_fill(content, padding_id(both.ours.tokenizer))
+        scores = explainer.attribute(ids[None], baseline[None], target, n_steps=STEPS, internal_batch_size=batch_size)
+        return scores[0].sum(dim=1)[content]
+
+    yield race(setup, "distilbert_sst2", 6, IntegratedGradients(STEPS), attribute, (10, 25, 50))
+
+
+def occlusion(setup, model="distilbert_sst2", count=20):
+    def attribute(captum, both, ids, content, target, batch_size):
+        return removing(captum.FeatureAblation, both, ids, content)(target=target, perturbations_per_eval=batch_size)[0]
+
+    yield race(setup, model, count, Occlusion(), attribute, (8, 16, 32, 64))
+
+
+def decoder_occlusion(setup):
+    yield from occlusion(setup, "gpt2", 8)
+
+
+def shapley_sampling(setup):
+    method = ShapleySampling(ORDERS)
+
+    def attribute(captum, both, ids, content, target, batch_size):
+        # Captum gets our random orders, or the two estimates could not be compared.
+        removed = method.design(tokens := int(content.sum()), method.generator(ids.cpu()))
+        orders = removed.reshape(ORDERS, -1, tokens).sum(axis=1).argsort(axis=1).tolist()
+
+        def explainer(forward):
+            sampling = captum.ShapleyValueSampling(forward)
+            sampling.permutation_generator = lambda *_: iter(orders)
+            return sampling
+
+        options = {"target": target, "n_samples": ORDERS, "perturbations_per_eval": batch_size}
+        return removing(explainer, both, ids, content)(**options)[0]
+
+    yield race(setup, "distilbert_sst2", 4, method, attribute, (8, 16, 32, 64))
+
+
+def removing(explainer, both, ids, content):
+    """Return the explainer's `attribute`, bound to the content tokens of one text and to padding as their baseline."""
+
+    def forward(edited):
+        whole = ids.repeat(len(edited), 1)
+        whole[:, content] = edited
+        return both.stock_outputs(whole)[0]
+
+    return partial(explainer(forward).attribute, ids[content][None], padding_id(both.ours.tokenizer))
+
+
+def race(setup, model, count, method, attribute, batch_sizes):
+    captum, both = import_peer("captum.attr"), contestants(setup, model, "sst2", count)
+    targets = both.inputs(both.texts).logits().argmax(dim=1)  # a cell knows them before it explains
+
+    def ours(texts):
+        inputs = both.inputs(texts)
+        scores = method.explain(inputs, targets[: len(texts)]).scores
+        return [own[content] for own, content in zip(scores, inputs.texts.content, strict=True)]
+
+    def peer(texts, batch_size):
+        tokenized = both.ours.tokenize(texts)
+        return [
+            attribute(captum, both, ids.to(setup.device), content.to(setup.device), int(target), batch_size)
+            for ids, content, target in zip(tokenized.ids, tokenized.content, targets, strict=False)
+        ]
+
+    return Race(f"{model}, sst2", both.texts, ours, peer, batch_sizes, trial=max(1, count // 3))

@@ -1,0 +1,66 @@
+"""Three explainers and their deletion curves, against Interpreto.
+
+Its integrated gradients and LIME are other estimators than ours, at the same cost, so their scores cannot agree. We
+compare occlusion's scores, and for all three the curves that each side draws from Interpreto's scores.
+"""
+
+import numpy as np
+import torch
+
+from benchmark.evaluator.token_scores.deletion import PERCENTS, deletion_curves
+from benchmark.methods.attribution.gradients import IntegratedGradients
+from benchmark.methods.attribution.perturbing import Lime, Occlusion
+from tests.speed.classifiers import contestants
+from tests.speed.race import Race, import_peer, relative_difference
+
+STEPS, SAMPLES = 50, 100
+
+
+def explain_and_score(setup):
+    interpreto, metrics = import_peer("interpreto"), import_peer("interpreto.attributions.metrics")
+    both = contestants(setup, "distilbert_sst2", "sst2", 3)
+    tokenizer, targets = both.ours.tokenizer, both.inputs(both.texts).logits().argmax(dim=1)
+
+    def curves(inputs, scores):
+        return deletion_curves(inputs, targets, [own.numpy() for own in scores], tokenizer.mask_token_id)
+
+    def ours(texts):
+        inputs, methods = both.inputs(texts), (Occlusion("mask"), IntegratedGradients(STEPS), Lime(SAMPLES))
+        all_scores = [method.explain(inputs, targets[: len(texts)]).scores for method in methods]
+        return [(scores, curves(inputs, scores)) for scores in all_scores]
+
+    def peer(texts, batch_size):
+        given = {"model": both.stock, "tokenizer": tokenizer, "batch_size": batch_size, "device": setup.device}
+        by_token = given | {"granularity": interpreto.Granularity.TOKEN}
+        explainers = [
+            interpreto.Occlusion(**by_token),
+            interpreto.IntegratedGradients(**by_token, n_perturbations=STEPS),
+            interpreto.Lime(**by_token, n_perturbations=SAMPLES),
+        ]
+        scorers = [kind(**given, n_perturbations=len(PERCENTS) + 1) for kind in (metrics.Deletion, metrics.Insertion)]
+        explanations = [explainer(texts, targets[: len(texts)]) for explainer in explainers]
+        return [(own, [scorer.evaluate(own)[1] for scorer in scorers]) for own in explanations]
+
+    def difference(own, other):
+        inputs, pairs = both.inputs(both.texts), []
+        for number, (explanations, (deletions, insertions)) in enumerate(other):
+            scores = [
+                torch.zeros(len(content)).masked_scatter(content, explanation.attributions[0])
+                for content, explanation in zip(inputs.texts.content, explanations, strict=True)
+            ]
+            if number == 0:
+                pairs.append((own[0][0], scores))
+            for row, falls in enumerate(zip(*curves(inputs, scores), strict=True)):
+                steps, intact = _matching_steps(int(inputs.texts.content[row].sum())), deletions[row][0][0]
+                theirs = [intact - curve[row][0][steps] for curve in (deletions, insertions)]
+                pairs.append((torch.tensor(np.array(falls))[:, steps >= 0], torch.stack(theirs)[:, steps >= 0]))
+        return relative_difference(*zip(*pairs, strict=True))
+
+    yield Race("distilbert_sst2, sst2", both.texts, ours, peer, (16, 32, 64), trial=1, difference=difference)
+
+
+def _matching_steps(tokens):
+    """For each of our shares, Interpreto's step that removes as many tokens, or -1 if it has none."""
+    theirs = torch.linspace(0, tokens, min(tokens, len(PERCENTS) + 1) + 1).int().tolist()
+    ours = np.maximum(1, PERCENTS * tokens // 100).tolist()
+    return torch.tensor([theirs.index(count) if count in theirs else -1 for count in ours])
