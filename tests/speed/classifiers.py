@@ -46,7 +46,7 @@ def contestants(setup, model, dataset, count):
             with quiet():
                 AutoModelForSequenceClassification.from_pretrained(folder, num_labels=4).save_pretrained(folder)
         choice, count = [choice[0], f"model.path={folder}", "dataset=topics", "scale=smoke"], 2
-    job = setup.job("method=pca", "model.tuning=none", *choice)
+    job = setup.job("method=pca", "model.tuning=none", "model.max_length=512", *choice)
     blueprint = blueprint_of(job.task)
     ours = Classifier(blueprint, setup.device)
     with quiet():

@@ -1,0 +1,57 @@
+"""That the benchmarks run, and that their checks can fail. No time is asserted."""
+
+import json
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.speed import __main__ as command
+from tests.speed import against_captum, race
+
+PEERS = {"against_captum": "captum", "against_interpreto": "interpreto", "against_inseq": "inseq"}
+
+
+@pytest.mark.longest
+def test_every_benchmark_runs_and_agrees_with_its_peer():
+    # In a process of its own, as importing a peer patches torch.
+    arguments = [sys.executable, "-m", "tests.speed", "--smoke", "--json", "--rounds", "1"]
+    done = subprocess.run(arguments, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    ratios = json.loads(done.stdout)
+    assert list(ratios) == list(command.BENCHMARKS)
+    for name, (module, _) in command.BENCHMARKS.items():
+        assert ratios[name] == "absent" if module in PEERS and not find_spec(PEERS[module]) else ratios[name] > 0
+
+
+def test_the_sides_take_turns_and_the_peer_gets_its_best_batch_size(monkeypatch):
+    clock, calls = [0], []
+
+    def side(name, inputs, seconds):
+        calls.append(name)
+        clock[0] += seconds * len(inputs)
+        return torch.tensor(inputs)
+
+    monkeypatch.setattr(race, "_clock", lambda: clock[0])
+    ours, peer = (lambda own: side("ours", own, 2)), (lambda own, size: side(size, own, {1: 9, 4: 6, 16: 7}[size]))
+    outcome = race.run(race.Race("made up", [1.0, 2.0, 3.0], ours, peer, (1, 4, 16), trial=1), rounds=2)
+    assert (outcome.batch_size, outcome.ours, outcome.peer, outcome.ratio) == (4, [6, 6], [18, 18], 3)
+    assert calls[-4:] == [4, "ours", "ours", 4]
+
+
+@pytest.mark.parametrize("wrong", [[1.0, 2.1], [1.0, torch.nan], [1.0]])
+def test_outputs_that_disagree_give_no_ratio(wrong, monkeypatch, capsys):
+    right = torch.tensor([1.0, 2.0])
+    case = race.Race("made up", [0], lambda _: [right, torch.tensor(wrong)], lambda *_: [right, right])
+    monkeypatch.setattr(against_captum, "occlusion", lambda _: [case])
+    assert command.main(["occlusion", "--json"]) == 1
+    assert json.loads(capsys.readouterr().out) == {"occlusion": "failed"}
+
+
+def test_an_absent_peer_is_reported_as_absent(monkeypatch, capsys):
+    monkeypatch.setattr(race, "find_spec", lambda _: None)
+    assert command.main(["occlusion", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == {"occlusion": "absent"}
