@@ -6,8 +6,6 @@ memory takes all the others with it.
 
 import os
 import signal
-import threading
-import time
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -19,6 +17,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from benchmark.cli.assignment import Assignment, subjects_first
 from benchmark.core.errors import describe, require
 from benchmark.core.progress import say
+from benchmark.core.workers import end_with
 
 LOG = "log.txt"
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -77,14 +76,8 @@ def _explain(error: BaseException, assignment: Assignment) -> str:
 
 def _serve_only(parent: int) -> None:
     """Leave Ctrl-C to the command, and do not outlive it."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+    end_with(parent)
 
 
 def _run_logged(assignment: Assignment) -> None:

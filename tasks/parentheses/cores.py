@@ -1,17 +1,16 @@
 """Using a CPU well. The matrices are too small to share among threads, so each core gets a stack and a process."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import joblib
-import psutil
 import torch
 
 from benchmark.core.progress import console, say
 from benchmark.core.runtime import GB, Runtime
+from benchmark.core.workers import end_with
 
 WORKER_MEMORY = 1.5 * GB
 
@@ -49,9 +48,5 @@ def on_cores(work: Callable[[Any], Any], items: Sequence[Any], workers: int) -> 
 
 
 def _start_worker(parent: int) -> None:
-    def end_with_parent() -> None:
-        psutil.Process(parent).wait()
-        os._exit(1)
-
     console.is_interactive = False  # several bars would draw over each other
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    end_with(parent)
