@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +14,7 @@ from benchmark.core.progress import warn
 from benchmark.core.runtime import Runtime
 from benchmark.tasks.classification import columns
 from benchmark.tasks.classification.data import NO_LABEL, PAIR, Corpus, SampleSettings, stratified_order
-from benchmark.tasks.files import STEMS, Table, existing, find_file, is_hub_id, read_table
-from benchmark.tasks.files.binary import from_arrow
+from benchmark.tasks.files import STEMS, Table, existing, find_file, is_hub_id, published, read_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -213,21 +211,13 @@ class CustomTexts(Corpus):
         return read_table(file, self.columns.known, encoding=self.settings.encoding, sheet=self.settings.sheet)
 
     def _from_hub(self, repo: str) -> dict[str, Table]:
-        os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
         try:
-            commit = hub.fetch(repo, ".gitattributes", self.settings.revision, "dataset").parent.name
-            import datasets
-
-            splits = datasets.load_dataset(repo, self.settings.hub_config, revision=commit)
-        except (hub.HubError, OSError, ValueError, RuntimeError) as error:
+            splits = published.load(repo, self.settings.hub_config, published.commit_of(repo, self.settings.revision))
+        except hub.HubError as error:
             raise UnavailableError(f"dataset.path: there is no file {repo}, and on the hub: {error}") from None
-        found = {split: next((own for own in stems if own in splits), None) for split, stems in STEMS.items()}
-        require(any(found.values()), f"{repo} has no train, test or validation split, only {', '.join(splits)}.")
-        return {
-            split: from_arrow(splits[own].with_format("arrow")[:], f"the {own} split of {repo}")
-            for split, own in found.items()
-            if own
-        }
+        names = published.split_names(splits)
+        require(names, f"{repo} has no train, test or validation split, only {', '.join(splits)}.")
+        return {split: published.as_table(splits[name], name, repo) for split, name in names.items()}
 
     def _source(self, table: Table, name: str) -> Source:
         found = self.columns.found_in(table)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -16,7 +15,7 @@ from benchmark.core.errors import UnavailableError, UserError, require, require_
 from benchmark.core.progress import warn
 from benchmark.core.runtime import Runtime
 from benchmark.tasks.classification.columns import label_ids
-from benchmark.tasks.files import find_file, read_table
+from benchmark.tasks.files import find_file, published, read_table
 
 if TYPE_CHECKING:
     import numpy as np
@@ -183,7 +182,7 @@ class LabelledTexts(Corpus):
     @cached_property
     def _commit(self) -> str:
         try:
-            return hub.fetch(self.settings.hub_id, self.pinning_file, self.settings.revision, "dataset").parent.name
+            return published.commit_of(self.settings.hub_id, self.settings.revision, self.pinning_file)
         except hub.HubError as error:
             raise self._unavailable(str(error)) from None
 
@@ -201,14 +200,11 @@ class LabelledTexts(Corpus):
         if self.is_local:
             table = pd.concat([self._read_file(file) for file in self._files(split)], ignore_index=True)
             return self._tidy(table, split, where=f"the {split} split in {self.folder}")
-        os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
-        import datasets
-
-        settings, commit = self.settings, self._commit
+        settings = self.settings
         try:
-            rows = datasets.load_dataset(settings.hub_id, settings.hub_config, split=split, revision=commit)
-        except (OSError, ValueError) as error:
-            raise self._unavailable(f"loading {settings.hub_id} from the hub failed ({error}).") from error
+            rows = published.load(settings.hub_id, settings.hub_config, self._commit, split=split)
+        except hub.HubError as error:
+            raise self._unavailable(str(error)) from error
         return self._tidy(rows.to_pandas(), split, where=f"the {split} split of {settings.hub_id}")
 
     def _read_file(self, file: Path) -> pd.DataFrame:

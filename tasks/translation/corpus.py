@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -13,8 +12,7 @@ from benchmark.core import hub
 from benchmark.core.errors import UnavailableError, require, require_choice, require_non_negative, require_positive
 from benchmark.core.progress import say, warn
 from benchmark.core.runtime import Runtime
-from benchmark.tasks.files import STEMS, existing, find_file, is_hub_id
-from benchmark.tasks.files.binary import from_arrow
+from benchmark.tasks.files import STEMS, existing, find_file, is_hub_id, published
 from benchmark.tasks.translation.sides import Layout, Sides
 
 if TYPE_CHECKING:
@@ -187,29 +185,25 @@ class ParallelCorpus:
         if self._repo is None:
             raise self._unavailable(f"it is not on the hub. Unpack {self.settings.published} first.")
         try:
-            return hub.fetch(self._repo, ".gitattributes", self.settings.revision, "dataset").parent.name
+            return published.commit_of(self._repo, self.settings.revision)
         except hub.HubError as error:
             raise self._unavailable(str(error)) from None
 
     def _from_hub(self) -> dict[str, Sides]:
-        os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
-        own, commit = self.settings, self._commit
-        import datasets
         import numpy as np
 
+        own, repo = self.settings, str(self._repo)
         try:
-            published = datasets.load_dataset(self._repo, own.hub_config, revision=commit)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise self._unavailable(f"loading {self._repo} from the hub failed ({error}).") from None
-        require("train" in published, f"{self._repo} has no train split, only {', '.join(published)}.")
+            offered = published.load(repo, own.hub_config, self._commit)
+        except hub.HubError as error:
+            raise self._unavailable(str(error)) from None
+        require("train" in offered, f"{repo} has no train split, only {', '.join(offered)}.")
         sides = {}
-        for split, stems in STEMS.items():
-            if name := next((stem for stem in stems if stem in published), None):
-                rows = published[name]
-                if split == "train" and own.pool_size and len(rows) > own.pool_size:  # WMT would not fit in memory
-                    rows = rows.select(np.sort(np.random.default_rng(own.seed).choice(len(rows), own.pool_size, False)))
-                table = from_arrow(rows.with_format("arrow")[:], f"the {name} split of {self._repo}")
-                sides[split] = self.layout.of_table(table)
+        for split, name in published.split_names(offered).items():
+            rows = offered[name]
+            if split == "train" and own.pool_size and len(rows) > own.pool_size:  # WMT would not fit in memory
+                rows = rows.select(np.sort(np.random.default_rng(own.seed).choice(len(rows), own.pool_size, False)))
+            sides[split] = self.layout.of_table(published.as_table(rows, name, repo))
         return sides
 
     def _unavailable(self, cause: str) -> UnavailableError:

@@ -12,8 +12,11 @@ from benchmark.core import hub
 from benchmark.core.cache import Cache
 from benchmark.core.errors import UnavailableError
 from benchmark.core.hub import Checkpoint
+from benchmark.core.runtime import Runtime
 from benchmark.results import find_results
+from benchmark.tasks.classification.custom import CustomTexts
 from benchmark.tasks.classification.data import LabelledTexts
+from benchmark.tasks.translation.corpus import ParallelCorpus
 from tests import tiny
 
 COMMIT = "a" * 40
@@ -156,6 +159,26 @@ def test_hub_data_is_loaded_at_its_pinned_commit(server, bench, monkeypatch):
     assert calls == [("cardiffnlp/tweet_eval", "offensive", split, COMMIT) for split in ("train", "test", "validation")]
     assert result.provenance["data_origin"] == "hub: cardiffnlp/tweet_eval"
     assert result.provenance["rows"] == {"train": 100, "test": 200}
+
+
+@pytest.mark.parametrize("failure", [OSError, ValueError, RuntimeError])
+@pytest.mark.parametrize(
+    ("read", "cure"),
+    [
+        (lambda own: LabelledTexts("news", own, hub_id="some/data", class_names=["a", "b"]).load("test"), "data_dir"),
+        (lambda own: CustomTexts("custom", own, path="some/data").load("test"), "dataset.path"),
+        (lambda own: ParallelCorpus("pairs", own, hub_id="some/data").splits, "data_dir"),
+    ],
+    ids=["labelled", "custom", "parallel"],
+)
+def test_hub_data_that_does_not_load_names_cause_and_cure(server, monkeypatch, tmp_path, failure, read, cure):
+    def refuse(*_, **__):
+        raise failure("Dataset scripts are no longer supported")
+
+    monkeypatch.setattr(datasets, "load_dataset", refuse)
+    with pytest.raises(UnavailableError, match="no longer supported") as caught:
+        read(Runtime(Cache(tmp_path)))
+    assert cure in str(caught.value)
 
 
 @pytest.mark.parametrize(("name", "message"), [("missing", "there is no folder"), (".", "has no config.json")])
