@@ -1,7 +1,7 @@
 """A cache of folders, keyed by everything that decides their content. Safe to share and to delete."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -52,13 +52,20 @@ class Cache:
 
     def export(self, entry: Entry, names: Sequence[str], folder: Path) -> Path:
         """Copy some of an entry's files to `folder`, unless they are there already."""
+        return self.gather({name: (entry, name) for name in names}, folder)
+
+    def gather(self, files: Mapping[str, tuple[Entry, str]], folder: Path, records: Mapping[str, Any] = {}) -> Path:
+        """As `export`, for files of several entries under new names. `records` go beside them as JSON files."""
         with sole_writer(folder, f"copying to {folder}"):
-            if not all(
-                (folder / name).is_file() and self.digest_of(folder / name) == entry.digests[name] for name in names
-            ):
+            is_whole = all((folder / name).is_file() for name in (*files, *records)) and all(
+                self.digest_of(folder / name) == entry.digests[source] for name, (entry, source) in files.items()
+            )
+            if not is_whole:
                 with staged(folder) as draft:
-                    for name in names:
-                        shutil.copyfile(entry.path / name, draft / name)
+                    for name, (entry, source) in files.items():
+                        shutil.copyfile(entry.path / source, draft / name)
+                    for name, record in records.items():
+                        write_json(draft / name, record)
         return folder
 
     def digest_of(self, file: Path) -> str:

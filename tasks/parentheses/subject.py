@@ -1,6 +1,5 @@
 """The population under study, with how each of its models behaves."""
 
-import shutil
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -10,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmark.core.cost import Cost
-from benchmark.core.files import digest, read_json, staged, write_json
-from benchmark.core.locks import sole_writer
+from benchmark.core.files import digest, read_json
 from benchmark.tasks.parentheses.cores import on_cores, worker_count
 from benchmark.tasks.parentheses.heads import DepthShares
 from benchmark.tasks.parentheses.members import CONFIG, Familiar, Member, members_of, read_weights
@@ -66,16 +64,9 @@ class Population:
         }
 
     def store(self, directory: Path) -> Path:
-        folder, cache = directory / str(self.provenance["subject"]), self.task.runtime.cache
-        files = {folder / f"{stack.name}.safetensors": entry for stack, entry in self._trained.items()}
-        with sole_writer(folder, f"copying to {folder}"):
-            same = (file.is_file() and cache.digest_of(file) == own.digests[WEIGHTS] for file, own in files.items())
-            if not (all(same) and (folder / CONFIG).is_file()):
-                with staged(folder) as draft:
-                    for file, entry in files.items():
-                        shutil.copyfile(entry.path / WEIGHTS, draft / file.name)
-                    write_json(draft / CONFIG, {"format": 1, "stacks": list(map(asdict, self._trained))})
-        return folder
+        files = {f"{stack.name}.safetensors": (entry, WEIGHTS) for stack, entry in self._trained.items()}
+        config = {"format": 1, "stacks": list(map(asdict, self._trained))}
+        return self.task.runtime.cache.gather(files, directory / str(self.provenance["subject"]), {CONFIG: config})
 
     def _row(self, member: Member, accepts: np.ndarray, shares: np.ndarray, ablated: np.ndarray) -> dict[str, Any]:
         """Describe one model from its part of the `Probes`."""

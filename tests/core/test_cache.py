@@ -42,6 +42,17 @@ def test_a_damaged_entry_is_rebuilt(tmp_path, damage):
     assert build.calls == 2
 
 
+@pytest.mark.parametrize("damage", [lambda own: (own / "two").write_text("whale"), lambda own: (own / "list").unlink()])
+def test_gathered_files_are_copied_again_only_if_they_are_damaged(tmp_path, damage):
+    cache, folder = Cache(tmp_path / "cache"), tmp_path / "stored"
+    files = {name: (cache.get("stage", name, Builder()), "data") for name in ("one", "two")}
+    (cache.gather(files, folder, {"list": 2}) / "untouched").touch()
+    assert (cache.gather(files, folder, {"list": 2}) / "untouched").exists()
+    damage(folder)
+    cache.gather(files, folder, {"list": 2})
+    assert {file.name: file.read_text() for file in folder.iterdir()} == {"one": "whole", "two": "whole", "list": "2\n"}
+
+
 def test_a_failed_build_leaves_no_entry(tmp_path):
     def fail(folder):
         (folder / "data").write_text("half")
