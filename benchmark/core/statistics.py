@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from benchmark.core.metrics import Metric, define
 
@@ -40,6 +40,20 @@ def mean_of_defined(values: Float[np.ndarray, "draw item"]) -> Draws:
 def mean_draws(weights: Weights, values: np.ndarray) -> np.ndarray:
     """Return the mean over examples, the first axis of `values`, in each draw."""
     return weights @ values / weights.shape[1]
+
+
+def auc(
+    scores: Float[np.ndarray, "example"],
+    positive: Bool[np.ndarray, "example"],
+    negative: Bool[np.ndarray, "example"],
+    weights: Weights,
+) -> Draws:
+    """Return the chance that a positive outscores a negative, with ties as ½, in each draw."""
+    order = np.flatnonzero(negative)[np.argsort(scores[negative])]
+    below = np.pad(weights[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+    ranked, own = scores[order], scores[positive]
+    beaten = below[:, ranked.searchsorted(own, "left")] + below[:, ranked.searchsorted(own, "right")]
+    return ratio((weights[:, positive] * beaten).sum(axis=1), 2 * weights[:, positive].sum(axis=1) * below[:, -1])
 
 
 def mean_where_defined(name: str, values: Float[np.ndarray, "example"], weights: Weights | int, why: str) -> Metric:

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedShuffleSplit
 
 from benchmark.core.forecasts import Forecasts
-from benchmark.core.statistics import Draws, Weights, ratio
+from benchmark.core.statistics import Draws, Weights, auc
 from benchmark.tasks.parentheses.rules import FIRST_SYMBOL, NESTED, UNCONVERGED
 
 SPLITS, TRAINING_SHARE = 50, 5 / 9
@@ -76,6 +76,4 @@ def predict(forecasts: Forecasts, labels: Mask, fold: Fold) -> Float[np.ndarray,
 
 def auroc_draws(forecast: Float[np.ndarray, "model"], labels: Mask, weights: Weights) -> Draws:
     """Return the share of pairs of a positive and a negative model that are in order. A tie counts as half."""
-    in_order = (1 + np.sign(forecast[labels, None] - forecast[~labels])) / 2
-    positives, negatives = weights[:, labels], weights[:, ~labels]
-    return ratio((positives @ in_order * negatives).sum(axis=1), positives.sum(axis=1) * negatives.sum(axis=1))
+    return auc(forecast, labels, ~labels, weights)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from jaxtyping import Bool, Float
 
-from benchmark.core.statistics import Draws, Weights, mean_of_defined, ratio
+from benchmark.core.statistics import Draws, Weights, auc, mean_of_defined
 
 POWER = -5  # the mean over groups is close to the worst group's value
 SMALLEST_SIDE = 5  # a group counts if it has this many texts of each class
@@ -13,15 +13,6 @@ PUNCTUATION = list(".,;:!?-()'\"/")
 NULL_TEXTS = 100
 
 Marks = Bool[np.ndarray, "example"]
-
-
-def auc(scores: Float[np.ndarray, "example"], positive: Marks, negative: Marks, weights: Weights) -> Draws:
-    """Return the chance that a positive outscores a negative, with ties as ½, in each draw."""
-    order = np.flatnonzero(negative)[np.argsort(scores[negative])]
-    below = np.pad(weights[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
-    ranked, own = scores[order], scores[positive]
-    beaten = below[:, ranked.searchsorted(own, "left")] + below[:, ranked.searchsorted(own, "right")]
-    return ratio((weights[:, positive] * beaten).sum(axis=1), 2 * weights[:, positive].sum(axis=1) * below[:, -1])
 
 
 def power_mean(values: Float[np.ndarray, "draw group"]) -> Draws:

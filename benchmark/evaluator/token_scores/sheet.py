@@ -2,13 +2,13 @@
 
 import string
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from benchmark.core.errors import require
 from benchmark.core.explanations import TokenScores
 from benchmark.core.metrics.token_scores import DEFINITIONS
+from benchmark.core.paired import difference
 from benchmark.core.progress import warn
 from benchmark.core.protocols import Method
 from benchmark.core.scores import Scores
@@ -227,15 +227,12 @@ class ScoreSheet:
 
 
 def add_gains(scores: Scores, controls: dict[str, Scores]) -> None:
-    """Set the method against the random control. Both have the same resamples, so the intervals are paired."""
+    """Set the method against the random control. Sufficiency gains by being lower."""
     scores.details["control_curves"] = {name: own.details["curves"] for name, own in controls.items()}
     if (random := controls.get(RANDOM_CONTROL)) is None:
         return
-    for name, sign in (("comprehensiveness", 1), ("sufficiency", -1)):
-        own, chance, gain = scores.metrics[name], random.metrics[name], f"{name}_gain"
-        if own.value is None or chance.value is None:
-            scores.metrics[gain] = replace(scores.metrics[gain], note=own.note)
-            continue
-        draws = sign * np.append(own.value - chance.value, own.resamples - chance.resamples)
-        scores.metrics[gain] = estimate(gain, draws, own.n)
-        scores.per_example[gain] = sign * (scores.per_example[name] - random.per_example[name])
+    for name, first, second in (("comprehensiveness", scores, random), ("sufficiency", random, scores)):
+        gain = f"{name}_gain"
+        scores.metrics[gain] = difference(gain, first.metrics[name], second.metrics[name])
+        if scores.metrics[gain].value is not None:
+            scores.per_example[gain] = first.per_example[name] - second.per_example[name]

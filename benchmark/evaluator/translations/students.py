@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
-from benchmark.core.metrics import Metric
 from benchmark.core.metrics.translations import DEFINITIONS, PLAIN
+from benchmark.core.paired import difference
 from benchmark.core.scores import Scores
 from benchmark.core.statistics import DRAWS_AT_ONCE, Draws, estimate, ratio, undefined, weight_blocks
 from benchmark.core.translations import Translations
@@ -104,13 +104,6 @@ def add_gains(scores: Scores, controls: dict[str, Scores]) -> None:
         tests[best] = difference("bleu_over_control", scores.metrics["bleu"], controls[best].metrics["bleu"])
         scores.metrics["bleu_over_control"] = tests[best]
     scores.details["p_values"] = {name: p_value(own.resamples) for name, own in tests.items() if own.value is not None}
-
-
-def difference(name: str, first: Metric, second: Metric) -> Metric:
-    """All arms are resampled alike, so their resamples pair up."""
-    if first.value is None or second.value is None:
-        return undefined(name, str(first.note or second.note))
-    return estimate(name, np.array([first.value - second.value, *(first.resamples - second.resamples)]), first.n)
 
 
 def p_value(differences: Draws) -> float:
