@@ -72,6 +72,12 @@ def train(
     return recorder.history
 
 
+def scheduled(optimizer: torch.optim.Optimizer, share: Callable[[int], float]) -> dict[str, Any]:
+    """Return what `configure_optimizers` must, for a learning rate that is `share(step)` of the optimiser's own."""
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, share)
+    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+
 class _Recorder(pl.Callback):
     def __init__(self, steps: int, advance: Callable[[int], None], file: Path | None) -> None:
         self.steps, self.advance, self.file = steps, advance, file

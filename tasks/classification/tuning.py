@@ -17,7 +17,7 @@ from benchmark.core.activations import Indices
 from benchmark.core.batching import Rows, step_budget, training_batches
 from benchmark.core.errors import NotEnoughMemoryError, UserError, is_out_of_memory
 from benchmark.core.runtime import seeded
-from benchmark.core.trainer import History, train
+from benchmark.core.trainer import History, scheduled, train
 from benchmark.tasks.classification.base import TextClassifier
 from benchmark.tasks.classification.settings import Training
 from benchmark.tasks.classification.tokens import Batch, Tokenized
@@ -103,8 +103,7 @@ class Tuner(pl.LightningModule):
         ]
         # Fused AdamW needs no weight-sized temporaries, but it would unscale the gradients after we clip them.
         optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=not self.scales_loss)
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: lr_share(step, self.steps, settings))
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return scheduled(optimizer, lambda step: lr_share(step, self.steps, settings))
 
     def _not_finite(self, what: str, rows: Rows) -> UserError:
         return UserError(

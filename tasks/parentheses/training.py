@@ -12,7 +12,7 @@ from benchmark.core.batching import training_batches
 from benchmark.core.errors import require
 from benchmark.core.files import digest
 from benchmark.core.runtime import seeded
-from benchmark.core.trainer import History, train
+from benchmark.core.trainer import History, scheduled, train
 from benchmark.tasks.parentheses.cores import one_quick_thread
 from benchmark.tasks.parentheses.prefixes import Prefixes
 from benchmark.tasks.parentheses.settings import StackSettings
@@ -53,8 +53,7 @@ class StackTraining(pl.LightningModule):
 
     def configure_optimizers(self) -> Any:
         optimizer = torch.optim.Adam([self.weights], self.settings.lr, fused=True)
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: lr_share(step, self.settings))
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return scheduled(optimizer, lambda step: lr_share(step, self.settings))
 
 
 def initial_model(settings: StackSettings, decay: float, initialisation: int) -> Transformer:

@@ -17,7 +17,7 @@ from transformers import BertConfig, BertForMaskedLM
 from benchmark.core.errors import require
 from benchmark.core.files import read_stored, write_json
 from benchmark.core.runtime import seeded
-from benchmark.core.trainer import History, train
+from benchmark.core.trainer import History, scheduled, train
 from benchmark.tasks.classification.tokens import Batch
 from benchmark.tasks.recommendation.cloze import Masked, masked_batches, windows
 from benchmark.tasks.recommendation.data import MASK, PAD
@@ -77,10 +77,7 @@ class Bert4Rec(pl.LightningModule):
             {"params": [weight for weight in self.parameters() if weight.dim() == 1], "weight_decay": 0.0},
         ]
         optimizer = torch.optim.AdamW(groups, lr=own.lr, fused=True)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min((step + 1) / (own.warmup_steps + 1), 1 - step / own.steps)
-        )
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return scheduled(optimizer, lambda step: min((step + 1) / (own.warmup_steps + 1), 1 - step / own.steps))
 
     def save(self, folder: Path) -> None:
         write_json(folder / CONFIG, {"format": 1, "titles": self.titles, **asdict(self.settings)})

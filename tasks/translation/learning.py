@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from benchmark.core.batching import Rows, step_budget, training_batches
 from benchmark.core.errors import require
 from benchmark.core.runtime import seeded
-from benchmark.core.trainer import History, train
+from benchmark.core.trainer import History, scheduled, train
 from benchmark.tasks.translation.settings import Schedule
 
 MAX_GRADIENT_NORM = 1.0
@@ -98,7 +98,4 @@ class Learner(pl.LightningModule, ABC):
         weights = [weight for weight in self.parameters() if weight.requires_grad]
         optimizer = torch.optim.AdamW(weights, own.lr, (0.9, own.beta2), weight_decay=own.weight_decay, fused=True)
         rise = int(own.warmup * steps)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min((step + 1) / (rise + 1), (steps - step) / (steps - rise))
-        )
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return scheduled(optimizer, lambda step: min((step + 1) / (rise + 1), (steps - step) / (steps - rise)))
