@@ -79,6 +79,11 @@ def folder_fingerprint(folder: Path, digest_of: Callable[[Path], str] = file_dig
     return digest({file.relative_to(folder).as_posix(): digest_of(file) for file in files})
 
 
+def is_unchanged(path: str, commit: str | None, fingerprint: str) -> bool:
+    """A commit cannot change. A folder is read through."""
+    return commit is not None or (Path(path).is_dir() and folder_fingerprint(Path(path)) == fingerprint)
+
+
 def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Path:
     """Return one small file, in a folder named after its commit.
 

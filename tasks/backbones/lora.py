@@ -9,7 +9,7 @@ from typing import Any
 from benchmark.core.cache import Cache
 from benchmark.core.errors import UnavailableError, require
 from benchmark.core.files import read_json
-from benchmark.core.hub import Checkpoint, HubError, fetch, folder_fingerprint
+from benchmark.core.hub import Checkpoint, HubError, fetch, folder_fingerprint, is_unchanged
 
 CONFIG, WEIGHTS = "adapter_config.json", ("adapter_model.safetensors", "adapter_model.bin")
 WRAPPED = "base_model.model."
@@ -26,7 +26,7 @@ class Lora:
 
     def require_unchanged(self) -> None:
         require(
-            self.commit or (Path(self.path).is_dir() and folder_fingerprint(Path(self.path)) == self.fingerprint),
+            is_unchanged(self.path, self.commit, self.fingerprint),
             f"The adapter in {self.path} has changed or moved. Pass lora_path= a copy of the original.",
         )
 

@@ -11,7 +11,7 @@ from transformers import AutoTokenizer
 
 from benchmark.core.errors import InapplicableError, UnavailableError, require
 from benchmark.core.files import read_stored, write_json
-from benchmark.core.hub import folder_fingerprint
+from benchmark.core.hub import is_unchanged
 from benchmark.core.runtime import seeded
 from benchmark.tasks.backbones.decoders import Decoder
 from benchmark.tasks.backbones.loading import load_backbone, reading_checkpoint
@@ -85,9 +85,9 @@ class Classifier(TextClassifier):
         """
         stored = read_stored(Path(folder) / CONFIG)
         blueprint = replace(Blueprint(**stored), path=path or stored["path"])
-        if verify and blueprint.commit is None:
+        if verify:
             require(
-                Path(blueprint.path).is_dir() and folder_fingerprint(Path(blueprint.path)) == blueprint.fingerprint,
+                is_unchanged(blueprint.path, blueprint.commit, blueprint.fingerprint),
                 f"The base model in {blueprint.path} has changed or moved since {folder} was tuned from it. "
                 "Pass path= a copy of the original.",
             )

@@ -131,10 +131,12 @@ class ClassificationTask:
             unusual["code"] = digest([file_digest(file) for file in sorted(Path(self.checkpoint.path).glob("*.py"))])
         return key | {name: own for name, own in unusual.items() if own}
 
+    def tuned_key(self, tuned: Entry) -> list[Any]:
+        """With the weights' digest: tuning again on another device gives other weights for the same key."""
+        return [self.classifier_key(), tuned.digests["changed.safetensors"]]
+
     def tail_key(self, tuned: Entry) -> dict[str, Any]:
-        # The tuned weights' digests too: tuning again on another device gives other weights for the same key.
-        classifier = [self.classifier_key(), tuned.digests["changed.safetensors"]]
-        return {"version": READING_VERSION, "classifier": classifier, "layer": self.layer}
+        return {"version": READING_VERSION, "classifier": self.tuned_key(tuned), "layer": self.layer}
 
     def activations_key(self, tuned: Entry, split: str) -> dict[str, Any]:
         return self.tail_key(tuned) | {"data": self.corpus.recipe(split), "context": self.with_context}

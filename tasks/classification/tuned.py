@@ -23,7 +23,7 @@ class TunedClassifier:
     def __init__(self, task: ClassificationTask, train: pd.DataFrame) -> None:
         self.task = task
         self.entry = task.runtime.cache.get("classifier", task.classifier_key(), partial(self._tune, train))
-        self.fingerprint = digest([task.classifier_key(), self.entry.digests[WEIGHTS]])
+        self.fingerprint = digest(task.tuned_key(self.entry))
         self.history = read_json(self.entry.path / "history.json")
 
     def load(self) -> Classifier:

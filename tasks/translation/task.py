@@ -81,7 +81,7 @@ class TranslationTask(ABC):
 
     def plan(self) -> list[Stage]:
         own, (hidden, layers, vocabulary) = self.corpus.settings, self.size()
-        weights = FLOAT32 * hidden * (vocabulary + 28 * hidden * layers)
+        weights = self._weight_bytes()
         # For each token of a batch: logits and their gradient, what the backward pass keeps, and a Jacobian's row.
         token = 2 * vocabulary + 30 * hidden * layers + 2 * own.max_tokens * hidden
         pairs = (own.train_size or own.pool_size or 0) + 2 * (own.test_size or 1000)
@@ -96,6 +96,10 @@ class TranslationTask(ABC):
         from benchmark.tasks.translation.subject import TranslationSubject
 
         return TranslationSubject(self)
+
+    def _weight_bytes(self) -> int:
+        hidden, layers, vocabulary = self.size()
+        return FLOAT32 * hidden * (vocabulary + 28 * hidden * layers)
 
 
 class ReadyTeacherTask(TranslationTask):
@@ -164,7 +168,7 @@ class TinyTeacherTask(TranslationTask):
         (hidden, layers, vocabulary), is_trained = self.size(), False
         with suppress(UnavailableError):
             is_trained = self.runtime.cache.find("teacher", self.teacher_recipe()) is not None
-        weights = FLOAT32 * hidden * (vocabulary + 28 * hidden * layers)
+        weights = self._weight_bytes()
         tokens = self.settings.training.batch_size * self.corpus.settings.max_tokens
         memory = 4 * weights + FLOAT32 * tokens * (3 * vocabulary + 60 * hidden * layers)
         return [Stage("training", is_trained, memory, weights, "a lower model.training.batch_size"), *super().plan()]
