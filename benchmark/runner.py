@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,8 @@ from platformdirs import user_cache_path
 
 from benchmark import __version__
 from benchmark.core.cache import Cache, Entry
+from benchmark.core.choices import AXES, method_recipe, settings_of
+from benchmark.core.choices import DESCRIPTIVE as DESCRIPTIVE  # released under this module's name
 from benchmark.core.cost import Cost, measure
 from benchmark.core.errors import (
     DISK_FULL,
@@ -26,7 +27,7 @@ from benchmark.core.errors import (
     is_disk_full,
     is_out_of_memory,
 )
-from benchmark.core.files import digest, file_digest, read_json, require_writable, staged, write_json
+from benchmark.core.files import digest, read_json, require_writable, staged, write_json
 from benchmark.core.locks import sole_writer
 from benchmark.core.progress import say, warn
 from benchmark.core.protocols import ChecksTask, Method, ServesInputs, Subject, Task, TrainsSubject
@@ -46,9 +47,6 @@ from benchmark.results.record import (
     write_tables,
 )
 
-# Keys that describe a config group's choice; all its other keys go to the constructor that `_target_` names.
-DESCRIPTIVE = {"_target_", "name", "description", "task", "kind", "version", "default_scale"}
-DESCRIPTIVE |= {"controls", "control_settings", "extras", "model_families", "any_family"}
 TO_LOWER = {  # when memory runs out
     "concepts": "dataset.train_size or method.batch_size",
     "translations": "batch_tokens or method.training.batch_size",
@@ -68,7 +66,7 @@ class Cell:
 
     def result(self, path: Path, status: str, reason: str | None = None, **measured: Any) -> Result:
         config = self.config
-        names = {group: config[group]["name"] for group in ("method", "model", "dataset")}
+        names = {group: config[group]["name"] for group in AXES}
         facts = {"seed": config["seed"], "kind": config["method"]["kind"], "scale": config["scale"]}
         return Result(path, status, reason, variant=self.variant, config=config, **names, **facts, **measured)
 
@@ -86,7 +84,7 @@ class Job:
 
     def __init__(self, cell: Cell) -> None:
         self.cell, self.config = cell, cell.config
-        method, model, dataset = (self.config[group] for group in ("method", "model", "dataset"))
+        method, model, dataset = (self.config[group] for group in AXES)
         for first, second in ((method, model), (method, dataset), (model, dataset)):
             if second["task"] not in first["task"].replace(" ", "").split(","):
                 raise InapplicableError(
@@ -110,8 +108,8 @@ class Job:
         """Everything that decides the numbers, and nothing about where they are computed."""
         return {
             "subject": self.task.recipe(),
-            "method": _method_recipe(self.config["method"]),
-            "controls": {name: _method_recipe(control) for name, control in self.cell.controls.items()},
+            "method": method_recipe(self.config["method"]),
+            "controls": {name: method_recipe(control) for name, control in self.cell.controls.items()},
             "evaluator": self.evaluator.recipe(self.extras),
             "seed": self.config["seed"],
             "scale": self.config["scale"],
@@ -119,7 +117,7 @@ class Job:
 
     @property
     def folder(self) -> Path:
-        names = (self.config[group]["name"] for group in ("method", "model", "dataset"))
+        names = (self.config[group]["name"] for group in AXES)
         return self.output_dir.joinpath(*names, digest(self.recipe))
 
     def finished(self) -> Result | None:
@@ -287,20 +285,6 @@ class Job:
                 (result.path / UNLOGGED).unlink()
 
 
-def _settings(config: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in config.items() if key not in DESCRIPTIVE}
-
-
-def _method_recipe(config: dict[str, Any]) -> dict[str, Any]:
-    recipe = {"class": config["_target_"], "version": config["version"], **_settings(config)}
-    module = config["_target_"].rpartition(".")[0]
-    if module.partition(".")[0] != "benchmark":  # someone is writing this method: an edit must not find old results
-        with suppress(ImportError, ValueError, OSError):
-            if (spec := find_spec(module)) and spec.origin:
-                recipe["source"] = file_digest(Path(spec.origin))
-    return recipe
-
-
 def _build(config: dict[str, Any], *arguments: Any, **keywords: Any) -> Any:
     try:
         target = get_class(config["_target_"])
@@ -308,7 +292,7 @@ def _build(config: dict[str, Any], *arguments: Any, **keywords: Any) -> Any:
         raise UserError(
             f"Cannot import {config['_target_']} for {config['name']}: {error.__cause__ or error}"
         ) from error
-    return target(*arguments, **_settings(config), **keywords)
+    return target(*arguments, **settings_of(config), **keywords)
 
 
 @contextmanager

@@ -22,12 +22,12 @@ from yaml import YAMLError
 
 from benchmark import conf
 from benchmark.cli.arguments import OPEN_PREFIXES, Command, key_of, quoted
+from benchmark.core.choices import AXES, DESCRIPTIVE, settings_of
 from benchmark.core.errors import UserError, require, require_choice, require_non_negative, require_positive, suggest
 from benchmark.core.files import flatten
 from benchmark.report.tracking import MODES
-from benchmark.runner import DESCRIPTIVE, Cell
+from benchmark.runner import Cell
 
-AXES = ("method", "model", "dataset")
 GROUPS = (*AXES, "experiment")
 FOR_TRANSLATION = {"model": "custom_teacher", "dataset": "custom_pairs"}  # what `custom` then stands for
 
@@ -198,7 +198,7 @@ def _control(own: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
 def _ranking(method: dict[str, Any], seed: int) -> dict[str, Any]:
     """Describe the token method that ranks for a set method, in the form that `methods.storing.rebuild` takes."""
     require(method["kind"] == "token_scores", f"method.ranking must give token scores, and {method['name']} does not.")
-    settings = {key: value for key, value in method.items() if key not in DESCRIPTIVE} | {"seed": seed}
+    settings = settings_of(method) | {"seed": seed}
     return {"name": method["name"], "class": method["_target_"], "version": method["version"], "settings": settings}
 
 

@@ -18,7 +18,8 @@ from omegaconf import DictConfig
 
 from benchmark.cli.arguments import OPEN_PREFIXES, Command, key_of, other_swept, quoted
 from benchmark.cli.assignment import Assignment
-from benchmark.cli.composition import AXES, Composer
+from benchmark.cli.composition import Composer
+from benchmark.core.choices import AXES
 from benchmark.core.errors import UserError, require
 from benchmark.core.files import digest, flatten, require_writable
 from benchmark.core.runtime import default_environment

@@ -1,7 +1,8 @@
 """`plan`: the cells, what is cached, and the memory each needs. It loads no weights and no data."""
 
 from benchmark.cli.arguments import Command, other_swept
-from benchmark.cli.composition import AXES, Composer
+from benchmark.cli.composition import Composer
+from benchmark.core.choices import AXES
 from benchmark.core.errors import InapplicableError, UserError
 from benchmark.core.protocols import Stage
 from benchmark.core.runtime import GB

@@ -1,15 +1,12 @@
 """The types of the settings of forecasts and of the parentheses task."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from omegaconf import MISSING, OmegaConf
 
 from benchmark.conf.schema import AnyMethod, Choice
-from benchmark.core.files import file_digest
+from benchmark.core.choices import source_digest
 from benchmark.tasks.parentheses.data import ParenthesesSettings
 from benchmark.tasks.parentheses.settings import PopulationSettings
 
@@ -41,11 +38,7 @@ class AttentionStatistics(AnyMethod):
 
 def with_source(version: int, function: str) -> int | str:
     """`${with_source:1,module.function}` adds the digest of the module, so that an edit does not find old results."""
-    module = function.rpartition(".")[0]
-    with suppress(ImportError, ValueError, OSError):  # the method says what is wrong with the name
-        if module and (spec := find_spec(module)) and spec.origin:
-            return f"{version}+{file_digest(Path(spec.origin))}"
-    return version
+    return f"{version}+{source}" if (source := source_digest(function)) else version
 
 
 OmegaConf.register_new_resolver("with_source", with_source, replace=True)
