@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from benchmark.core.choices import AXES
 from benchmark.core.errors import UserError, require, require_choice, suggest
 
+GROUPS = (*AXES, "experiment")
 OPEN_PREFIXES = ("hydra.", "hydra/")  # the only places where + may add a key
 PATH_KEYS = {"output_dir", "cache_dir", "data_dir", "model.path", "evaluator.sentence_encoder"}
 PATH_KEYS |= {"model.base", "dataset.path", "dataset.test_path", "dataset.target_path", "dataset.test_target_path"}

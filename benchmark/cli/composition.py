@@ -1,4 +1,4 @@
-"""From overrides to cells, with mistakes explained in the user's terms."""
+"""From overrides to cells."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -21,14 +21,13 @@ from platformdirs import user_config_path
 from yaml import YAMLError
 
 from benchmark import conf
-from benchmark.cli.arguments import OPEN_PREFIXES, Command, key_of, quoted
+from benchmark.cli.arguments import GROUPS, Command, key_of, quoted
+from benchmark.cli.mistakes import check_general_settings, diagnose, resolving
 from benchmark.core.choices import AXES, DESCRIPTIVE, settings_of
-from benchmark.core.errors import UserError, require, require_choice, require_non_negative, require_positive, suggest
+from benchmark.core.errors import UserError, require, require_choice
 from benchmark.core.files import flatten
-from benchmark.report.tracking import MODES
 from benchmark.runner import Cell
 
-GROUPS = (*AXES, "experiment")
 FOR_TRANSLATION = {"model": "custom_teacher", "dataset": "custom_pairs"}  # what `custom` then stands for
 
 
@@ -41,7 +40,7 @@ class Composer:
             sys.path += [name for folder in (*config_dirs, Path.cwd()) if (name := str(folder)) not in sys.path]
         self._composed: dict[tuple[str, ...], DictConfig] = {}
         for group in GROUPS:  # Hydra would pass over the later file in silence
-            names = [file.stem for folder in self.folders for file in (folder / group).glob("*.yaml")]
+            names = self.choices(group)
             for name in names:
                 require(
                     names.count(name) == 1, f"{group}/{name}.yaml in --config-dir has a name that is taken. Rename it."
@@ -79,7 +78,7 @@ class Composer:
                 with _own_hydra():
                     self._composed[key] = compose("config", [*self.search_path, *overrides], return_hydra_config=True)
             except (HydraException, OmegaConfBaseException, YAMLError) as error:
-                raise self._diagnose(overrides, error) from None
+                raise diagnose(error, overrides, self.compose) from None
         return self._composed[key]
 
     def settings(self, overrides: Sequence[str]) -> dict[str, Any]:
@@ -87,7 +86,7 @@ class Composer:
         config = self.compose(overrides)
         if "scale" in map(key_of, overrides):
             require_choice("scale", config.scale, conf.SCALES)
-        with _resolving():
+        with resolving():
             return {
                 str(key): OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
                 if OmegaConf.is_config(value := config[key])
@@ -101,7 +100,7 @@ class Composer:
         config = self.compose(overrides).hydra.launcher
         if not config._target_.startswith("benchmark."):
             return {"_target_": config._target_}
-        with _resolving():
+        with resolving():
             plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         return dict(plain)
 
@@ -111,7 +110,7 @@ class Composer:
             choices.method, f"Choose a method, as in +method=classifsae. Choices: {', '.join(self.choices('method'))}."
         )
         config = self.settings(overrides)
-        _check_general_settings(config)
+        check_general_settings(config)
         method, root = config["method"], OmegaConf.create({key: config[key] for key in (*AXES, "scale", "seed")})
 
         def defaults_of(name: str) -> Any:
@@ -161,25 +160,6 @@ class Composer:
                     parsed[-1] = parser.parse_override(f"{group}={','.join(names)}")
         return parsed
 
-    def _diagnose(self, overrides: Sequence[str], error: Exception) -> UserError:
-        if isinstance(error, YAMLError):
-            return UserError(f"A config file is not valid YAML: {error}")
-        if isinstance(error, MissingConfigException) and error.options:
-            group, _, name = str(error.missing_cfg_file).rpartition("/")
-            return UserError(
-                f"Unknown {group} '{name}'.{suggest(name, error.options)} Choices: {', '.join(error.options)}."
-            )
-        groups = [override for override in overrides if key_of(override) in GROUPS]
-        if len(groups) < len(overrides):
-            config = self.compose(groups)
-            plain: Any = OmegaConf.to_container(config)
-            known = [key for key in [*flatten(plain), *GROUPS] if not key.startswith(OPEN_PREFIXES)]
-            for key in map(key_of, overrides):
-                if not key.startswith(OPEN_PREFIXES) and not any(f"{own}.".startswith(f"{key}.") for own in known):
-                    return _unknown_key(key, known, config.hydra.runtime.choices)
-        causes = (error, error.__cause__ or error.__context__ or "")
-        return UserError(": ".join(line.rstrip(":") for own in causes for line in str(own).splitlines()[:1]))
-
 
 def _site_folders() -> list[Path]:
     """The folder whose site/slurm.yaml describes the user's cluster, if there is one."""
@@ -200,40 +180,6 @@ def _ranking(method: dict[str, Any], seed: int) -> dict[str, Any]:
     require(method["kind"] == "token_scores", f"method.ranking must give token scores, and {method['name']} does not.")
     settings = settings_of(method) | {"seed": seed}
     return {"name": method["name"], "class": method["_target_"], "version": method["version"], "settings": settings}
-
-
-def _unknown_key(key: str, known: list[str], choices: Any) -> UserError:
-    section, _, name = key.partition(".")
-    if name and section in AXES and not choices[section]:
-        return UserError(f"Choose a method before setting {key}, as in +method=classifsae.")
-    owner = f" for {choices[section]}" if name and section in AXES else ""
-    # A right name at the wrong depth is as likely as a slip of the finger. Neither leads out of the section.
-    prefix = f"{section}." if any(own.startswith(f"{section}.") for own in known) else ""
-    nearby = [own.removeprefix(prefix) for own in known if own.startswith(prefix)]
-    same_name = [own for own in nearby if own.rpartition(".")[2] == key.rpartition(".")[2]]
-    hint = suggest(same_name[0] if same_name else key.removeprefix(prefix), nearby).replace("'", f"'{prefix}", 1)
-    return UserError(f"Unknown setting '{key}'{owner}.{hint} Add --cfg job to see them all.")
-
-
-def _check_general_settings(config: dict[str, Any]) -> None:
-    require(0 <= config["seed"] < 2**32, f"seed must be from 0 to 2^32 - 1, not {config['seed']}.")
-    require(re.fullmatch(r"auto|cpu|cuda(:\d+)?", config["device"]), "device must be auto, cpu, cuda or cuda:N.")
-    require(config["batch_tokens"] is None or config["batch_tokens"] > 0, "batch_tokens must be above 0, or null.")
-    require_choice("wandb.mode", config["wandb"]["mode"], MODES)
-    require_non_negative("wandb", examples=config["wandb"]["examples"])
-    require_non_negative("resources", gpus=config["resources"]["gpus"])
-    require_positive("resources", **{key: value for key, value in config["resources"].items() if key != "gpus"})
-    for group in AXES:
-        name = config[group]["name"]
-        require(re.fullmatch(r"[^\W_][\w.-]*", name), f"{group}.name names a folder: use letters, digits, _ . and -.")
-
-
-@contextmanager
-def _resolving() -> Iterator[None]:
-    try:
-        yield
-    except OmegaConfBaseException as error:
-        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
 
 
 @contextmanager
