@@ -7,8 +7,9 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING, SI
 
 from benchmark.evaluator import EvaluatorSettings
+from benchmark.tasks.classification.corpus import SampleSettings
 from benchmark.tasks.classification.custom import CustomSettings
-from benchmark.tasks.classification.data import SampleSettings, TextSettings
+from benchmark.tasks.classification.data import TextSettings
 from benchmark.tasks.classification.settings import ClassifierSettings
 
 EXPLAIN_SIZE = SI("${by_scale:8,100,null}")

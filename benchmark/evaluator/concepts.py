@@ -18,7 +18,7 @@ from benchmark.evaluator.concept_map import concept_map
 from benchmark.evaluator.embeddings import Meanings
 from benchmark.evaluator.fidelity import EFFECTS, Bottleneck, probabilities, segments
 from benchmark.evaluator.shapley import coalition_racc, shapley_shares
-from benchmark.tasks.classification.data import NO_LABEL
+from benchmark.tasks.classification.corpus import NO_LABEL
 
 ALIVE = 1e-6
 SEGMENT_PERCENTS = (25, 50, 75, 100)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from benchmark.core.activations import Indices, Logits
 from benchmark.methods.concepts.sparse import SparseCodes
-from benchmark.tasks.classification.data import stratified_order
+from benchmark.tasks.classification.corpus import stratified_order
 
 FOLDS = 3
 POWER_ITERATIONS = 30

@@ -19,7 +19,7 @@ from benchmark.tasks.backbones.lora import Lora
 from benchmark.tasks.backbones.opaque import Opaque
 from benchmark.tasks.backbones.shapes import DECODERS
 from benchmark.tasks.classification.base import Blueprint, TextClassifier
-from benchmark.tasks.classification.data import PAIR
+from benchmark.tasks.classification.corpus import PAIR
 from benchmark.tasks.classification.settings import NO_TRUST, Trust
 from benchmark.tasks.classification.tokens import label_tokens, options_prompt
 

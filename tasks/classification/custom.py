@@ -13,7 +13,7 @@ from benchmark.core.files import digest
 from benchmark.core.progress import warn
 from benchmark.core.runtime import Runtime
 from benchmark.tasks.classification import columns
-from benchmark.tasks.classification.data import NO_LABEL, PAIR, Corpus, SampleSettings, stratified_order
+from benchmark.tasks.classification.corpus import NO_LABEL, PAIR, Corpus, SampleSettings, stratified_order
 from benchmark.tasks.files import STEMS, Table, existing, find_file, is_hub_id, published, read_table
 
 if TYPE_CHECKING:

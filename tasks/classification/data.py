@@ -1,58 +1,27 @@
-"""Labelled texts from `data_dir` or the hub, and seeded samples of them."""
+"""The built-in labelled datasets, from `data_dir` or the hub."""
 
 from __future__ import annotations
 
 import glob
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchmark.core import hub
-from benchmark.core.errors import UnavailableError, UserError, require, require_choice, require_positive, suggest
+from benchmark.core.errors import UnavailableError, UserError, require, suggest
 from benchmark.core.progress import warn
 from benchmark.core.runtime import Runtime
 from benchmark.tasks.classification.columns import label_ids
+from benchmark.tasks.classification.corpus import NO_LABEL, Corpus, SampleSettings, stratified_order
+from benchmark.tasks.classification.corpus import PAIR as PAIR  # both were released under this module's name
+from benchmark.tasks.classification.corpus import SPLITS as SPLITS
 from benchmark.tasks.files import find_file, published, read_table
 
 if TYPE_CHECKING:
-    import numpy as np
     import pandas as pd
 
 VERSION = 1
-SPLITS = ("train", "test")
-NO_LABEL = -1
-PAIR = " \x1e "  # stands between the texts of a pair: ASCII's record separator, which counts as a space
-
-
-@dataclass
-class SampleSettings:
-    train_size: int | None = None
-    test_size: int | None = None
-    """None takes all rows."""
-    seed: int = 0
-    evaluate_on: str = "test"
-    """`validation` scores on rows that are in neither split: use it to choose settings."""
-    explain_size: int | None = field(default=None, kw_only=True)
-    """How many test rows the methods that work text by text explain. None takes all."""
-    shortcut: str | None = field(default=None, kw_only=True)
-    """`single` or `pair` plants words that decide the label."""
-    shortcut_words: list[str] | None = field(default=None, kw_only=True)
-    """One for each class, then the context word. None picks nouns that the texts lack."""
-
-    def of_rows(self) -> dict[str, Any]:
-        """Return the settings that decide which rows are read."""
-        return {key: own for key, own in asdict(self).items() if not key.startswith(("explain_", "shortcut"))}
-
-    def check(self) -> None:
-        require_positive("dataset", train_size=self.train_size, test_size=self.test_size)
-        require_positive("dataset", explain_size=self.explain_size)
-        if self.shortcut is not None:
-            require_choice("dataset.shortcut", self.shortcut, ("single", "pair"))
-        require(self.seed >= 0, f"dataset.seed must be 0 or more, not {self.seed}.")
-        require_choice("dataset.evaluate_on", self.evaluate_on, ("test", "validation"))
 
 
 @dataclass
@@ -69,49 +38,6 @@ class TextSettings(SampleSettings):
     test_rows: int = 0
     longest: int = 512
     """The published sizes and the tokens of the longest text, for memory estimates only."""
-
-
-class Corpus(ABC):
-    """Two splits as tables of `example_id`, `text` and `label` (an id), and perhaps known answers."""
-
-    class_names: list[str]
-    longest: int
-    origin: str
-    model_classes: Callable[[], list[str] | None] = staticmethod(lambda: None)
-    """Returns the classes of a classifier that is used as it is. The task sets this."""
-
-    @property
-    def is_paired(self) -> bool:
-        return False
-
-    @property
-    def sample(self) -> SampleSettings:
-        own = getattr(self, "settings", None)
-        return own if isinstance(own, SampleSettings) else SampleSettings()
-
-    @property
-    def is_shuffled(self) -> bool:
-        """Whether the first rows of the test split are a fair sample of it."""
-        return True
-
-    def most_rows(self, split: str) -> int | None:
-        """Return a number that a split's rows do not exceed, if one is known before they are loaded."""
-        return getattr(self.sample, f"{split}_size")
-
-    def require_labels(self, purpose: str) -> None:
-        """Raise unless there are training rows with labels."""
-        return
-
-    @abstractmethod
-    def recipe(self, split: str) -> dict[str, Any]:
-        """Return what decides a split's rows, without reading them."""
-
-    @abstractmethod
-    def expected_rows(self, split: str) -> int: ...
-
-    @abstractmethod
-    def load(self, split: str) -> pd.DataFrame:
-        """Return a split; `attrs["dropped"]` counts the unusable rows that were left out."""
 
 
 class LabelledTexts(Corpus):
@@ -247,18 +173,6 @@ class LabelledTexts(Corpus):
         table = pd.DataFrame({"example_id": ids, "text": texts, "label": labels.astype(int)})
         table.attrs = {"dropped": int((~usable).sum())}
         return table
-
-
-def stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:
-    """Return a random order of the rows, every prefix of which keeps the shares of the classes."""
-    import numpy as np
-
-    generator = np.random.default_rng(seed)
-    place = np.empty(len(labels))
-    for label in np.unique(labels):
-        rows = np.flatnonzero(labels == label)
-        place[generator.permutation(rows)] = (np.arange(len(rows)) + generator.random(len(rows))) / len(rows)
-    return np.argsort(place)
 
 
 def _read_parquet(file: Path) -> pd.DataFrame:

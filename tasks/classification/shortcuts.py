@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from benchmark.core.errors import require
-from benchmark.tasks.classification.data import SPLITS, Corpus
+from benchmark.tasks.classification.corpus import SPLITS, Corpus
 
 if TYPE_CHECKING:
     import numpy as np

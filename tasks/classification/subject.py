@@ -15,7 +15,7 @@ from benchmark.core.progress import warn
 from benchmark.core.runtime import release_memory
 from benchmark.tasks.backbones.base import Backbone
 from benchmark.tasks.backbones.loading import load_backbone
-from benchmark.tasks.classification.data import SPLITS
+from benchmark.tasks.classification.corpus import SPLITS
 from benchmark.tasks.classification.reading import StoredActivations, write_activations
 from benchmark.tasks.classification.tail import ContextTail, IsolatedTail
 from benchmark.tasks.classification.task import ClassificationTask

@@ -17,7 +17,7 @@ from benchmark.core.runtime import Runtime
 from benchmark.tasks.backbones.lora import Lora, find_model
 from benchmark.tasks.backbones.shapes import DECODERS, PUBLISHED, Shape, unsupported
 from benchmark.tasks.classification.columns import label_key
-from benchmark.tasks.classification.data import SPLITS, Corpus
+from benchmark.tasks.classification.corpus import SPLITS, Corpus
 from benchmark.tasks.classification.memory import FLOAT32, Footprint
 from benchmark.tasks.classification.settings import ClassifierSettings, Training
 from benchmark.tasks.classification.shortcuts import Planted

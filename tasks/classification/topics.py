@@ -17,7 +17,7 @@ import yaml
 from benchmark.core.errors import require
 from benchmark.core.files import file_digest
 from benchmark.core.runtime import Runtime
-from benchmark.tasks.classification.data import Corpus, SampleSettings
+from benchmark.tasks.classification.corpus import Corpus, SampleSettings
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,7 +12,7 @@ from benchmark.core.errors import require
 from benchmark.core.files import digest, read_json, write_json
 from benchmark.tasks.classification.base import Blueprint
 from benchmark.tasks.classification.classifier import CONFIG, WEIGHTS, Classifier
-from benchmark.tasks.classification.data import NO_LABEL, SPLITS
+from benchmark.tasks.classification.corpus import NO_LABEL, SPLITS
 from benchmark.tasks.classification.task import ClassificationTask
 from benchmark.tasks.classification.tuning import tune
 

@@ -13,7 +13,7 @@ from benchmark.core.errors import require
 from benchmark.core.files import read_json, write_json
 from benchmark.core.protocols import Method
 from benchmark.evaluator import EvaluatorSettings
-from benchmark.tasks.classification.data import NO_LABEL
+from benchmark.tasks.classification.corpus import NO_LABEL
 from benchmark.tasks.classification.perturbation import Inputs
 from benchmark.tasks.classification.tokens import Tokenized
 from benchmark.tasks.classification.whole_subject import WholeSubject

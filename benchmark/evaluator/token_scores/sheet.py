@@ -15,7 +15,7 @@ from benchmark.core.scores import Scores
 from benchmark.core.statistics import bootstrap_weights, estimate, mean_where_defined, undefined
 from benchmark.evaluator import UNLABELLED, EvaluatorSettings
 from benchmark.evaluator.token_scores import bias, deletion, plausibility, pointing, shortcuts
-from benchmark.tasks.classification.data import NO_LABEL
+from benchmark.tasks.classification.corpus import NO_LABEL
 from benchmark.tasks.classification.tokens import replacement_id
 from benchmark.tasks.classification.whole_subject import WholeSubject
 from benchmark.tasks.classification.words import overlapping, words_of
