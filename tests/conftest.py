@@ -60,6 +60,10 @@ def require_weights(repo):
         pytest.skip(f"needs the weights of {repo}: {error}")
 
 
+def cell(*overrides):
+    return COMPOSER.cell(COMPOSER.expand(parse(overrides))[0])
+
+
 class Bench:
     """Runs cells in seconds: a tiny random BERT on `topics`, with no controls unless they are asked for."""
 
@@ -78,7 +82,7 @@ class Bench:
         ]
 
     def job(self, *overrides):
-        return Job(COMPOSER.cell(COMPOSER.expand(parse([*self.defaults, *overrides]))[0]))
+        return Job(cell(*self.defaults, *overrides))
 
     def run(self, *overrides):
         return self.job(*overrides).run()

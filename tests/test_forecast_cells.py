@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.cli.arguments import parse
 from benchmark.core.errors import InapplicableError, UserError
 from benchmark.methods.forecast.base import Forecaster
 from benchmark.methods.forecast.baselines import AttentionStatistics, Hyperparameters
@@ -28,7 +27,7 @@ from benchmark.tasks.parentheses.data import Parentheses, ParenthesesSettings
 from benchmark.tasks.parentheses.members import Familiar, load_population
 from benchmark.tasks.parentheses.strings import tokens_of
 from benchmark.tasks.parentheses.training import StackTraining
-from tests.conftest import COMPOSER
+from tests.conftest import cell
 from tests.report.test_dashboards import unlogged_keys
 
 STORED = Path(__file__).parent / "stored" / "format1" / "forecasts"
@@ -37,10 +36,6 @@ TINY += ["model.width=8", "model.training.examples=[64]", "dataset.train_size=64
 SAMPLE = ["method=head_forecast", "scale=smoke", "evaluator.resamples=20", "model.layers=[2]", "model.heads=[2]"]
 SAMPLE += ["model.width=12", "model.initialisations=3"]
 SCORER = "def last(head):\n    return head.on_symbols[range(len(head.steps)), head.lengths - {}].mean()\n"
-
-
-def cell(*overrides):
-    return COMPOSER.cell(COMPOSER.expand(parse(list(overrides)))[0])
 
 
 @pytest.fixture
