@@ -12,7 +12,7 @@ from benchmark.core.errors import require
 from benchmark.core.files import digest, read_json, write_json
 from benchmark.tasks.classification.base import Blueprint
 from benchmark.tasks.classification.classifier import CONFIG, WEIGHTS, Classifier
-from benchmark.tasks.classification.data import NO_LABEL, SPLITS
+from benchmark.tasks.classification.corpus import NO_LABEL, SPLITS
 from benchmark.tasks.classification.task import ClassificationTask
 from benchmark.tasks.classification.tuning import tune
 
@@ -23,7 +23,7 @@ class TunedClassifier:
     def __init__(self, task: ClassificationTask, train: pd.DataFrame) -> None:
         self.task = task
         self.entry = task.runtime.cache.get("classifier", task.classifier_key(), partial(self._tune, train))
-        self.fingerprint = digest([task.classifier_key(), self.entry.digests[WEIGHTS]])
+        self.fingerprint = digest(task.tuned_key(self.entry))
         self.history = read_json(self.entry.path / "history.json")
 
     def load(self) -> Classifier:
