@@ -23,7 +23,7 @@ from yaml import YAMLError
 from benchmark import conf
 from benchmark.cli.arguments import GROUPS, Command, key_of, quoted
 from benchmark.cli.mistakes import check_general_settings, diagnose, resolving
-from benchmark.core.choices import AXES, DESCRIPTIVE, settings_of
+from benchmark.core.choices import AXES, DESCRIPTIVE, code_of, settings_of
 from benchmark.core.errors import UserError, require, require_choice
 from benchmark.core.files import flatten
 from benchmark.runner import Cell
@@ -179,7 +179,7 @@ def _ranking(method: dict[str, Any], seed: int) -> dict[str, Any]:
     """Describe the token method that ranks for a set method, in the form that `methods.storing.rebuild` takes."""
     require(method["kind"] == "token_scores", f"method.ranking must give token scores, and {method['name']} does not.")
     settings = settings_of(method) | {"seed": seed}
-    return {"name": method["name"], "class": method["_target_"], "version": method["version"], "settings": settings}
+    return {"name": method["name"], **code_of(method), "settings": settings}
 
 
 @contextmanager

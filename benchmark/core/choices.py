@@ -18,10 +18,15 @@ def settings_of(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def method_recipe(config: dict[str, Any]) -> dict[str, Any]:
-    recipe = {"class": config["_target_"], "version": config["version"], **settings_of(config)}
+    return code_of(config) | settings_of(config)
+
+
+def code_of(config: dict[str, Any]) -> dict[str, Any]:
+    """Return what identifies a method's code: its version if it is ours, and its source too if it is a user's."""
+    code = {"class": config["_target_"], "version": config["version"]}
     if not config["_target_"].startswith("benchmark.") and (source := source_digest(config["_target_"])):
-        recipe["source"] = source
-    return recipe
+        code["source"] = source
+    return code
 
 
 def source_digest(name: str) -> str | None:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import torch
 
 GB = 2**30
+FLOAT32 = 4  # bytes
 
 
 @dataclass

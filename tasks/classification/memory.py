@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
+from benchmark.core.runtime import FLOAT32
 from benchmark.tasks.backbones.shapes import Shape
 from benchmark.tasks.classification.settings import BYTES, ClassifierSettings
-
-FLOAT32 = 4
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from benchmark.core.files import digest, file_digest
 from benchmark.core.hub import Checkpoint
 from benchmark.core.progress import warn
 from benchmark.core.protocols import Stage
-from benchmark.core.runtime import Runtime
+from benchmark.core.runtime import FLOAT32, Runtime
 from benchmark.tasks.backbones.lora import Lora, find_model
 from benchmark.tasks.backbones.shapes import DECODERS, PUBLISHED, Shape, unsupported
 from benchmark.tasks.classification.columns import label_key
 from benchmark.tasks.classification.corpus import SPLITS, Corpus
-from benchmark.tasks.classification.memory import FLOAT32, Footprint
+from benchmark.tasks.classification.memory import Footprint
 from benchmark.tasks.classification.settings import ClassifierSettings, Training
 from benchmark.tasks.classification.shortcuts import Planted
 

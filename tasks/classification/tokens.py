@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from benchmark.core.batching import Rows
 from benchmark.core.errors import InapplicableError, require
-from benchmark.tasks.classification.data import PAIR
+from benchmark.tasks.classification.corpus import PAIR
 
 TEXTS_PER_CALL = 1000
 Text = str | tuple[str, str]

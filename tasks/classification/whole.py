@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from benchmark.core.errors import InapplicableError, UnavailableError
 from benchmark.core.protocols import Stage
+from benchmark.core.runtime import FLOAT32
 from benchmark.tasks.backbones.shapes import PUBLISHED, unsupported
-from benchmark.tasks.classification.memory import FLOAT32
 from benchmark.tasks.classification.settings import Training
 from benchmark.tasks.classification.task import ClassificationTask
 

@@ -18,7 +18,7 @@ from benchmark.core.files import digest, read_json, write_json
 from benchmark.core.progress import warn
 from benchmark.core.runtime import release_memory
 from benchmark.tasks.classification.base import TextClassifier
-from benchmark.tasks.classification.data import SPLITS, stratified_order
+from benchmark.tasks.classification.corpus import SPLITS, stratified_order
 from benchmark.tasks.classification.perturbation import Engine, Inputs
 from benchmark.tasks.classification.shortcuts import Planted
 from benchmark.tasks.classification.task import ClassificationTask

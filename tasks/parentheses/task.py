@@ -6,8 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from benchmark.core.protocols import Stage
-from benchmark.core.runtime import Runtime
-from benchmark.tasks.classification.memory import FLOAT32
+from benchmark.core.runtime import FLOAT32, Runtime
 from benchmark.tasks.parentheses.data import Parentheses
 from benchmark.tasks.parentheses.settings import PopulationSettings, StackSettings, Training
 

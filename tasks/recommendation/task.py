@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from benchmark.core.errors import InapplicableError, UnavailableError
 from benchmark.core.protocols import Stage
-from benchmark.core.runtime import Runtime
-from benchmark.tasks.classification.memory import FLOAT32
+from benchmark.core.runtime import FLOAT32, Runtime
 from benchmark.tasks.recommendation.data import MovieLens
 from benchmark.tasks.recommendation.settings import Cloze, RecommenderSettings
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from benchmark.core.cache import Entry
 from benchmark.core.errors import InapplicableError, UnavailableError, require
+from benchmark.core.files import digest
 from benchmark.core.hub import Checkpoint
 from benchmark.core.protocols import Stage
-from benchmark.core.runtime import Runtime
-from benchmark.tasks.classification.memory import FLOAT32
+from benchmark.core.runtime import FLOAT32, Runtime
 from benchmark.tasks.translation.corpus import ParallelCorpus
 from benchmark.tasks.translation.settings import Guidance, Schedule, TeacherSettings, TinySettings
 
@@ -159,7 +159,8 @@ class TinyTeacherTask(TranslationTask):
             train_tiny(folder, self.corpus, self.settings, self.runtime.device)
 
         entry = self.runtime.cache.get("teacher", self.teacher_recipe(), build)
-        return Checkpoint.find(str(entry.path), None, self.runtime.cache, "cache_dir"), entry
+        found = Checkpoint.find(str(entry.path), None, self.runtime.cache, "cache_dir")
+        return replace(found, fingerprint=digest(entry.digests)), entry  # the folder also holds the time it took
 
     def size(self) -> tuple[int, int, int]:
         return self.settings.hidden, self.settings.layers, self.settings.vocabulary

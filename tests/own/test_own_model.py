@@ -274,9 +274,11 @@ def test_the_guides_method_runs_from_outside_and_an_edit_runs_it_again(cli, benc
     (tmp_path / "mine" / "method").mkdir(parents=True)
     (tmp_path / "mine" / "method" / "window.yaml").write_text(config)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    ranked = ["method=greedy_set", "method.ranking=window"]
     for edit in ("", "# edited\n"):
         (tmp_path / "mine" / "window.py").write_text(module + edit)
-        code, printed = cli("--config-dir", tmp_path / "mine", *bench.defaults, "method=window", "method.width=1")
-        assert (code, "Finished before" in printed) == (0, False), printed
+        for choice in (["method=window", "method.width=1"], ranked):
+            code, printed = cli("--config-dir", tmp_path / "mine", *bench.defaults, *choice)
+            assert (code, "Finished before" in printed) == (0, False), printed
     (own, _), plain = benchmark.results.find_results(bench.output_dir / "window"), bench.run("method=occlusion")
     assert own.examples["scores"][0] == pytest.approx(plain.examples["scores"][0], abs=1e-5)

@@ -128,6 +128,13 @@ def test_the_other_families_run(study, teacher_folder, family):
     assert study.run(*settings, "method.maps=shuffled").metrics["teacher_chrf"].value is not None
 
 
+def test_marian_tiny_trained_again_is_the_same_teacher(study, tmp_path):
+    study.defaults = [own for own in study.defaults if not own.startswith("model.path")]
+    sizes = ("model=marian_tiny", "model.hidden=32", "model.layers=1", "model.training.steps=2")
+    first, second = (study.job(*sizes, f"cache_dir={tmp_path / name}").task.teacher()[0] for name in "ab")
+    assert first.path != second.path and first.fingerprint == second.fingerprint
+
+
 def test_marian_tiny_learns_the_toy_language_and_is_stored_as_a_checkpoint(study, tmp_path):
     write_corpus(study.corpus, train=400)
     sizes = ("model.hidden=32", "model.layers=1", "model.training.steps=250", "model.training.lr=1e-2")
