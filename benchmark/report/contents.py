@@ -1,14 +1,17 @@
 """What a report holds, whatever its form: the tables of each family, and the cells that are not in them."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Self
 
 from benchmark.core.metrics import CATALOGUES
-from benchmark.report.figures import interval, number, setting
+from benchmark.report.costs import hardware
+from benchmark.report.figures import interval, number, seconds, setting
 from benchmark.report.overview import Overview, overviews_of
+from benchmark.report.searches import Searches
 from benchmark.results.compare import Comparison
 from benchmark.results.describing import family, family_title
 from benchmark.results.record import DamagedResultError, Result
@@ -20,6 +23,8 @@ class Family:
     title: str
     comparisons: list[Comparison]
     overviews: list[Overview]
+    searches: dict[str, Searches] = field(default_factory=dict)
+    """By the title of their table. Only token sets have them."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,8 @@ class Contents:
                 except DamagedResultError as error:
                     overviews = []
                     damaged.append(str(error))
-                families.append(Family(kind, family_title(kind), tables, overviews))
+                searches = _searches(tables, damaged) if kind == "token_sets" else {}
+                families.append(Family(kind, family_title(kind), tables, overviews, searches))
         return cls(families, finished, [own for own in results if own.status != "ok"], damaged)
 
     @property
@@ -68,6 +74,38 @@ def about(comparison: Comparison, with_subject: bool = True) -> str:
     order = f"Methods in order of {labels[name]}" if (name := comparison.ranked_by) else ""
     parts = [setting(comparison.example), "; ".join(map(str.strip, facts)) * with_subject, order]
     return " ".join(f"{part.rstrip('.')}." for part in parts if part)
+
+
+def cost(comparison: Comparison) -> str:
+    """Return the sentences that say what a table's cells cost, and on what hardware."""
+    results = [result for row in comparison.rows for result in row.results.values()]
+    stages = defaultdict(list)
+    for result in results:
+        for name, stage in result.cost.items():
+            stages[name].append(stage)
+    means = ", ".join(f"{name} {seconds(fmean(stage.seconds for stage in own))}" for name, own in stages.items())
+    ram, vram = (
+        max((getattr(stage, peak) or 0 for own in stages.values() for stage in own), default=0)
+        for peak in ("peak_ram_mb", "peak_vram_mb")
+    )
+    peaks = " and ".join(f"{size / 1024:.1f} GB of {name}" for name, size in (("RAM", ram), ("VRAM", vram)) if size)
+    machines = "; on ".join(hardware(comparison))
+    parts = [
+        means and f"Mean seconds of a cell's stages, shared ones included: {means}.",
+        peaks and f"At most {peaks}.",
+        machines and f"Timed on {machines}.",
+    ]
+    return " ".join(filter(None, parts))
+
+
+def _searches(tables: Sequence[Comparison], damaged: list[str]) -> dict[str, Searches]:
+    searches = {}
+    for comparison in tables:
+        try:
+            searches[comparison.title] = Searches.of_table(comparison)
+        except DamagedResultError as error:
+            damaged.append(str(error))
+    return searches
 
 
 def _is_named(result: Result, messages: Sequence[str]) -> bool:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 from urllib.parse import quote
 
@@ -14,11 +13,10 @@ from benchmark.report.contents import Contents, about, columns
 from benchmark.report.figures import setting
 from benchmark.report.latex import latex
 from benchmark.report.markdown import markdown
-from benchmark.report.searches import Searches
 from benchmark.report.templating import render
 from benchmark.results.compare import Comparison
 from benchmark.results.frame import results_frame
-from benchmark.results.record import REPORT, DamagedResultError, Result
+from benchmark.results.record import REPORT, Result
 
 
 def write_report(
@@ -38,12 +36,11 @@ def _page(contents: Contents, folder: Path) -> str:
     def link(result: Result) -> str:
         return quote(Path(os.path.relpath(result.path / REPORT, folder)).as_posix())
 
-    searches = {}
-    for comparison in chain(*(own.comparisons for own in contents.families if own.kind == "token_sets")):
-        try:
-            searches[comparison.title] = render("index_searches.html", searches=Searches.of_table(comparison))
-        except DamagedResultError as error:
-            contents.damaged.append(str(error))
+    searches = {
+        title: render("index_searches.html", searches=own)
+        for family in contents.families
+        for title, own in family.searches.items()
+    }
     return render(
         "index.html", contents=contents, searches=searches, link=link, about=about, columns=columns, costs=costs
     )

@@ -18,6 +18,7 @@ from benchmark.core.metrics import CATALOGUES
 from benchmark.report import costs
 from benchmark.report.latex_text import SYMBOLS, escape
 from benchmark.report.overview import Overview
+from benchmark.results import find_results
 from benchmark.results.compare import compare
 from tests import fabricated
 from tests.report.browser import visit
@@ -88,6 +89,29 @@ def test_a_kind_with_an_empty_catalogue_is_listed_with_bare_metrics(store, repor
     files = report()
     assert "| distill | 1 | 2 |" in files["tables.md"]
     assert "peeking" in files["index.html"]
+
+
+def test_the_markdown_says_what_a_table_cost_and_on_what(store, report):
+    facts = {"hardware": {"gpu": "A100", "threads": 4}}
+    store(10, "a", seconds=10, facts=facts)
+    dear = store(20, "b", seconds=30, facts=facts)
+    dear.cost["fit"].raise_peaks(2048, 512)
+    dear.write(dear.path)
+    assert (
+        "subject 1,000, fit 20, explain 20, evaluate 1,000. At most 2.0 GB of RAM and 0.5 GB of VRAM. Timed on A100."
+    ) in report()["tables.md"]
+
+
+def test_the_markdown_pairs_each_search_with_the_first(report, tmp_path):
+    shutil.copytree(STORED / "token_sets" / "abcd" / "minilm", tmp_path / "outputs")
+    (result,) = find_results(tmp_path)
+    found, size, queries, pairs = report()["tables.md"].partition("| exhaustive\\_search | ")[2].split(" | ")[:4]
+    for cell, name in ((found, "found_rate"), (size, "set_size"), (queries, "queries")):
+        stored = result.metrics[f"{name}_over_exhaustive_search"]
+        value, low, high = map(float, re.findall(r"-?[\d.]+", cell))
+        assert [-value, -high, -low] == pytest.approx([stored.value, stored.low, stored.high], abs=0.06)
+        assert cell.startswith("**") == (low > 0 or high < 0)
+    assert int(pairs.split()[0]) == result.metrics["set_size_over_exhaustive_search"].n
 
 
 def test_quality_against_cost_puts_each_method_in_its_place(store):

@@ -26,7 +26,11 @@ DEFINITIONS = {
         "Comp. gain", "higher", "Comprehensiveness less the same model's random control.", headline=True, bounds=(-2, 2)
     ),
     "sufficiency_gain": _ours(
-        "Suff. gain", "higher", "The same model's random control's sufficiency less the method's.", bounds=(-2, 2)
+        "Suff. gain",
+        "higher",
+        "The same model's random control's sufficiency less the method's.",
+        headline=True,
+        bounds=(-2, 2),
     ),
     "normalized_entropy": _fact("Entropy", "lower", "How evenly the scores' sizes spread, 0 to 1.", headline=True),
     "entropy": _fact("Entropy, nats", "lower", "The same, not divided by its largest value.", bounds=POSITIVE),
