@@ -1,4 +1,4 @@
-"""One cell's folder, in format 1. docs/results.md describes every file."""
+"""One cell's folder, in format 1. docs/format.md describes every file."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
 # @package _global_
-# What all searches for token sets share. docs/causal.md explains the settings.
+# What all searches for token sets share. docs/reference/causal.md explains the settings.
 defaults:
   - override /model: distilbert_sst2
   - override /dataset: sst2

@@ -61,7 +61,7 @@ class Queries:
 
 
 class SetMethod(pl.LightningModule, ABC):
-    """Explains the model's own prediction by tokens whose removal changes it. docs/causal.md has the settings."""
+    """Explains the model's own prediction by tokens whose removal changes it. Settings: docs/reference/causal.md."""
 
     def __init__(
         self,

@@ -23,7 +23,7 @@ from benchmark.tasks.parentheses.task import WEIGHTS, PopulationTask
 
 
 class Population:
-    """Its examples are models. docs/forecast.md lists their columns."""
+    """Its examples are models. docs/reference/forecast.md lists their columns."""
 
     def __init__(self, task: PopulationTask) -> None:
         self.task, self.data, runtime, stacks = task, task.data.load(), task.runtime, task.settings.stacks()
