@@ -73,7 +73,7 @@ def about(comparison: Comparison, with_subject: bool = True) -> str:
     facts = [f"{labels[name]} {number(own.value)} {interval(own)}" for name, own in comparison.of_subject.items()]
     order = f"Methods in order of {labels[name]}" if (name := comparison.ranked_by) else ""
     parts = [setting(comparison.example), "; ".join(map(str.strip, facts)) * with_subject, order]
-    return " ".join(f"{part.rstrip('.')}." for part in parts if part)
+    return " ".join(f"{part[0].upper()}{part[1:].rstrip('.')}." for part in parts if part)
 
 
 def cost(comparison: Comparison) -> str:
