@@ -43,8 +43,9 @@ def number(value: float | None) -> str:
 
 def interval(figure: Figure) -> str:
     low, high = figure.low, figure.high
-    if isinstance(low, float) and isinstance(high, float) and max(abs(low), abs(high)) >= 2:
-        return f"[{low:z.1f}, {high:z.1f}]"  # both ends alike, also where one is small
+    if isinstance(low, float) and isinstance(high, float):
+        places = 1 if abs(figure.value or 0) >= 2 else 3  # those of the value, on whichever side of 2 an end lies
+        return f"[{low:z.{places}f}, {high:z.{places}f}]"
     return "" if low is None else f"[{number(low)}, {number(high)}]"
 
 

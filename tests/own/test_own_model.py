@@ -274,7 +274,7 @@ def test_the_guides_method_runs_from_outside_and_an_edit_runs_it_again(cli, benc
     (tmp_path / "mine" / "method").mkdir(parents=True)
     (tmp_path / "mine" / "method" / "window.yaml").write_text(config)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    ranked = ["method=greedy_set", "method.ranking=window"]
+    ranked = ["method=greedy_set", "model=minilm", "method.ranking=window"]
     for edit in ("", "# edited\n"):
         (tmp_path / "mine" / "window.py").write_text(module + edit)
         for choice in (["method=window", "method.width=1"], ranked):
