@@ -3,8 +3,9 @@
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
-from torch import Tensor
+from torch import Tensor, nn
 
+from benchmark.tasks.translation import sparse_t5
 from benchmark.tasks.translation.teachers import Forced, Teacher, hooked
 
 Maps = Float[Tensor, "batch target source"]
@@ -40,14 +41,29 @@ def value_zeroing(teacher: Teacher, batch: Forced) -> Maps:
     ):
         teacher.read(batch)
 
-    shares = []
+    total = torch.zeros_like(weights[0][:, 0])
     for block, part, weight, value, stream in zip(blocks, parts, weights, values, streams, strict=True):
         by_head = (weight.shape[1], -1)
-        written = torch.einsum("bshv,dhv->bshd", value.unflatten(2, by_head), part.output.weight.unflatten(1, by_head))
-        removed = F.pad(torch.einsum("bhts,bshd->btsd", weight, written), (0, 0, 1, 0))  # variant 0 is the clean one
-        outputs = teacher.tail(block, stream[:, :, None] - removed)
-        directions = F.normalize(teacher.final_norm(outputs) if block is blocks[-1] else outputs, dim=-1)
-        # 1 - cos, in a form that does not cancel when the two are close.
-        distances = (directions[:, :, 1:] - directions[:, :, :1]).square().sum(dim=-1) / 2
-        shares.append(F.normalize(distances.masked_fill(distances < NOISE, 0), p=1, dim=-1))
-    return torch.stack(shares).mean(dim=0)
+        output = part.output.weight.T.unflatten(0, by_head)
+        # Variant 0 is the clean one.
+        weight, value = F.pad(weight, (1, 0)), F.pad(value, (0, 0, 1, 0)).unflatten(2, by_head).transpose(1, 2)
+        if sparse_t5.applies(teacher):
+            tail = sparse_t5.ZeroedTail(block)
+            for row, (targets, sources) in enumerate(batch.shapes):
+                clean, own = (
+                    stream[row, :targets],
+                    (weight[row, :, :targets, : sources + 1], value[row, :, : sources + 1]),
+                )
+                variants = clean[:, None] - torch.einsum("hts,hsd->tsd", own[0], own[1] @ output)
+                total[row, :targets, :sources] += _shares(teacher, block, tail(clean, variants, *own))
+        else:
+            removed = torch.einsum("bhts,bshd->btsd", weight, torch.einsum("bhsv,hvd->bshd", value, output))
+            total += _shares(teacher, block, teacher.tail(block, stream[:, :, None] - removed))
+    return total / len(blocks)
+
+
+def _shares(teacher: Teacher, block: nn.Module, outputs: Float[Tensor, "*row variant hidden"]) -> Tensor:
+    directions = F.normalize(teacher.final_norm(outputs) if block is teacher.blocks[1][-1] else outputs, dim=-1)
+    # 1 - cos, in a form that does not cancel when the two are close.
+    distances = (directions[..., 1:, :] - directions[..., :1, :]).square_().sum(dim=-1) / 2
+    return F.normalize(distances.masked_fill(distances < NOISE, 0), p=1, dim=-1)

@@ -14,10 +14,11 @@ from benchmark.core.cache import Entry
 from benchmark.core.cost import Cost
 from benchmark.core.errors import UserError, is_out_of_memory
 from benchmark.core.files import digest, read_json, write_json
+from benchmark.core.frozen import frozen_weights
 from benchmark.core.hub import Checkpoint
 from benchmark.core.progress import progress
 from benchmark.core.runtime import Runtime
-from benchmark.tasks.translation import attention_maps
+from benchmark.tasks.translation import attention_maps, sparse_t5
 from benchmark.tasks.translation.attention_maps import Maps
 from benchmark.tasks.translation.codec import Codec, Ids, Pairs
 from benchmark.tasks.translation.gradient_maps import Gradients, rescaled_modules
@@ -117,9 +118,10 @@ class Extractor:
                     found.setdefault(kind, {})[row] = own.flatten()
 
         lengths = [rows + skipped + columns for rows, columns in shapes]
-        if name == "value_zeroing":
+        if name == "value_zeroing" and not sparse_t5.applies(self.teacher):  # which holds one pair's variants only
             lengths = [own + own**2 // (4 * VARIANTS_PER_TOKEN) for own in lengths]
-        in_token_batches(lengths, self.batch_tokens, process)
+        with frozen_weights(self.teacher.device):
+            in_token_batches(lengths, self.batch_tokens, process)
         for kind, maps in found.items():
             np.save(folder / f"{kind}.npy", np.concatenate([maps[row] for row in range(len(pairs))]))
 

@@ -12,19 +12,23 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from benchmark.tasks.translation import sparse_t5
 from benchmark.tasks.translation.attention_maps import Maps
 from benchmark.tasks.translation.teachers import Forced, States, Teacher, hooked
 
 Jacobian = Float[Tensor, "batch target source hidden"]
 RESCALED = (nn.ReLU, nn.ELU, nn.LeakyReLU, nn.Sigmoid, nn.Tanh, nn.Softplus)  # as in Captum: not SiLU or GELU
 SAME_INPUT = 1e-10
+CPU_LOGITS = 2**22  # at once. Larger arrays come fresh from the system, page by page
 
 
 class Gradients:
     """Of one batch. `tokens_at_once` bounds how many rows go backward together."""
 
     def __init__(self, teacher: Teacher, batch: Forced, unknown: int, tokens_at_once: int) -> None:
-        self.teacher, self.batch = teacher, batch
+        self.teacher, self.batch, self.tokens_at_once = teacher, batch, tokens_at_once
+        self.backward = sparse_t5.Backward(teacher) if sparse_t5.applies(teacher) else None
+        self.secants: dict[nn.Module, Tensor] = {}
         self.rows_at_once = max(1, tokens_at_once // (batch.source.numel() + batch.given.numel()))
         self.source, self.given = teacher.embed(batch.source, batch.given)
         blank_source, blank_given = (
@@ -68,6 +72,8 @@ class Gradients:
         self, source: States, given: States, *, to_source: bool, to_layer: bool = True
     ) -> tuple[list[Jacobian], States]:
         """Return those that are asked for, and the output of the encoder's last block."""
+        if self.backward:
+            return self._by_hand(self.backward, source, given, to_source=to_source, to_layer=to_layer)
         teacher, batch, kept = self.teacher, self.batch, []
 
         def keep(_: nn.Module, __: Any, output: Any) -> None:
@@ -76,9 +82,7 @@ class Gradients:
         source = source.detach().requires_grad_(to_source)
         with hooked(teacher.blocks[0][-1:], keep):
             states = teacher.states(source, batch.mask, given)
-        final = states.detach().requires_grad_()
-        probabilities = teacher.logits(final).softmax(dim=-1).gather(2, batch.target[:, :, None])
-        (by_final,) = torch.autograd.grad(probabilities.sum(), final)  # p_t depends on its own final state only
+        by_final = self._by_final(states)
         leaves = [source] * to_source + kept * to_layer
 
         def row(is_chosen: Float[Tensor, "target"]) -> tuple[Tensor, ...]:
@@ -91,6 +95,32 @@ class Gradients:
             rows = list(torch.vmap(row, out_dims=1, chunk_size=self.rows_at_once)(choices))
         return rows, kept[0].detach()
 
+    @torch.no_grad()
+    def _by_hand(
+        self, backward: sparse_t5.Backward, source: States, given: States, *, to_source: bool, to_layer: bool
+    ) -> tuple[list[Jacobian], States]:
+        with backward.recording(self.secants):
+            by_final = self._by_final(self.teacher.states(source, self.batch.mask, given))
+        jacobians = [source.new_zeros(*given.shape[:2], *source.shape[1:]) for _ in range(to_source + to_layer)]
+        for sentence, (targets, sources) in enumerate(self.batch.shapes):
+            step = max(1, 2 * self.tokens_at_once // (targets + sources))  # rows here hold no layer of neurons
+            for start in range(0, targets, step):
+                rows = range(targets)[start : start + step]
+                found = backward(sentence, sources, rows, by_final[sentence], to_source=to_source)
+                for jacobian, own in zip(jacobians, found, strict=False):
+                    jacobian[sentence, start : rows.stop, :sources] = own
+        return jacobians, backward.seen[self.teacher.encoder.final_layer_norm]
+
+    @torch.enable_grad()
+    def _by_final(self, states: States) -> States:
+        """Return the gradient of each p_t at its own final state, the only one that it depends on."""
+        flat, targets, gradients = states.detach().flatten(0, 1), self.batch.target.reshape(-1, 1), []
+        size = max(128, CPU_LOGITS // self.teacher.model.config.vocab_size) if flat.is_cpu else len(flat)
+        for final, target in zip(flat.split(size), targets.split(size), strict=True):
+            probabilities = self.teacher.logits(final.requires_grad_()).softmax(dim=-1).gather(1, target)
+            gradients += torch.autograd.grad(probabilities.sum(), final)
+        return torch.cat(gradients).view_as(states)
+
     @contextmanager
     def _rescale_rule(self) -> Iterator[None]:
         """Give each nonlinearity the slope of its secant from the baseline (Shrikumar et al., 2017)."""
@@ -98,14 +128,18 @@ class Gradients:
         with torch.no_grad(), hooked(modules, lambda _, inputs, output: passed.append((inputs[0], output))):
             self.teacher.states(self.blank_source, self.batch.mask, self.blank_given)
 
-        def secant(_: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+        def secant(module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
             (value,), (blank_value, blank_output) = inputs, passed.pop(0)
             is_same = (step := value.detach() - blank_value).abs() < SAME_INPUT
             slope = (output.detach() - blank_output) / step.masked_fill(is_same, 1)
+            if self.backward:
+                self.secants[module] = torch.where(is_same, value > 0, slope)
+                return output
             return torch.where(is_same, output, output.detach() + slope * (value - value.detach()))
 
         with hooked(modules, secant):
             yield
+        self.secants.clear()
 
 
 def rescaled_modules(teacher: Teacher) -> list[nn.Module]:

@@ -29,6 +29,8 @@ class Forced(NamedTuple):
     given: Int[Tensor, "batch target"]
     """The start token, and all of the target but its last token."""
     target: Int[Tensor, "batch target"]
+    shapes: list[tuple[int, int]]
+    """The target's and the source's length of each pair, without padding."""
 
 
 class CrossAttention(NamedTuple):
@@ -79,7 +81,8 @@ class Teacher(ABC):
     def forced(self, pairs: Pairs, prefix: Ids) -> Forced:
         source, mask = padded([[*prefix, *ids] for ids in pairs.sources], self.pad, self.device)
         given, _ = padded([[self.start, *ids[:-1]] for ids in pairs.targets], self.pad, self.device)
-        return Forced(source, mask, given, padded(pairs.targets, self.pad, self.device)[0])
+        shapes = [(rows, len(prefix) + columns) for rows, columns in pairs.shapes]
+        return Forced(source, mask, given, padded(pairs.targets, self.pad, self.device)[0], shapes)
 
     def embed(self, source: Tokens, given: Tokens) -> tuple[States, States]:
         """Return the tokens as they enter the encoder and the decoder: scaled, and with no positions yet."""

@@ -10,7 +10,7 @@ from benchmark.core.cache import Cache
 from benchmark.core.errors import UserError
 from benchmark.core.hub import Checkpoint
 from benchmark.core.runtime import Runtime
-from benchmark.tasks.translation import extraction, scaling
+from benchmark.tasks.translation import extraction, scaling, sparse_t5
 from benchmark.tasks.translation.codec import Codec
 from benchmark.tasks.translation.extraction import Extractor, draws
 from benchmark.tasks.translation.settings import MAPS, Guidance
@@ -60,6 +60,22 @@ def test_a_padded_fast_map_equals_its_plain_form(shared, family, name):
     extractor, codec = shared(family)
     pairs = codec.encode(["bal kin dom", "dil bam kon dan bol kim"], ["nik lab", "mik lob nad nok mab"])
     assert error(name, extractor, codec, pairs) < (1e-3 if name == "value_zeroing" else 1e-4)
+
+
+@pytest.mark.parametrize("name", sorted(set(MAPS) - {"attention", "input_x_gradient"}))
+@pytest.mark.parametrize("batch_tokens", [12, 1000], ids=["a few rows at once", "padded"])
+def test_the_shortcuts_of_t5_change_no_map(shared, name, batch_tokens, monkeypatch):
+    extractor, codec = shared("t5")
+    pairs = codec.encode(["bal kin dom", "dil bam kon dan bol kim"], ["mik lob nad nok mab", "nik lab"])
+    arguments = (extractor.teacher, pairs, codec, extraction.SHARED if name == "saliency" else name)
+    arguments += (NODES if name in ("integrated_gradients", "gradient_shap") else None, batch_tokens)
+    assert not sparse_t5.applies(extractor.teacher)
+    wanted = extraction.compute(*arguments)
+    monkeypatch.setattr(sparse_t5, "NARROWEST", 0)
+    assert sparse_t5.applies(extractor.teacher)
+    for kind, maps in extraction.compute(*arguments).items():
+        for own, other, (rows, _) in zip(maps, wanted[kind], pairs.shapes, strict=True):
+            torch.testing.assert_close(own[:rows], other[:rows], rtol=1e-3, atol=1e-5 * float(other.max()))
 
 
 @pytest.mark.real
