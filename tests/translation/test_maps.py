@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmark.core import frozen
 from benchmark.core.cache import Cache
 from benchmark.core.errors import UserError
 from benchmark.core.hub import Checkpoint
@@ -76,6 +77,15 @@ def test_the_shortcuts_of_t5_change_no_map(shared, name, batch_tokens, monkeypat
     for kind, maps in extraction.compute(*arguments).items():
         for own, other, (rows, _) in zip(maps, wanted[kind], pairs.shapes, strict=True):
             torch.testing.assert_close(own[:rows], other[:rows], rtol=1e-3, atol=1e-5 * float(other.max()))
+
+
+@pytest.mark.parametrize("name", ["value_zeroing", "deeplift"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_products_for_frozen_weights_change_no_map(teacher_folder, tmp_path, family, name, monkeypatch):
+    for module, limit in ((frozen, "SMALLEST_WEIGHT"), (frozen, "FEWEST_ROWS"), (sparse_t5, "NARROWEST")):
+        monkeypatch.setattr(module, limit, 0)
+    extractor, codec = opened(teacher_folder(family), tmp_path)
+    assert error(name, extractor, codec, codec.encode(["bal kin", "dil bam kon"], ["nik lab", "mik lob nad"])) < 1e-3
 
 
 @pytest.mark.real
