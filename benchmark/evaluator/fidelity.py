@@ -12,6 +12,7 @@ from torch import Tensor
 from benchmark.core.activations import Activations, Hidden, Indices
 from benchmark.core.errors import require
 from benchmark.core.explanations import Codes
+from benchmark.core.frozen import frozen_weights
 
 Probabilities = Float[Tensor, "batch class"]
 VECTORS_PER_CALL = 2048
@@ -22,9 +23,10 @@ EFFECTS = ("delta_f", "tvd", "delta_acc")
 def probabilities(data: Activations, rows: Indices, vectors_for: Callable[[slice], Hidden]) -> Probabilities:
     """Return the tail's probabilities for a vector per entry of `rows`. Vectors are made a chunk at a time."""
     result = data.hidden.new_empty(len(rows), data.classes)
-    for start in range(0, len(rows), VECTORS_PER_CALL):
-        chunk = slice(start, start + VECTORS_PER_CALL)
-        result[chunk] = data.logits(vectors_for(chunk), rows[chunk]).softmax(dim=1)
+    with frozen_weights(result.device):
+        for start in range(0, len(rows), VECTORS_PER_CALL):
+            chunk = slice(start, start + VECTORS_PER_CALL)
+            result[chunk] = data.logits(vectors_for(chunk), rows[chunk]).softmax(dim=1)
     require(result.isfinite().all(), "The tail's output is not finite: the method decodes to NaN or infinity.")
     return result
 

@@ -6,16 +6,19 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from benchmark.core.activations import Activations, Hidden, Indices
 from benchmark.core.errors import require, require_positive
 from benchmark.core.explanations import Codes
 from benchmark.methods.concepts.base import ConceptMethod
-from benchmark.methods.concepts.sparse import SparseCodes, top_k_codes
+from benchmark.methods.concepts.sparse import SparseCodes, product, top_k_and_columns, top_k_codes
 
 FINAL_LR_SHARE = 0.01
+CPU_BLOCK = 2**17  # entries of the decoder that stay in the cache from one pass to the next
+Ghosts = Float[Tensor, "batch dead"] | None
+"""The dead features' pre-activations, if they are at hand."""
 
 
 class SparseAutoencoder(ConceptMethod):
@@ -71,23 +74,22 @@ class SparseAutoencoder(ConceptMethod):
         return self.decoder[self.selected]
 
     @abstractmethod
-    def losses(self, rows: Indices, codes: SparseCodes) -> dict[str, Tensor]:
+    def losses(self, rows: Indices, codes: SparseCodes, ghosts: Ghosts = None) -> dict[str, Tensor]:
         """Return `loss` and its terms."""
 
-    def autoencoding_losses(self, hidden: Hidden, codes: SparseCodes) -> tuple[Tensor, Tensor]:
+    def autoencoding_losses(self, hidden: Hidden, codes: SparseCodes, ghosts: Ghosts = None) -> tuple[Tensor, Tensor]:
         """Return L_rec and L_ghost."""
         scale = input_scale(hidden)
         restored = (codes.times(self.decoder) + self.decoder_bias) / scale
         errors = scaled_errors(restored, hidden)
         reconstruction = errors.sum(dim=1).mean()
-        if self.dead_after is None or not len(dead := (self.idle_steps > self.dead_after).nonzero()[:, 0]):
+        if not len(dead := self._dead()):
             return reconstruction, hidden.new_zeros(())
         # Ghost gradients: the dead features, through exp instead of TopK, try to explain what the rest missed.
         residual = (hidden - restored).detach()
-        encoder, bias, decoder = (
-            part.index_select(0, dead) for part in (self.encoder, self.encoder_bias, self.decoder)
-        )
-        ghost = F.linear(hidden * scale, encoder, bias).exp() @ decoder
+        if ghosts is None:
+            ghosts = F.linear(hidden * scale, self.encoder[dead], self.encoder_bias[dead])
+        ghost = product(ghosts.exp(), self.decoder.index_select(0, dead))
         ghost = ghost * (_norms(residual) / (2 * _norms(ghost.detach()) + 1e-6))
         ghost_errors = scaled_errors(ghost, residual)
         return reconstruction, ((errors / (ghost_errors + 1e-6)).detach() * ghost_errors).mean()
@@ -98,18 +100,24 @@ class SparseAutoencoder(ConceptMethod):
 
     def training_step(self, rows: Indices) -> dict[str, Tensor]:
         self._normalise_decoder()
-        codes = self.features(self.data.hidden[rows])
-        terms = self.losses(rows, codes)
+        hidden = self.data.hidden[rows]
+        scaled = hidden * input_scale(hidden)
+        codes, ghosts = top_k_and_columns(scaled, self.encoder, self.encoder_bias, self.k, self._dead())
+        terms = self.losses(rows, codes, ghosts)
         self.idle_steps += 1
         self.idle_steps[codes.features[codes.values > 0]] = 0
         return terms
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         # The part of a row's gradient along the row would only be undone by the next normalisation.
-        gradient, rows = self.decoder.grad, self.decoder.detach()
-        assert gradient is not None
-        gradient.addcmul_(torch.linalg.vecdot(gradient, rows)[:, None], rows, value=-1)
-        nn.utils.clip_grad_norm_(self.parameters(), 1.0)
+        assert self.decoder.grad is not None
+        for gradient, rows in zip(_blocks(self.decoder.grad), _blocks(self.decoder.detach()), strict=True):
+            gradient.addcmul_(torch.linalg.vecdot(gradient, rows)[:, None], rows, value=-1)
+        gradients = [own.grad for own in self.parameters() if own.grad is not None]
+        norm = torch.stack([own.flatten() @ own.flatten() for own in gradients]).sum().sqrt()
+        if not norm.is_cpu or norm + 1e-6 > 1:  # on a GPU, looking costs more than multiplying by 1
+            for gradient in gradients:
+                gradient.mul_((1 / (norm + 1e-6)).clamp(max=1))
 
     def configure_optimizers(self) -> Any:
         optimizer = torch.optim.Adam(self.parameters(), lr=self.lr, fused=True)
@@ -118,7 +126,13 @@ class SparseAutoencoder(ConceptMethod):
 
     @torch.no_grad()
     def _normalise_decoder(self) -> None:
-        self.decoder.div_(_norms(self.decoder))
+        for rows in _blocks(self.decoder):
+            rows.div_(_norms(rows))
+
+    def _dead(self) -> Int[Tensor, "dead"]:
+        if self.dead_after is None:
+            return self.idle_steps.new_empty(0)
+        return (self.idle_steps > self.dead_after).nonzero()[:, 0]
 
 
 def input_scale(hidden: Hidden) -> Float[Tensor, "batch 1"]:
@@ -128,6 +142,10 @@ def input_scale(hidden: Hidden) -> Float[Tensor, "batch 1"]:
 def scaled_errors(estimate: Hidden, target: Hidden) -> Hidden:
     """Return squared errors over each target's distance from the batch mean (not squared, as published)."""
     return (estimate - target).square() / (_norms(target - target.mean(dim=0)) + 1e-6)
+
+
+def _blocks(matrix: Tensor) -> tuple[Tensor, ...]:
+    return matrix.detach().split(max(1, CPU_BLOCK // matrix.shape[1]) if matrix.is_cpu else len(matrix))
 
 
 def _norms(rows: Float[Tensor, "row column"]) -> Float[Tensor, "row 1"]:

@@ -1,5 +1,6 @@
 """Arithmetic on TopK codes that never builds the batch × feature matrix for the backward pass."""
 
+import platform
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,13 +10,15 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
+SMALLEST_PRODUCT = 2**24  # multiplications. Below, setting up a kernel takes longer than it saves
+
 
 class SparseCodes(NamedTuple):
     values: Float[Tensor, "batch k"]
     features: Int[Tensor, "batch k"]
 
     def times(self, matrix: Float[Tensor, "feature column"]) -> Float[Tensor, "batch column"]:
-        return F.embedding_bag(self.features, matrix, per_sample_weights=self.values, mode="sum")
+        return _Bags.apply(self.values, self.features, matrix)
 
     def transposed(self, features: int) -> Callable[[Float[Tensor, "batch column"]], Float[Tensor, "feature column"]]:
         """Group the entries by feature, once, and return the product with the transposed codes."""
@@ -35,8 +38,24 @@ def top_k_codes(
     k: int,
 ) -> SparseCodes:
     """Return each row's k largest pre-activations, clipped at 0. No gradient reaches `inputs`."""
-    values, features = _TopK.apply(inputs, weight, bias, k)
-    return SparseCodes(values.relu(), features)
+    return top_k_and_columns(inputs, weight, bias, k, bias.new_empty(0, dtype=torch.long))[0]
+
+
+def top_k_and_columns(
+    inputs: Float[Tensor, "batch hidden"],
+    weight: Float[Tensor, "feature hidden"],
+    bias: Float[Tensor, "feature"],
+    k: int,
+    columns: Int[Tensor, "column"],
+) -> tuple[SparseCodes, Float[Tensor, "batch column"]]:
+    """Also return all the pre-activations of some features, which the same product gives."""
+    values, features, whole = _TopK.apply(inputs, weight, bias, k, columns)
+    return SparseCodes(values.relu(), features), whole
+
+
+def product(left: Float[Tensor, "row inner"], right: Float[Tensor, "inner column"]) -> Float[Tensor, "row column"]:
+    """Return `left @ right`. On a CPU, oneDNN is quicker at it than PyTorch's BLAS."""
+    return _Product.apply(left, right)
 
 
 def surplus_activation(codes: SparseCodes, allowed: int) -> Float[Tensor, ""]:
@@ -48,17 +67,61 @@ def surplus_activation(codes: SparseCodes, allowed: int) -> Float[Tensor, ""]:
     return (values[by_value[order]] * (rank >= allowed)).sum() / len(codes.values)
 
 
-class _TopK(torch.autograd.Function):
+def _multiply(left: Tensor, right: Tensor) -> Tensor:
+    backend: Any = torch.backends.mkldnn
+    suits = left.is_cpu and left.dtype == torch.float32 and len(left) * right.numel() > SMALLEST_PRODUCT
+    if suits and platform.machine() in ("x86_64", "AMD64") and backend.is_available() and backend.enabled:
+        return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.T, None, "none", [], "")
+    return left @ right
+
+
+class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        values, features = F.linear(inputs, weight, bias).topk(k, sorted=False)
-        ctx.save_for_backward(inputs, features)
-        ctx.mark_non_differentiable(features)
-        ctx.features = len(weight)
-        return values, features
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        ctx.save_for_backward(left, right)
+        return _multiply(left, right)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor, Tensor, None]:
-        inputs, features = ctx.saved_tensors
-        by_feature = SparseCodes(gradients[0], features).transposed(ctx.features)
-        return None, by_feature(inputs), by_feature(inputs.new_ones(len(inputs), 1))[:, 0], None
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        left, right = ctx.saved_tensors
+        return _multiply(gradients[0], right.T), _multiply(left.T, gradients[0])
+
+
+class _Bags(torch.autograd.Function):
+    """The stock gradient of the matrix is first zeroed and then added to. This one is written once."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, features: Tensor, matrix: Tensor) -> Tensor:
+        ctx.save_for_backward(values, features, matrix)
+        return F.embedding_bag(features, matrix.detach(), per_sample_weights=values.detach(), mode="sum")
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, None, Tensor]:
+        (values, features, matrix), gradient, by_values = ctx.saved_tensors, gradients[0].contiguous(), None
+        if ctx.needs_input_grad[0]:
+            with torch.enable_grad():
+                leaf = values.detach().requires_grad_()
+                bags = F.embedding_bag(features, matrix.detach(), per_sample_weights=leaf, mode="sum")
+            (by_values,) = torch.autograd.grad(bags, leaf, gradient)
+        return by_values, None, SparseCodes(values.detach(), features).transposed(len(matrix))(gradient)
+
+
+class _TopK(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, k: int, columns: Tensor) -> tuple[Tensor, ...]:
+        whole = _multiply(inputs, weight.T).add_(bias)
+        values, features = whole.topk(k, sorted=False)
+        ctx.save_for_backward(inputs, features, columns)
+        ctx.mark_non_differentiable(features)
+        ctx.features = len(weight)
+        return values, features, whole.index_select(1, columns)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor, Tensor, None, None]:
+        (inputs, features, columns), (by_values, _, by_columns) = ctx.saved_tensors, gradients
+        by_feature = SparseCodes(by_values, features).transposed(ctx.features)
+        by_weight, by_bias = by_feature(inputs), by_feature(inputs.new_ones(len(inputs), 1))[:, 0]
+        if len(columns):
+            by_weight.index_add_(0, columns, _multiply(by_columns.T, inputs))
+            by_bias.index_add_(0, columns, by_columns.sum(dim=0))
+        return None, by_weight, by_bias, None, None

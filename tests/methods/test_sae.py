@@ -9,32 +9,11 @@ import torch.nn.functional as F
 from benchmark.core.batching import training_batches
 from benchmark.core.errors import UserError
 from benchmark.core.runtime import seeded
+from benchmark.methods.concepts import sparse as sparse_module
 from benchmark.methods.concepts.sae import scaled_errors
 from benchmark.methods.concepts.sparse import SparseCodes, surplus_activation
+from tests.plain_sae import dense_step
 from tests.synthetic import clustered, method
-
-
-def dense_step(sae, h, predicted, dead, second_half):
-    """Return the loss and the dense codes."""
-    supervised = hasattr(sae, "head")
-    s = math.sqrt(h.shape[1]) / h.norm(dim=1, keepdim=True)
-    a = (s * h) @ sae.encoder.T + sae.encoder_bias
-    z = a.relu() * torch.zeros_like(a).scatter(1, a.topk(sae.k).indices, 1)
-    z_class, z_rest = z[:, : sae.concepts], z[:, sae.concepts :]
-    into_decoder = torch.cat([z_class.detach() if second_half and supervised else z_class, z_rest], dim=1)
-    restored = (into_decoder @ sae.decoder + sae.decoder_bias) / s
-    e_rec = (restored - h) ** 2 / ((h - h.mean(0)).norm(dim=1, keepdim=True) + 1e-6)
-    loss = e_rec.sum(1).mean()
-    if dead.any():
-        r = (h - restored).detach()
-        g = a[:, dead].exp() @ sae.decoder[dead]
-        g = g * (r.norm(dim=1, keepdim=True) / (2 * g.norm(dim=1, keepdim=True) + 1e-6)).detach()
-        e = (g - r) ** 2 / ((r - r.mean(0)).norm(dim=1, keepdim=True) + 1e-6)
-        loss = loss + ((e_rec / (e + 1e-6)).detach() * e).mean()
-    if supervised:
-        surplus = z.sort(dim=0, descending=True).values[int(0.1 * len(h)) :].sum() / len(h)
-        loss = 0.02 * loss + F.cross_entropy(z_class @ sae.head.T + sae.head_bias, predicted) + 0.02 * surplus
-    return loss, z
 
 
 @pytest.fixture
@@ -57,10 +36,11 @@ def test_the_rate_loss_by_hand():
     assert values.grad.tolist() == [[0, 0], [0.25, 0], [0, 0], [0, 0]]
 
 
+@pytest.mark.parametrize("as_in_training", [False, True])
 @pytest.mark.parametrize("second_half", [False, True])
 @pytest.mark.parametrize("dead_share", [0, 0.5])
 @pytest.mark.parametrize("name", ["classifsae", "topk_sae"])
-def test_the_sparse_step_has_the_dense_loss_and_gradients(monkeypatch, name, dead_share, second_half):
+def test_the_sparse_step_has_the_dense_loss_and_gradients(monkeypatch, name, dead_share, second_half, as_in_training):
     sae, rows = method(name), torch.arange(50)
     sae.data = data = clustered().train
     with seeded(0):
@@ -69,7 +49,9 @@ def test_the_sparse_step_has_the_dense_loss_and_gradients(monkeypatch, name, dea
         dead = torch.rand(64) < dead_share
     sae.idle_steps[dead] = 101
     monkeypatch.setattr(type(sae), "in_second_half", second_half)
-    sparse = sae.losses(rows, sae.features(data.hidden[rows]))["loss"]
+    if as_in_training:  # and with the products of large matrices
+        monkeypatch.setattr(sparse_module, "SMALLEST_PRODUCT", 0)
+    sparse = (sae.training_step(rows) if as_in_training else sae.losses(rows, sae.features(data.hidden[rows])))["loss"]
     dense, _ = dense_step(sae, data.hidden[rows], data.predicted[rows], dead, second_half)
     torch.testing.assert_close(sparse, dense)
     torch.testing.assert_close(*(torch.autograd.grad(loss, list(sae.parameters())) for loss in (sparse, dense)))
