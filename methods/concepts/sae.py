@@ -89,10 +89,12 @@ class SparseAutoencoder(ConceptMethod):
         residual = (hidden - restored).detach()
         if ghosts is None:
             ghosts = F.linear(hidden * scale, self.encoder[dead], self.encoder_bias[dead])
-        ghost = product(ghosts.exp(), self.decoder.index_select(0, dead))
+        # A sparse gradient is added to that of L_rec in place, with no second matrix of the decoder's size.
+        ghost = product(ghosts.exp(), F.embedding(dead, self.decoder, sparse=hidden.is_cpu))
         ghost = ghost * (_norms(residual) / (2 * _norms(ghost.detach()) + 1e-6))
         ghost_errors = scaled_errors(ghost, residual)
-        return reconstruction, ((errors / (ghost_errors + 1e-6)).detach() * ghost_errors).mean()
+        weights = errors.detach() / (ghost_errors.detach() + 1e-6)
+        return reconstruction, weights.flatten() @ ghost_errors.flatten() / weights.numel()
 
     def learn(self, data: Activations) -> None:
         self.train_on(data, self.steps, self.batch_size)
@@ -141,7 +143,7 @@ def input_scale(hidden: Hidden) -> Float[Tensor, "batch 1"]:
 
 def scaled_errors(estimate: Hidden, target: Hidden) -> Hidden:
     """Return squared errors over each target's distance from the batch mean (not squared, as published)."""
-    return (estimate - target).square() / (_norms(target - target.mean(dim=0)) + 1e-6)
+    return F.mse_loss(estimate, target, reduction="none") / (_norms(target - target.mean(dim=0)) + 1e-6)
 
 
 def _blocks(matrix: Tensor) -> tuple[Tensor, ...]:

@@ -20,7 +20,7 @@ DEAD_SHARE = 0.5  # 37% to 58% are dead in steps 110 to 260 of this fit
 def sae_step(setup):
     """A fit has no dead features in its first 100 steps, or with `dead_after=null`. Later it has many."""
     train, _, _, new = _study(setup)
-    for width, steps in setup.pick([(768, 12), (2048, 4)], [(48, 2)]):
+    for width, steps in setup.pick([(768, 16), (2048, 5)], [(48, 2)]):
         # A wider vector is those of the next texts side by side.
         hidden = torch.cat([train.hidden.roll(-shift, 0) for shift in range(3)], dim=1)[:, :width].contiguous()
         for share in (0, DEAD_SHARE):
