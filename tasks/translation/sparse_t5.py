@@ -79,7 +79,7 @@ class Backward:
     def __init__(self, teacher: Teacher) -> None:
         self.teacher = teacher
         self.seen: dict[nn.Module, Tensor] = {}
-        layers = [block.layer[-1] for side in teacher.blocks for block in side]
+        layers = [block.layer[-1] for block in (*teacher.encoder.block, *teacher.decoder.block)]
         self.writes = {layer: layer.DenseReluDense.wo.weight.T.contiguous() for layer in layers}
 
     @contextmanager
@@ -107,17 +107,17 @@ class Backward:
         start = by_final[: rows.stop, None] * torch.eye(rows.stop)[:, rows.start :, None]
         gradient = self._norm(teacher.decoder.final_layer_norm, target.pack(start), target)
         by_memory = gradient.new_zeros(len(source.index), gradient.shape[1])
-        for own, cross, last in (block.layer for block in teacher.blocks[1][::-1]):
+        for own, cross, last in (block.layer for block in teacher.decoder.block[::-1]):
             gradient += self._feed_forward(last, gradient, target)
             by_queries, by_keys = self._attention(cross.EncDecAttention, gradient, target, source)
             by_memory += by_keys
             gradient += self._norm(cross.layer_norm, by_queries, target)
-            if own is not teacher.blocks[1][0].layer[0]:  # nothing before that depends on the source
+            if own is not teacher.decoder.block[0].layer[0]:  # nothing before that depends on the source
                 gradient += self._self_attention(own, gradient, target)
         found = [self._norm(teacher.encoder.final_layer_norm, by_memory, source)]
         if to_source:
             found.insert(0, gradient := found[0].clone())
-            for own, last in (block.layer for block in teacher.blocks[0][::-1]):
+            for own, last in (block.layer for block in teacher.encoder.block[::-1]):
                 gradient += self._feed_forward(last, gradient, source)
                 gradient += self._self_attention(own, gradient, source)
         return [source.unpack(own).transpose(0, 1) for own in found]
