@@ -23,13 +23,22 @@ MOST_COPIED_BYTES = 2**29
 
 
 def frozen_weights(device: torch.device) -> AbstractContextManager[Any]:
-    """Treat the weights of linear layers as constants in the block. Put it around a loop, not inside one.
+    """Treat the weights of linear layers as constants in the block. Put it around a loop, not inside one."""
+    return _FrozenWeights() if has_onednn(device) else nullcontext()
 
-    `torch.backends.mkldnn.enabled = False` keeps PyTorch's usual products.
-    """
+
+def has_onednn(device: torch.device) -> bool:
+    """`torch.backends.mkldnn.enabled = False` keeps PyTorch's usual products."""
     backend: Any = torch.backends.mkldnn
-    applies = device.type == "cpu" and platform.machine() in ("x86_64", "AMD64") and backend.is_available()
-    return _FrozenWeights() if applies and backend.enabled else nullcontext()
+    is_x86 = device.type == "cpu" and platform.machine() in ("x86_64", "AMD64")
+    return is_x86 and backend.is_available() and backend.enabled
+
+
+def onednn_linear(
+    rows: Float[Tensor, "row in"], weight: Float[Tensor, "out in"], bias: Float[Tensor, "out"] | None = None
+) -> Float[Tensor, "row out"]:
+    """`F.linear`, with no gradient."""
+    return torch.ops.mkldnn._linear_pointwise(rows.contiguous(), weight, bias, "none", [], "")
 
 
 @dataclass
@@ -61,13 +70,13 @@ class _FrozenWeights(TorchFunctionMode):
     def multiply(self, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         # The entry holds the weight, so no other tensor can come to lie at its address.
         matrix = self.matrices.setdefault((weight.data_ptr(), weight.shape, weight.stride()), _Matrix(weight))
-        rows = inputs.reshape(-1, inputs.shape[-1]).contiguous()
+        rows = inputs.reshape(-1, inputs.shape[-1])
         matrix.rows += len(rows)
         if matrix.copy is None and matrix.rows > ROWS_BEFORE_COPY and weight.nbytes <= self.room:
             matrix.copy = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), ROWS_BEFORE_COPY)
             self.room -= weight.nbytes
         laid_out = weight if matrix.copy is None else matrix.copy
-        return torch.ops.mkldnn._linear_pointwise(rows, laid_out, bias, "none", [], "").view(*inputs.shape[:-1], -1)
+        return onednn_linear(rows, laid_out, bias).view(*inputs.shape[:-1], -1)
 
 
 def _suits(inputs: Tensor, weight: Tensor) -> bool:

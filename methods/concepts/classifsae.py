@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from benchmark.core.activations import Activations, Indices
 from benchmark.core.errors import require, require_non_negative
 from benchmark.core.progress import warn
-from benchmark.methods.concepts.sae import Ghosts, SparseAutoencoder
+from benchmark.methods.concepts.sae import SparseAutoencoder
 from benchmark.methods.concepts.sparse import SparseCodes, surplus_activation
 
 
@@ -55,11 +55,11 @@ class ClassifSAE(SparseAutoencoder):
             warn("method.concepts × method.rate is not well above 1, so many texts will be left with no concept.")
         super().learn(data)
 
-    def losses(self, rows: Indices, codes: SparseCodes, ghosts: Ghosts = None) -> dict[str, Tensor]:
+    def losses(self, rows: Indices, codes: SparseCodes) -> dict[str, Tensor]:
         predicted, z_class, decoded = self.data.predicted[rows], codes.columns(self.selected), codes
         if self.in_second_half:  # from here on, reconstruction no longer moves the concepts' encoder rows
             decoded = codes._replace(values=codes.values.where(codes.features >= self.concepts, codes.values.detach()))
-        reconstruction, ghost = self.autoencoding_losses(self.data.hidden[rows], decoded, ghosts)
+        reconstruction, ghost = self.autoencoding_losses(self.data.hidden[rows], decoded)
         terms = {
             "reconstruction": reconstruction,
             "classification": F.cross_entropy(F.linear(z_class, self.head, self.head_bias), predicted),

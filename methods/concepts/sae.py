@@ -17,8 +17,6 @@ from benchmark.methods.concepts.sparse import SparseCodes, product, top_k_and_co
 
 FINAL_LR_SHARE = 0.01
 CPU_BLOCK = 2**17  # entries of the decoder that stay in the cache from one pass to the next
-Ghosts = Float[Tensor, "batch dead"] | None
-"""The dead features' pre-activations, if they are at hand."""
 
 
 class SparseAutoencoder(ConceptMethod):
@@ -29,6 +27,8 @@ class SparseAutoencoder(ConceptMethod):
 
     selected: Tensor
     idle_steps: Tensor
+    _ghosts: dict[Tensor, Float[Tensor, "batch dead"]] | None = None
+    """During a training step: the dead features' pre-activations, by the `features` of the codes they came with."""
 
     def __init__(
         self,
@@ -61,7 +61,12 @@ class SparseAutoencoder(ConceptMethod):
         self.register_buffer("idle_steps", torch.zeros(features, dtype=torch.long), persistent=False)
 
     def features(self, hidden: Hidden) -> SparseCodes:
-        return top_k_codes(hidden * input_scale(hidden), self.encoder, self.encoder_bias, self.k)
+        encoding = hidden * input_scale(hidden), self.encoder, self.encoder_bias, self.k
+        if self._ghosts is None:
+            return top_k_codes(*encoding)
+        codes, ghosts = top_k_and_columns(*encoding, self._dead())
+        self._ghosts[codes.features] = ghosts
+        return codes
 
     def encode(self, hidden: Hidden) -> Codes:
         return self.features(hidden).columns(self.selected)
@@ -74,10 +79,10 @@ class SparseAutoencoder(ConceptMethod):
         return self.decoder[self.selected]
 
     @abstractmethod
-    def losses(self, rows: Indices, codes: SparseCodes, ghosts: Ghosts = None) -> dict[str, Tensor]:
+    def losses(self, rows: Indices, codes: SparseCodes) -> dict[str, Tensor]:
         """Return `loss` and its terms."""
 
-    def autoencoding_losses(self, hidden: Hidden, codes: SparseCodes, ghosts: Ghosts = None) -> tuple[Tensor, Tensor]:
+    def autoencoding_losses(self, hidden: Hidden, codes: SparseCodes) -> tuple[Tensor, Tensor]:
         """Return L_rec and L_ghost."""
         scale = input_scale(hidden)
         restored = (codes.times(self.decoder) + self.decoder_bias) / scale
@@ -87,7 +92,7 @@ class SparseAutoencoder(ConceptMethod):
             return reconstruction, hidden.new_zeros(())
         # Ghost gradients: the dead features, through exp instead of TopK, try to explain what the rest missed.
         residual = (hidden - restored).detach()
-        if ghosts is None:
+        if (ghosts := (self._ghosts or {}).get(codes.features)) is None:
             ghosts = F.linear(hidden * scale, self.encoder[dead], self.encoder_bias[dead])
         # A sparse gradient is added to that of L_rec in place, with no second matrix of the decoder's size.
         ghost = product(ghosts.exp(), F.embedding(dead, self.decoder, sparse=hidden.is_cpu))
@@ -102,10 +107,12 @@ class SparseAutoencoder(ConceptMethod):
 
     def training_step(self, rows: Indices) -> dict[str, Tensor]:
         self._normalise_decoder()
-        hidden = self.data.hidden[rows]
-        scaled = hidden * input_scale(hidden)
-        codes, ghosts = top_k_and_columns(scaled, self.encoder, self.encoder_bias, self.k, self._dead())
-        terms = self.losses(rows, codes, ghosts)
+        self._ghosts = {}
+        try:
+            codes = self.features(self.data.hidden[rows])
+            terms = self.losses(rows, codes)
+        finally:
+            self._ghosts = None
         self.idle_steps += 1
         self.idle_steps[codes.features[codes.values > 0]] = 0
         return terms

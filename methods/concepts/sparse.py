@@ -1,6 +1,5 @@
 """Arithmetic on TopK codes that never builds the batch × feature matrix for the backward pass."""
 
-import platform
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
+
+from benchmark.core.frozen import has_onednn, onednn_linear
 
 SMALLEST_PRODUCT = 2**24  # multiplications. Below, setting up a kernel takes longer than it saves
 
@@ -68,11 +69,8 @@ def surplus_activation(codes: SparseCodes, allowed: int) -> Float[Tensor, ""]:
 
 
 def _multiply(left: Tensor, right: Tensor) -> Tensor:
-    backend: Any = torch.backends.mkldnn
-    suits = left.is_cpu and left.dtype == torch.float32 and len(left) * right.numel() > SMALLEST_PRODUCT
-    if suits and platform.machine() in ("x86_64", "AMD64") and backend.is_available() and backend.enabled:
-        return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.T, None, "none", [], "")
-    return left @ right
+    suits = left.dtype == torch.float32 and len(left) * right.numel() > SMALLEST_PRODUCT
+    return onednn_linear(left, right.T) if suits and has_onednn(left.device) else left @ right
 
 
 class _Product(torch.autograd.Function):

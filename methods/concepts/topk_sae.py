@@ -10,7 +10,7 @@ from benchmark.core.activations import Activations, Indices
 from benchmark.core.errors import require, require_positive
 from benchmark.methods.concepts.base import ROWS_PER_CHUNK
 from benchmark.methods.concepts.probe import best_inverse_strength, fit_probe
-from benchmark.methods.concepts.sae import Ghosts, SparseAutoencoder
+from benchmark.methods.concepts.sae import SparseAutoencoder
 from benchmark.methods.concepts.sparse import SparseCodes
 
 
@@ -27,8 +27,8 @@ class TopKSAE(SparseAutoencoder):
         require_positive("method", probe_steps=probe_steps)
         self.probe_inverse_strengths, self.probe_steps = probe_inverse_strengths, probe_steps
 
-    def losses(self, rows: Indices, codes: SparseCodes, ghosts: Ghosts = None) -> dict[str, Tensor]:
-        reconstruction, ghost = self.autoencoding_losses(self.data.hidden[rows], codes, ghosts)
+    def losses(self, rows: Indices, codes: SparseCodes) -> dict[str, Tensor]:
+        reconstruction, ghost = self.autoencoding_losses(self.data.hidden[rows], codes)
         return {"loss": reconstruction + ghost, "reconstruction": reconstruction, "ghost": ghost}
 
     @torch.no_grad()
