@@ -20,6 +20,7 @@ SMALLEST_WEIGHT = 2**16  # entries. Below these two sizes, setting up a kernel t
 FEWEST_ROWS = 64
 ROWS_BEFORE_COPY = 1024  # a weight that has met this many is likely to meet enough more to repay its copy
 MOST_COPIED_BYTES = 2**29
+ROW_STEP = 32  # oneDNN compiles and keeps a kernel for each shape, so rows are padded to few different counts
 
 
 def frozen_weights(device: torch.device) -> AbstractContextManager[Any]:
@@ -55,9 +56,9 @@ class _FrozenWeights(TorchFunctionMode):
         self.room = MOST_COPIED_BYTES
 
     def __torch_function__(self, function: Callable[..., Any], _types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is F.linear and not kwargs and _suits(args[0], args[1]):
+        if function is F.linear and not kwargs and _suits(*args):
             return self._linear(*args)
-        if function is torch.addmm and not kwargs and args[0].dim() == 1 and _suits(args[1], args[2]):  # GPT-2's Conv1D
+        if function is torch.addmm and not kwargs and _suits(args[1], args[2].t(), args[0]):  # GPT-2's Conv1D
             return self._linear(args[1], args[2].T, args[0])
         return function(*args, **kwargs or {})
 
@@ -76,19 +77,33 @@ class _FrozenWeights(TorchFunctionMode):
             matrix.copy = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), ROWS_BEFORE_COPY)
             self.room -= weight.nbytes
         laid_out = weight if matrix.copy is None else matrix.copy
-        return onednn_linear(rows, laid_out, bias).view(*inputs.shape[:-1], -1)
+        spare = -len(rows) % max(ROW_STEP, 2 ** len(rows).bit_length() // (2 * ROW_STEP))
+        outputs = onednn_linear(F.pad(rows, (0, 0, 0, spare)) if spare else rows, laid_out, bias)[: len(rows)]
+        # Not `view`: autograd would refuse to let the model change a view from `_Product` in place.
+        return torch.ops.aten._unsafe_view(outputs, (*inputs.shape[:-1], len(weight)))
 
 
-def _suits(inputs: Tensor, weight: Tensor) -> bool:
-    """Only parameters, and views of them, are constants: any other operand may have come from the input."""
+def is_dense(matrix: Tensor) -> bool:
+    """oneDNN is hundreds of times slower on a matrix with gaps, such as some of another's columns."""
+    return matrix.is_contiguous() or matrix.T.is_contiguous()
+
+
+def _suits(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
     return (
-        isinstance(weight if weight._base is None else weight._base, torch.nn.Parameter)
+        _is_parameter(weight)
         and inputs.dtype == weight.dtype == torch.float32
         and weight.dim() == 2
         and weight.numel() >= SMALLEST_WEIGHT
         and inputs.shape[:-1].numel() >= FEWEST_ROWS
+        and is_dense(weight)
+        and (bias is None or (_is_parameter(bias) and bias.shape == weight.shape[:1] and bias.is_contiguous()))
         and not torch.is_autocast_enabled("cpu")
     )
+
+
+def _is_parameter(tensor: Tensor) -> bool:
+    """Only parameters, and views of them, are constants: any other operand may have come from the input."""
+    return isinstance(tensor if tensor._base is None else tensor._base, torch.nn.Parameter)
 
 
 class _Product(torch.autograd.Function):

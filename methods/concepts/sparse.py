@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from benchmark.core.frozen import has_onednn, onednn_linear
+from benchmark.core.frozen import has_onednn, is_dense, onednn_linear
 
-SMALLEST_PRODUCT = 2**24  # multiplications. Below, setting up a kernel takes longer than it saves
+SMALLEST_PRODUCT = 2**26  # multiplications. Below, a kernel for each number of dead features costs more than it saves
 
 
 class SparseCodes(NamedTuple):
@@ -69,7 +69,7 @@ def surplus_activation(codes: SparseCodes, allowed: int) -> Float[Tensor, ""]:
 
 
 def _multiply(left: Tensor, right: Tensor) -> Tensor:
-    suits = left.dtype == torch.float32 and len(left) * right.numel() > SMALLEST_PRODUCT
+    suits = left.dtype == torch.float32 and len(left) * right.numel() > SMALLEST_PRODUCT and is_dense(right)
     return onednn_linear(left, right.T) if suits and has_onednn(left.device) else left @ right
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 from transformers.utils import logging
 
 from benchmark.core.activations import Hidden, Indices, Logits
@@ -46,6 +47,8 @@ class Backbone(nn.Module, ABC):
         super().__init__()
         self.model = model
         self.own_head: nn.Sequential | None = None
+        self.known_modules = {type(module) for module in self.trunk.modules()}
+        """A pass is packed only while the trunk holds modules of no other type."""
 
     @property
     def trunk(self) -> Any:
@@ -151,11 +154,12 @@ class Backbone(nn.Module, ABC):
 
     @property
     def _packs(self) -> bool:
-        """Dropout, checkpoints and a user's hooks all expect the stock model's shapes."""
+        """Dropout, checkpoints, `torch.func` and whatever a user has put into the model all expect the stock pass."""
         return (
             self.model.config._attn_implementation in self.packed_kernels
             and len(self.blocks) > 0
-            and not any(module.training or _is_hooked(module) for module in self.trunk.modules())
+            and not _is_watched()
+            and all(type(module) in self.known_modules and _is_plain(module) for module in self.trunk.modules())
         )
 
     def _read_packed(self, states: States, mask: Mask, layer: int, *, with_context: bool = False) -> Reading:
@@ -173,7 +177,7 @@ class Backbone(nn.Module, ABC):
                         slots[0, read_out],
                         Context(packing.unpack(slots[0]), mask) if with_context else None,
                     )
-                if block is not self.blocks[-1]:
+                if index < len(self.blocks) - 1:
                     slots = block(slots, **options)
             last = self._last_block(self.blocks[-1], slots[0], read_out, options)
         return Reading(last if hidden is None else hidden, self.logits(last), context)
@@ -210,11 +214,18 @@ class Backbone(nn.Module, ABC):
             yield
 
 
-def _is_hooked(module: nn.Module) -> bool:
+def _is_plain(module: nn.Module) -> bool:
     """transformers leaves hooks of its own behind, which do nothing unless it asks them to."""
     kinds = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks
     makers = (getattr(hook, "__module__", None) or "" for hooks in kinds for hook in hooks.values())
-    return any(not maker.startswith("transformers.") for maker in makers)
+    is_hooked = any(not maker.startswith("transformers.") for maker in makers)
+    return not (module.training or is_hooked or "forward" in vars(module))
+
+
+def _is_watched() -> bool:
+    """By a hook on all modules, or by a transform under which equal states may carry different tangents."""
+    is_transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    return is_transformed or bool(nn.modules.module._has_any_global_hook())
 
 
 @contextmanager

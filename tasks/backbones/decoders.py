@@ -27,6 +27,7 @@ class Decoder(Backbone):
         for name, module in list(model.named_modules()):
             if isinstance(module, NewGELUActivation):  # the same function, in one pass over the memory and not eight
                 model.set_submodule(name, nn.GELU("tanh").train(module.training))
+                self.known_modules.add(nn.GELU)
 
     @property
     def head(self) -> nn.Sequential:
@@ -67,7 +68,7 @@ class Decoder(Backbone):
 
     def _last_block(self, block: Any, slots: Slots, read_out: Indices, options: dict[str, Any]) -> Hidden:
         """The MLP, which is two thirds of a block or more, runs on the read-out tokens alone."""
-        wanted = read_out.unique()
+        wanted = read_out.unique()  # equal rows share a slot
 
         def spread(_mlp: nn.Module, _inputs: Any, output: States) -> States:
             return output.new_zeros(1, *slots.shape).index_copy(1, wanted, output)

@@ -12,6 +12,8 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from benchmark.core.frozen import MOST_COPIED_BYTES
+from benchmark.core.runtime import FLOAT32
 from benchmark.tasks.translation.teachers import T5, States, Teacher, hooked
 
 NARROWEST = 1024  # neurons in a block. With fewer, a loop over tokens costs more than it saves
@@ -21,7 +23,10 @@ Packed = Float[Tensor, "cell hidden"]
 def applies(teacher: Teacher) -> bool:
     config = teacher.model.config
     has_relus = isinstance(teacher, T5) and config.feed_forward_proj == "relu"
-    return has_relus and config.d_ff >= NARROWEST and teacher.device.type == "cpu"
+    if not has_relus or teacher.device.type != "cpu":
+        return False
+    copied = FLOAT32 * config.d_ff * config.d_model * sum(map(len, teacher.blocks))  # each block's output matrix
+    return config.d_ff >= NARROWEST and copied <= MOST_COPIED_BYTES
 
 
 class ZeroedTail:

@@ -8,6 +8,10 @@ from transformers.pytorch_utils import Conv1D
 
 from benchmark.core import frozen
 from benchmark.core.frozen import frozen_weights
+from benchmark.methods.attribution.gradients import IntegratedGradients
+from benchmark.methods.attribution.perturbing import Occlusion
+from benchmark.tasks.classification.perturbation import Engine
+from tests import tiny
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.skipif(isinstance(frozen_weights(CPU), nullcontext), reason="needs oneDNN on an x86 CPU")
@@ -68,3 +72,43 @@ def test_only_parameters_in_float32_are_taken_for_constants(model):
             assert model[0](inputs).dtype == torch.bfloat16
         assert model.double()(inputs.double()).dtype == torch.float64
     assert torch.equal(found, expected) and not block.matrices
+
+
+def test_an_output_can_be_changed_in_place(model):
+    def gradient():
+        return torch.autograd.grad(model[0](inputs).relu_().square().sum(), inputs)
+
+    inputs = torch.randn(70, 256, requires_grad=True)
+    with frozen_weights(CPU):
+        found = gradient()
+    torch.testing.assert_close(found, gradient(), rtol=1e-4, atol=1e-5)
+
+
+def test_weights_with_gaps_and_unusual_biases_keep_the_usual_product(model):
+    inputs, wide = torch.randn(70, 256), nn.Parameter(torch.randn(256, 768))
+    with frozen_weights(CPU) as block:
+        torch.addmm(model[0].bias, inputs, wide[:, -256:])  # as in GPT-2's tail
+        for bias in (nn.Parameter(torch.ones(1)), nn.Parameter(torch.ones(70, 256)), inputs[0] * 2):
+            F.linear(inputs, model[0].weight, bias)
+    assert not block.matrices
+
+
+@torch.no_grad()
+def test_many_numbers_of_rows_need_few_kernels(model, monkeypatch):
+    shapes, inputs = set(), torch.randn(5000, 256)
+    monkeypatch.setattr(frozen, "onednn_linear", lambda rows, *_: shapes.add(len(rows)) or rows)
+    with frozen_weights(CPU):
+        assert all(len(model[0](inputs[:count])) == count for count in range(64, 5000, 7))
+    assert len(shapes) <= 105
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_a_classifier_explains_the_same_with_every_product_frozen(checkpoint, family, monkeypatch):
+    def explained():
+        return [method.explain(inputs).scores for method in (Occlusion(), IntegratedGradients(steps=3))]
+
+    inputs = Engine(tiny.classifier(checkpoint(family))).inputs(["Rain in May.", "The storm on Monday."])
+    expected = explained()
+    for name, value in {"SMALLEST_WEIGHT": 1, "FEWEST_ROWS": 1, "ROWS_BEFORE_COPY": 64}.items():
+        monkeypatch.setattr(frozen, name, value)
+    torch.testing.assert_close(explained(), expected, rtol=1e-3, atol=1e-4)

@@ -19,10 +19,10 @@ def integrated_gradients(setup):
         scores = explainer.attribute(ids[None], baseline[None], target, n_steps=STEPS, internal_batch_size=batch_size)
         return scores[0].sum(dim=1)[content]
 
-    yield race(setup, "distilbert_sst2", 6, IntegratedGradients(STEPS), attribute, (10, 25, 50))
+    yield race(setup, "distilbert_sst2", 4, IntegratedGradients(STEPS), attribute, (10, 25, 50))
 
 
-def occlusion(setup, model="distilbert_sst2", count=20):
+def occlusion(setup, model="distilbert_sst2", count=12):
     def attribute(captum, both, ids, content, target, batch_size):
         return removing(captum.FeatureAblation, both, ids, content)(target=target, perturbations_per_eval=batch_size)[0]
 
@@ -30,7 +30,7 @@ def occlusion(setup, model="distilbert_sst2", count=20):
 
 
 def decoder_occlusion(setup):
-    yield from occlusion(setup, "gpt2", 8)
+    yield from occlusion(setup, "gpt2", 6)
 
 
 def shapley_sampling(setup):
@@ -49,7 +49,7 @@ def shapley_sampling(setup):
         options = {"target": target, "n_samples": ORDERS, "perturbations_per_eval": batch_size}
         return removing(explainer, both, ids, content)(**options)[0]
 
-    yield race(setup, "distilbert_sst2", 4, method, attribute, (8, 16, 32, 64))
+    yield race(setup, "distilbert_sst2", 3, method, attribute, (8, 16, 32, 64))
 
 
 def removing(explainer, both, ids, content):
@@ -79,4 +79,4 @@ def race(setup, model, count, method, attribute, batch_sizes):
             for ids, content, target in zip(tokenized.ids, tokenized.content, targets, strict=False)
         ]
 
-    return Race(f"{model}, sst2", both.texts, ours, peer, batch_sizes, trial=max(1, count // 3))
+    return Race(f"{model}, sst2", both.texts, ours, peer, setup.batch_sizes(*batch_sizes), trial=max(1, count // 3))

@@ -18,12 +18,12 @@ CROSS_ATTENTION_ONLY = {"output_encoder_self_scores": False, "output_decoder_sel
 
 def value_zeroing(setup):
     """Inseq takes one pair at a time here. Its 1 - cos cancels in float32, next to a threshold of 1e-5."""
-    yield _race(setup, ["value_zeroing"], setup.pick(8, 1), batch_sizes=(1,), tolerance=5e-3)
+    yield _race(setup, ["value_zeroing"], setup.pick(16, 1), batch_sizes=(1,), tolerance=5e-3)
 
 
 def gradient_maps(setup):
-    count = setup.pick(32 if setup.device.type == "cuda" else 2, 2)
-    yield _race(setup, GRADIENT_MAPS, count, [size for size in (1, 2, 8, 32) if size <= count], tolerance=1e-3)
+    count = setup.pick(32 if setup.device.type == "cuda" else 4, 2)
+    yield _race(setup, GRADIENT_MAPS, count, [size for size in (1, 2, 4, 8, 32) if size <= count], tolerance=1e-3)
 
 
 def _subject(setup):

@@ -1,7 +1,7 @@
 """Three explainers and their deletion curves, against Interpreto.
 
 Its integrated gradients and LIME are other estimators than ours, at the same cost, so their scores cannot agree. We
-compare occlusion's scores, and for all three the curves that each side draws from Interpreto's scores.
+compare occlusion's scores and curves, and for the other two the curves that each side draws from Interpreto's scores.
 """
 
 import numpy as np
@@ -11,14 +11,14 @@ from benchmark.evaluator.token_scores.deletion import PERCENTS, deletion_curves
 from benchmark.methods.attribution.gradients import IntegratedGradients
 from benchmark.methods.attribution.perturbing import Lime, Occlusion
 from tests.speed.classifiers import contestants
-from tests.speed.race import Race, import_peer, relative_difference
+from tests.speed.race import DisagreementError, Race, import_peer, relative_difference
 
 STEPS, SAMPLES = 50, 100
 
 
 def explain_and_score(setup):
     interpreto, metrics = import_peer("interpreto"), import_peer("interpreto.attributions.metrics")
-    both = contestants(setup, "distilbert_sst2", "sst2", 3)
+    both = contestants(setup, "distilbert_sst2", "sst2", 2)
     tokenizer, targets = both.ours.tokenizer, both.inputs(both.texts).logits().argmax(dim=1)
 
     def curves(inputs, scores):
@@ -43,20 +43,35 @@ def explain_and_score(setup):
 
     def difference(own, other):
         inputs, pairs = both.inputs(both.texts), []
-        for number, (explanations, (deletions, insertions)) in enumerate(other):
+        (occlusion, occlusion_curves), (integrated, _), (lime, _) = own
+        for number, (explanations, their_curves) in enumerate(other):
             scores = [
                 torch.zeros(len(content)).masked_scatter(content, explanation.attributions[0])
                 for content, explanation in zip(inputs.texts.content, explanations, strict=True)
             ]
-            if number == 0:
-                pairs.append((own[0][0], scores))
-            for row, falls in enumerate(zip(*curves(inputs, scores), strict=True)):
-                steps, intact = _matching_steps(int(inputs.texts.content[row].sum())), deletions[row][0][0]
-                theirs = [intact - curve[row][0][steps] for curve in (deletions, insertions)]
-                pairs.append((torch.tensor(np.array(falls))[:, steps >= 0], torch.stack(theirs)[:, steps >= 0]))
+            pairs += _curve_pairs(inputs, curves(inputs, scores) if number else occlusion_curves, *their_curves)
+            if not number:
+                pairs.append((occlusion, scores))
+        # Sums and signs are all that the other two can be held to.
+        ends = [np.stack([content & False, content]) for content in map(np.asarray, inputs.texts.content)]
+        changes = [logits[0] - logits[1] for logits in inputs.perturbed(ends, tokenizer.pad_token_id)]
+        promised = torch.stack(changes).gather(1, targets[:, None])[:, 0]
+        if not relative_difference(torch.stack([scores.sum() for scores in integrated]), promised) < 0.1:
+            raise DisagreementError("Our integrated gradients do not add up to the change of the logit.")
+        if not torch.cat(lime) @ torch.cat(occlusion) > 0:
+            raise DisagreementError("Our LIME scores do not point the way of occlusion's.")
         return relative_difference(*zip(*pairs, strict=True))
 
-    yield Race("distilbert_sst2, sst2", both.texts, ours, peer, (16, 32, 64), trial=1, difference=difference)
+    sizes = setup.batch_sizes(16, 32, 64)
+    yield Race("distilbert_sst2, sst2", both.texts, ours, peer, sizes, trial=1, difference=difference)
+
+
+def _curve_pairs(inputs, ours, deletions, insertions):
+    """Yield each text's falls in probability, ours and theirs, wherever both removed as many tokens."""
+    for row, falls in enumerate(zip(*ours, strict=True)):
+        steps, intact = _matching_steps(int(inputs.texts.content[row].sum())), deletions[row][0][0]
+        theirs = torch.stack([intact - curve[row][0][steps] for curve in (deletions, insertions)])
+        yield torch.tensor(np.array(falls))[:, steps >= 0], theirs[:, steps >= 0]
 
 
 def _matching_steps(tokens):

@@ -19,6 +19,10 @@ class Setup:
     def pick(self, real, smoke):
         return smoke if self.smoke else real
 
+    def batch_sizes(self, *on_a_cpu):
+        """Those from which the peer's best is picked."""
+        return on_a_cpu if self.device.type == "cpu" else (*on_a_cpu, 128, 256, 512)
+
     def job(self, *overrides):
         """A cell as a user would get it, with its data and its default `batch_tokens`. Nothing runs yet."""
         composer, place = Composer(), [f"device={self.device}", f"output_dir={self.scratch / 'outputs'}"]

@@ -1,9 +1,12 @@
 """The packed pass against the stock model's, which is what a backbone with no `packed_kernels` runs."""
 
 import copy
+from functools import partial
 
+import peft
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmark.methods.attribution.bcos import BcosClassifier
 from benchmark.methods.attribution.gradients import gradient_scores
@@ -109,3 +112,43 @@ def test_unusual_attention_settings_are_kept(tmp_path, family, changes):
     found = classifier(batch)
     classifier.backbone.packed_kernels = ()
     torch.testing.assert_close(found, classifier(batch), **CLOSE)
+
+
+def adapt(backbone):
+    config = peft.LoraConfig(target_modules=["query", "value"], init_lora_weights=False)
+    peft.inject_adapter_in_model(config, backbone.model).eval()
+
+
+def patch(backbone):
+    backbone.blocks[-1].forward = lambda states, *_, **__: states.flip(2)
+
+
+def repeat(backbone):
+    backbone.blocks[0] = backbone.blocks[-1]
+
+
+@pytest.mark.parametrize("change", [adapt, patch, repeat])
+@torch.no_grad()
+def test_a_users_change_to_the_model_counts(checkpoint, change):
+    classifier, batch = tiny.classifier(checkpoint("bert")), related_rows(4)
+    before = classifier(batch)
+    change(classifier.backbone)
+    found = classifier(batch)
+    classifier.backbone.packed_kernels = ()
+    torch.testing.assert_close(found, classifier(batch), **CLOSE)
+    assert not torch.allclose(found, before, atol=0.01)
+
+
+@torch.no_grad()
+def test_equal_rows_keep_their_own_tangents_and_a_global_hook_sees_every_block(checkpoint):
+    fast, mask, seen = tiny.classifier(checkpoint("gpt2")), torch.ones(2, 5, dtype=torch.bool), []
+    states, tangents = torch.randn(1, 5, 32).repeat(2, 1, 1), torch.randn(2, 5, 32)
+    with sdpa_kernel(SDPBackend.MATH):
+        found = [
+            torch.func.jvp(partial(own.from_first_states, mask=mask), (states,), (tangents,))
+            for own in (fast, stock(fast))
+        ]
+    torch.testing.assert_close(*found, **CLOSE)
+    with torch.nn.modules.module.register_module_forward_hook(lambda module, _, output: seen.append((module, output))):
+        fast.from_first_states(states, mask)
+    assert [output.shape for module, output in seen if module in fast.backbone.blocks] == [(2, 5, 32)] * 3

@@ -80,6 +80,7 @@ def convert(backbone: Backbone, classes: int, b: float, block_b: Sequence[float]
         backbone.current_head.insert(0, backbone.trunk.get_submodule(backbone.norm_name))
     backbone.model.set_attn_implementation(ATTENTION)
     backbone.packed_kernels = (ATTENTION,) if backbone.packed_kernels else ()
+    backbone.known_modules |= {BcosLinear, Norm, Activation, nn.Linear}
     return mode
 
 
