@@ -11,7 +11,8 @@ from statistics import median
 from typing import Any
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
 
 
 class AbsentError(Exception):
@@ -103,13 +104,23 @@ def run(race, rounds, *, count_flops=False):
 
 def product_flops(work):
     """Count the operations of the matrix products in `work`."""
-
-    def onednn(rows, weight, *_, out_shape, **__):
-        return 2 * out_shape.numel() * rows[-1]
-
-    with FlopCounterMode(display=False, custom_mapping={torch.ops.mkldnn._linear_pointwise: onednn}) as counter:
+    with _Counter() as counter:
         work()
-    return counter.get_total_flops()
+    return counter.flops
+
+
+class _Counter(TorchDispatchMode):
+    """PyTorch's own counter hooks every module, which would make a classifier take the stock pass."""
+
+    flops = 0
+
+    def __torch_dispatch__(self, operation, _types, args=(), kwargs=None):
+        output = operation(*args, **kwargs or {})
+        if operation.overloadpacket is torch.ops.mkldnn._linear_pointwise:
+            self.flops += 2 * output.numel() * args[0].shape[-1]
+        elif formula := flop_registry.get(operation.overloadpacket):
+            self.flops += formula(*args, **kwargs or {}, out_val=output)
+        return output
 
 
 @torch.no_grad()

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from benchmark.core.frozen import frozen_weights
 from tests.speed import __main__ as command
 from tests.speed import against_captum, race
 
@@ -18,7 +19,7 @@ PEERS = {"against_captum": "captum", "against_interpreto": "interpreto", "agains
 @pytest.mark.longest
 def test_every_benchmark_runs_and_agrees_with_its_peer():
     # In a process of its own, as importing a peer patches torch.
-    arguments = [sys.executable, "-m", "tests.speed", "--smoke", "--json", "--rounds", "1"]
+    arguments = [sys.executable, "-m", "tests.speed", "--smoke", "--json", "--rounds", "1", "--limit"]
     done = subprocess.run(arguments, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     ratios = json.loads(done.stdout)
@@ -55,3 +56,16 @@ def test_an_absent_peer_is_reported_as_absent(monkeypatch, capsys):
     monkeypatch.setattr(race, "find_spec", lambda _: None)
     assert command.main(["occlusion", "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == {"occlusion": "absent"}
+
+
+def test_products_are_counted_by_either_kernel_and_without_hooking_the_model():
+    layer, rows, hooked = torch.nn.Linear(256, 512).requires_grad_(False), torch.randn(64, 256, requires_grad=True), []
+
+    def there_and_back():
+        hooked.append(torch.nn.modules.module._has_any_global_hook())
+        torch.autograd.grad(layer(rows).sum(), rows)
+
+    assert race.product_flops(there_and_back) == 4 * 64 * 256 * 512
+    with frozen_weights(rows.device):
+        assert race.product_flops(there_and_back) == 4 * 64 * 256 * 512
+    assert not any(hooked)
