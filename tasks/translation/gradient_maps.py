@@ -79,7 +79,7 @@ class Gradients:
         def keep(_: nn.Module, __: Any, output: Any) -> None:
             kept.append((output[0] if isinstance(output, tuple) else output).requires_grad_())
 
-        source = source.detach().requires_grad_(to_source).view_as(source)  # PyTorch's FLOP counter fails on a leaf
+        source = source.detach().requires_grad_(to_source)
         with hooked(teacher.blocks[0][-1:], keep):
             states = teacher.states(source, batch.mask, given)
         by_final = self._by_final(states)
