@@ -13,7 +13,14 @@ def activations(setup):
     for model, dataset, count in (("distilbert_sst2", "sst2", 256), ("gpt2", "ag_news", 64)):
         both = contestants(setup, model, dataset, count)
         ours, peer = partial(read_to_disk, both, setup.scratch), partial(read_in_file_order, both)
-        yield Race(f"{model}, {dataset}", both.texts, ours, peer, setup.batch_sizes(1, 2, 4, 8, 16, 32), trial=max(32, count // 4))
+        yield Race(
+            f"{model}, {dataset}",
+            both.texts,
+            ours,
+            peer,
+            setup.batch_sizes(1, 2, 4, 8, 16, 32),
+            trial=max(32, count // 4),
+        )
 
 
 def read_to_disk(both, folder, texts):
