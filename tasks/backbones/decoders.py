@@ -18,7 +18,8 @@ class Decoder(Backbone):
     auto_class = AutoModelForCausalLM
     blocks_name = "layers"
     norm_name: ClassVar[str]
-    causal, packed_kernels = True, ("sdpa",)
+    causal = True
+    packed_kernels: tuple[str, ...] = ("sdpa",)
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)

@@ -30,7 +30,7 @@ class BlockParts(NamedTuple):
 class Encoder(Backbone):
     auto_class = AutoModelForSequenceClassification
     blocks_name = "encoder.layer"
-    packed_kernels = ("sdpa",)  # which leaves out DeBERTa, whose attention is its own
+    packed_kernels: tuple[str, ...] = ("sdpa",)  # which leaves out DeBERTa, whose attention is its own
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
