@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+import torch
 
 import benchmark
 from benchmark.cli import main
@@ -104,6 +105,14 @@ def full_result(tmp_path_factory, checkpoint):
     bench = Bench(tmp_path_factory.mktemp("full"), checkpoint("bert"))
     bench.defaults.remove("method.controls=[]")
     return bench.run_as_user("method=classifsae", "dataset.test_size=1000")
+
+
+@pytest.fixture
+def on_amd(monkeypatch):
+    """Take oneDNN's products on any x86 CPU."""
+    capabilities = {**torch.cpu.get_capabilities(), "cpu_name": "AMD EPYC"}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    return capabilities
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """Quicker matrix products on a CPU, for passes during which no weight changes or needs a gradient.
 
-PyTorch sends float32 products to its BLAS, which lays the weight out afresh at each call. oneDNN, which PyTorch also
-ships, can keep that layout. The products are the same up to rounding.
+PyTorch sends float32 products to MKL, which is tuned for Intel's CPUs. On others, oneDNN, which PyTorch also ships, is
+quicker, and more so if it can keep a weight's layout from call to call. The products are the same up to rounding.
 """
 
 import platform
@@ -25,7 +25,12 @@ ROW_STEP = 32  # oneDNN compiles and keeps a kernel for each shape, so rows are 
 
 def frozen_weights(device: torch.device) -> AbstractContextManager[Any]:
     """Treat the weights of linear layers as constants in the block. Put it around a loop, not inside one."""
-    return _FrozenWeights() if has_onednn(device) else nullcontext()
+    return _FrozenWeights() if prefers_onednn(device) else nullcontext()
+
+
+def prefers_onednn(device: torch.device) -> bool:
+    """On Intel's CPUs the two kernels tie, so the copies are a loss. A timed trial would make rounding vary by run."""
+    return has_onednn(device) and not torch.cpu.get_capabilities().get("cpu_name", "").startswith("Intel")
 
 
 def has_onednn(device: torch.device) -> bool:

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from benchmark.core.frozen import has_onednn, is_dense, onednn_linear
+from benchmark.core.frozen import is_dense, onednn_linear, prefers_onednn
 
 SMALLEST_PRODUCT = 2**26  # multiplications. Below, a kernel for each number of dead features costs more than it saves
 
@@ -55,7 +55,7 @@ def top_k_and_columns(
 
 
 def product(left: Float[Tensor, "row inner"], right: Float[Tensor, "inner column"]) -> Float[Tensor, "row column"]:
-    """Return `left @ right`. On a CPU, oneDNN is quicker at it than PyTorch's BLAS."""
+    """Return `left @ right`. On some CPUs, oneDNN is quicker at it than PyTorch's BLAS."""
     return _Product.apply(left, right)
 
 
@@ -70,7 +70,7 @@ def surplus_activation(codes: SparseCodes, allowed: int) -> Float[Tensor, ""]:
 
 def _multiply(left: Tensor, right: Tensor) -> Tensor:
     suits = left.dtype == torch.float32 and len(left) * right.numel() > SMALLEST_PRODUCT and is_dense(right)
-    return onednn_linear(left, right.T) if suits and has_onednn(left.device) else left @ right
+    return onednn_linear(left, right.T) if suits and prefers_onednn(left.device) else left @ right
 
 
 class _Product(torch.autograd.Function):

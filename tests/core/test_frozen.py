@@ -14,7 +14,10 @@ from benchmark.tasks.classification.perturbation import Engine
 from tests import tiny
 
 CPU = torch.device("cpu")
-pytestmark = pytest.mark.skipif(isinstance(frozen_weights(CPU), nullcontext), reason="needs oneDNN on an x86 CPU")
+pytestmark = [
+    pytest.mark.skipif(not frozen.has_onednn(CPU), reason="needs oneDNN on an x86 CPU"),
+    pytest.mark.usefixtures("on_amd"),
+]
 
 
 @pytest.fixture
@@ -40,6 +43,15 @@ def test_outputs_and_gradients_equal_the_usual_ones_before_and_after_weights_are
         found = [(both(inputs), copies(block)) for inputs in batches]
     assert [count for _, count in found] == [0, 6, 6]  # each matrix, and its transpose
     torch.testing.assert_close([own for own, _ in found], expected, rtol=1e-4, atol=1e-5)
+
+
+def test_intels_cpus_keep_the_usual_products_and_so_does_a_user_who_turns_onednn_off(on_amd, monkeypatch):
+    assert not isinstance(frozen_weights(CPU), nullcontext)
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.backends.mkldnn, "enabled", False)
+        assert isinstance(frozen_weights(CPU), nullcontext)
+    on_amd["cpu_name"] = "Intel Xeon 2.00GHz"
+    assert isinstance(frozen_weights(CPU), nullcontext)
 
 
 def test_many_gradients_at_once_equal_a_loop(model):

@@ -40,6 +40,7 @@ def test_the_rate_loss_by_hand():
 @pytest.mark.parametrize("second_half", [False, True])
 @pytest.mark.parametrize("dead_share", [0, 0.5])
 @pytest.mark.parametrize("name", ["classifsae", "topk_sae"])
+@pytest.mark.usefixtures("on_amd")
 def test_the_sparse_step_has_the_dense_loss_and_gradients(monkeypatch, name, dead_share, second_half, as_in_training):
     sae, rows = method(name), torch.arange(50)
     sae.data = data = clustered().train

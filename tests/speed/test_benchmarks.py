@@ -58,7 +58,7 @@ def test_an_absent_peer_is_reported_as_absent(monkeypatch, capsys):
     assert json.loads(capsys.readouterr().out) == {"occlusion": "absent"}
 
 
-def test_products_are_counted_by_either_kernel_and_without_hooking_the_model():
+def test_products_are_counted_by_either_kernel_and_without_hooking_the_model(on_amd):
     layer, rows, hooked = torch.nn.Linear(256, 512).requires_grad_(False), torch.randn(64, 256, requires_grad=True), []
 
     def there_and_back():

@@ -81,6 +81,7 @@ def test_the_shortcuts_of_t5_change_no_map(shared, name, batch_tokens, monkeypat
 
 @pytest.mark.parametrize("name", ["value_zeroing", "deeplift"])
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.usefixtures("on_amd")
 def test_the_products_for_frozen_weights_change_no_map(teacher_folder, tmp_path, family, name, monkeypatch):
     for module, limit in ((frozen, "SMALLEST_WEIGHT"), (frozen, "FEWEST_ROWS"), (sparse_t5, "NARROWEST")):
         monkeypatch.setattr(module, limit, 0)
