@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from benchmark import _moved
+
 if TYPE_CHECKING:
     import pandas as pd
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -23,6 +25,7 @@ __all__ = ["load_concepts", "load_results", "run"]
 # In a checkout, conf/, tasks/ and methods/ lie beside this package; in a wheel they lie inside it.
 if not (Path(__file__).parent / "conf").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
+_moved.install()
 
 
 def run(

@@ -128,10 +128,10 @@ class Job:
         return None
 
     def run(self) -> Result:
-        if not (result := self._earlier()):
+        if not (result := self._earlier()) or self._has_lost_subject(result):
             require_writable(self.output_dir, "output_dir")
             with self._alone():  # two sweeps may share a cell: the second waits, and finds the first one's result
-                result = self._earlier() or self._compute_or_record_failure()
+                result = self._with_subject(self._earlier()) or self._compute_or_record_failure()
         # For an earlier result too, where these failed or the process was killed before them.
         if not (result.path / REPORT).exists():
             _optional("write report.html", self._write_page, result)
@@ -149,6 +149,17 @@ class Job:
         if earlier := None if self.config["force"] else self.finished():
             say("Finished before; force=true runs it again.")
         return earlier
+
+    def _has_lost_subject(self, result: Result) -> bool:
+        return "subject" in result.provenance and not result.has_subject
+
+    def _with_subject(self, result: Result | None) -> Result | None:
+        """Restore a result's stored model. If that comes out as another model, the result no longer counts."""
+        if result and self._has_lost_subject(result):
+            say(f"Restoring {result.subject_path}")
+            self.task.check()
+            self.task.subject().store(self.output_dir / SUBJECTS)
+        return None if result is None or self._has_lost_subject(result) else result
 
     def _alone(self) -> AbstractContextManager[None]:
         return sole_writer(self.folder, "this cell")
@@ -198,7 +209,7 @@ class Job:
             cost=cost,
             provenance=self._provenance(subject),
         )
-        subject.store(self.output_dir / SUBJECTS)
+        result.provenance["subject_files"] = list(file_sizes(subject.store(self.output_dir / SUBJECTS)))
         with staged(self.folder) as draft:
             method.save(draft / METHOD)
             write_tables(draft, subject.examples, scores, control_scores)

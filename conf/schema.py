@@ -93,6 +93,8 @@ class AnyMethod(Choice):
     controls: list[str] = MISSING
     control_settings: dict[str, Any] = MISSING
     extras: list[str] = MISSING
+    needs: list[str] = field(default_factory=list, kw_only=True)
+    """What it asks of a classifier: removal, embeddings, gradients, attention, activations or rationales."""
 
 
 @dataclass

@@ -19,9 +19,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmark.core.cost import MB, measure
 from benchmark.core.runtime import GB, release_memory
-from benchmark.tasks.backbones.shapes import PUBLISHED
+from benchmark.models.shapes import PUBLISHED
+from benchmark.tasks.classification.activations import write_activations
 from benchmark.tasks.classification.memory import Footprint
-from benchmark.tasks.classification.reading import write_activations
 from benchmark.tasks.classification.settings import ClassifierSettings, Training
 from benchmark.tasks.classification.tuning import tune
 from tests import tiny

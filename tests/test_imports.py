@@ -8,13 +8,14 @@ import pytest
 ROOT = Path(__file__).parent.parent
 MAY_IMPORT = {
     "benchmark/core": set(),
-    "tasks": {"core"},
-    "methods": {"core", "tasks"},
-    "benchmark/evaluator": {"core", "tasks"},
+    "benchmark/models": {"core"},
+    "tasks": {"core", "models"},
+    "methods": {"core", "models", "tasks"},
+    "benchmark/evaluator": {"core", "models", "tasks"},
     "benchmark/results": {"core"},
     "benchmark/report": {"core", "results"},
     "benchmark/runner.py": {"__version__", "core", "evaluator", "results", "report", "hydra"},
-    "benchmark/cli": {"__version__", "conf", "core", "results", "report", "runner", "hydra", "omegaconf"},
+    "benchmark/cli": {"__version__", "conf", "core", "models", "results", "report", "runner", "hydra", "omegaconf"},
 }
 
 

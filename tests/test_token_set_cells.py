@@ -13,13 +13,13 @@ from benchmark.core.hub import fetch
 from benchmark.core.metrics import Metric
 from benchmark.methods.causal.abcd import Abcd
 from benchmark.methods.causal.base import SetMethod
+from benchmark.models.tokens import Batch
 from benchmark.report.neighbourhood import neighbourhood
 from benchmark.report.searches import Searches
 from benchmark.report.terminal import show_result
 from benchmark.tasks.classification.cases import text_cases
 from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.perturbation import Engine
-from benchmark.tasks.classification.tokens import Batch
 from tests import movielens, tiny
 from tests.conftest import COMPOSER, Bench, require_weights
 from tests.methods.causal.oracles import GOLDEN

@@ -7,7 +7,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from benchmark.core.hub import folder_fingerprint
-from benchmark.tasks.backbones.shapes import DECODERS, Shape
+from benchmark.models.shapes import DECODERS, Shape
 from benchmark.tasks.classification.classifier import Blueprint, Classifier
 from benchmark.tasks.classification.shortcuts import NOUNS
 from benchmark.tasks.classification.topics import Topics
@@ -34,6 +34,7 @@ OPTIONS = {
     "llama": {"intermediate_size": 48, "num_key_value_heads": 2},
     "mistral": {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8, "sliding_window": 24},
 }
+WITH_TYPES = ["input_ids", "token_type_ids", "attention_mask"]
 FAMILIES = list(OPTIONS)
 LATE_TOKENS = ["[MASK]", "##s", "##ing", *NOUNS[:5]]
 
@@ -78,12 +79,21 @@ def save_checkpoint(folder, family, seed=0, **changes):
     config.initializer_range = 0.2
     torch.manual_seed(seed)
     model = (transformers.AutoModelForCausalLM if family in DECODERS else transformers.AutoModel).from_config(config)
-    with torch.no_grad():
-        for parameter in model.parameters():
-            if parameter.dim() == 1:  # biases and norms start as 0 and 1, which would hide a slip in using them
-                parameter.add_(0.1 * torch.randn_like(parameter))
-    model.save_pretrained(folder)
-    own.save_pretrained(folder)
+    return save(folder, jittered(model), own)
+
+
+@torch.no_grad()
+def jittered(model):
+    """Biases and norms start as 0 and 1, which would hide a slip in using them."""
+    for parameter in model.parameters():
+        if parameter.dim() == 1:
+            parameter.add_(0.1 * torch.randn_like(parameter))
+    return model
+
+
+def save(folder, *parts):
+    for part in parts:
+        part.save_pretrained(folder)
     return folder
 
 

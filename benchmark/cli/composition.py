@@ -126,6 +126,10 @@ class Composer:
             if own["kind"] == "token_sets" and own.get("ranking"):
                 ranker = defaults_of(own["ranking"])
                 own |= {"ranking": _ranking(ranker, config["seed"]), "model_families": ranker.get("model_families")}
+                own["needs"] = [
+                    *ranker.get("needs", ()),
+                    *(need for need in own.get("needs", ()) if need != "attention"),
+                ]
         return Cell(config, variant, controls)
 
     def _cells(self, overrides: list[str]) -> list[list[str]]:

@@ -3,7 +3,6 @@
 They go into `output_dir`, not the cache, because a stored classifier needs its base model.
 """
 
-import copy
 import os
 import tempfile
 from collections.abc import Callable
@@ -12,8 +11,7 @@ from typing import Any
 
 from benchmark.cli.arguments import quoted
 from benchmark.core.errors import require
-from benchmark.core.files import digest, file_digest, require_writable, staged
-from benchmark.results.record import INPUTS
+from benchmark.core.files import INPUTS, digest, file_digest, require_writable, staged
 
 
 def as_settings(given: dict[str, Any], tokenizer: Any, output_dir: str) -> list[str]:
@@ -27,7 +25,9 @@ def as_settings(given: dict[str, Any], tokenizer: Any, output_dir: str) -> list[
     if (model := given.get("model")) is not None and not isinstance(model, os.PathLike):
         require(hasattr(model, "save_pretrained"), "model is a name, a Path or a Hugging Face model.")
         require(hasattr(tokenizer, "save_pretrained"), "A model in memory needs its tokenizer: pass tokenizer=.")
-        paths["model"] = _keep(home, lambda folder: _write_model(model, tokenizer, folder))
+        from benchmark.models.saving import save_model
+
+        paths["model"] = _keep(home, lambda folder: save_model(model, tokenizer, folder))
     else:
         require(tokenizer is None, "tokenizer= goes with a model in memory.")
     return [f"{group}.path={quoted(str(Path(path).expanduser().absolute()))}" for group, path in paths.items()]
@@ -48,15 +48,3 @@ def _keep(home: Path, write: Callable[[Path], None]) -> Path:
 
 def _write_table(table: Any, folder: Path) -> None:
     table.to_json(folder / "rows.jsonl", orient="records", lines=True, date_format="iso", default_handler=str)
-
-
-def _write_model(model: Any, tokenizer: Any, folder: Path) -> None:
-    if hasattr(model, "merge_and_unload"):  # merging works in place
-        model = copy.deepcopy(model).merge_and_unload()
-    before = dict(vars(model.config))
-    try:
-        model.save_pretrained(folder)
-    finally:  # saving writes the architecture and the type into the config
-        vars(model.config).clear()
-        vars(model.config).update(before)
-    tokenizer.save_pretrained(folder)

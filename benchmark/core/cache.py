@@ -1,5 +1,6 @@
 """A cache of folders, keyed by everything that decides their content. Safe to share and to delete."""
 
+import json
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -57,9 +58,13 @@ class Cache:
     def gather(self, files: Mapping[str, tuple[Entry, str]], folder: Path, records: Mapping[str, Any] = {}) -> Path:
         """As `export`, for files of several entries under new names. `records` go beside them as JSON files."""
         with sole_writer(folder, f"copying to {folder}"):
-            is_whole = all((folder / name).is_file() for name in (*files, *records)) and all(
-                self.digest_of(folder / name) == entry.digests[source] for name, (entry, source) in files.items()
-            )
+            is_whole = False
+            with suppress(OSError, ValueError):
+                is_whole = all(
+                    read_json(folder / name) == json.loads(json.dumps(records[name])) for name in records
+                ) and all(
+                    self.digest_of(folder / name) == entry.digests[source] for name, (entry, source) in files.items()
+                )
             if not is_whole:
                 with staged(folder) as draft:
                     for name, (entry, source) in files.items():

@@ -10,7 +10,7 @@ from benchmark.core.files import file_digest
 AXES = ("method", "model", "dataset")
 # Keys that describe a config group's choice; all its other keys go to the constructor that `_target_` names.
 DESCRIPTIVE = {"_target_", "name", "description", "task", "kind", "version", "default_scale"}
-DESCRIPTIVE |= {"controls", "control_settings", "extras", "model_families", "any_family"}
+DESCRIPTIVE |= {"controls", "control_settings", "extras", "needs", "model_families", "any_family"}
 
 
 def settings_of(config: dict[str, Any]) -> dict[str, Any]:

@@ -36,3 +36,5 @@ class TokenScores:
     """A random control's other draws. Each metric is the mean over all of them."""
     forward_passes: int = 0
     backward_passes: int = 0
+    along_path: bool = False
+    """Whether `baseline` entered as states, at the start of a path, and not as ids."""

@@ -12,6 +12,8 @@ from typing import Any
 
 from benchmark.core.errors import UserError, describe, require
 
+INPUTS = "_inputs"  # beside the results: copies of the models and tables that were given in memory
+
 
 def digest(value: Any) -> str:
     """Return a short hash of plain data, whatever the order of its keys."""

@@ -5,8 +5,9 @@ quicker, and more so if it can keep a weight's layout from call to call. The pro
 """
 
 import platform
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,10 +23,22 @@ ROWS_BEFORE_COPY = 1024  # a weight that has met this many is likely to meet eno
 MOST_COPIED_BYTES = 2**29
 ROW_STEP = 32  # oneDNN compiles and keeps a kernel for each shape, so rows are padded to few different counts
 
+_is_plain = ContextVar("plain_products", default=False)
+
 
 def frozen_weights(device: torch.device) -> AbstractContextManager[Any]:
     """Treat the weights of linear layers as constants in the block. Put it around a loop, not inside one."""
     return _FrozenWeights() if prefers_onednn(device) else nullcontext()
+
+
+@contextmanager
+def plain_products() -> Iterator[None]:
+    """Keep to PyTorch's usual kernels for the block, even inside `frozen_weights`."""
+    token = _is_plain.set(True)
+    try:
+        yield
+    finally:
+        _is_plain.reset(token)
 
 
 def prefers_onednn(device: torch.device) -> bool:
@@ -103,6 +116,7 @@ def _suits(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
         and is_dense(weight)
         and (bias is None or (_is_parameter(bias) and bias.shape == weight.shape[:1] and bias.is_contiguous()))
         and not torch.is_autocast_enabled("cpu")
+        and not _is_plain.get()
     )
 
 

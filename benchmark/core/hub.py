@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,24 @@ class Checkpoint:
                     return
         raise UnavailableError(f"{setting}: {self.path} holds no whole set of weights (.safetensors or .bin).")
 
+    def file(self, name: str) -> Path | None:
+        """Return one of the checkpoint's files, fetched if need be, or None if it cannot be had."""
+        with suppress(HubError):
+            return self._local(name) or (fetch(self.path, name, self.commit) if self.commit else None)
+        return None
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """Return one of the checkpoint's JSON files, or nothing if it has none."""
+        return _read_config(file) if (file := self.file(name)) else {}
+
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Return the shapes of the weights by name, as far as they can be read."""
+        for name in WEIGHT_FILES:
+            if self.file(name):
+                names = set(self.settings(name)["weight_map"].values()) if name.endswith(".json") else {name}
+                return {key: shape for file in map(self.file, names) if file for key, shape in shapes_in(file).items()}
+        return {}
+
     def _local(self, name: str) -> Path | None:
         from huggingface_hub import try_to_load_from_cache
 
@@ -70,6 +88,21 @@ class Checkpoint:
             return file if (file := Path(self.path) / name).is_file() else None
         cached = try_to_load_from_cache(self.path, name, revision=self.commit)
         return Path(cached) if isinstance(cached, str) else None
+
+
+def shapes_in(file: Path) -> dict[str, tuple[int, ...]]:
+    """Return the shapes of the tensors in a file of weights. No code in it runs."""
+    try:
+        if file.suffix == ".safetensors":
+            from safetensors import safe_open
+
+            with safe_open(file, "numpy") as weights:
+                return {name: tuple(weights.get_slice(name).get_shape()) for name in weights.keys()}  # noqa: SIM118
+        import torch
+
+        return {name: tuple(value.shape) for name, value in torch.load(file, "meta", weights_only=True).items()}
+    except Exception as error:  # each library that reads weights has errors of its own
+        raise UnavailableError(f"The weights in {file} cannot be read ({error!s:.200}).") from None
 
 
 def folder_fingerprint(folder: Path, digest_of: Callable[[Path], str] = file_digest) -> str:

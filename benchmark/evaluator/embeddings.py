@@ -1,6 +1,7 @@
 """Unit sentence embeddings of the original texts, computed once for all methods and models."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -11,7 +12,7 @@ from benchmark.core.files import digest
 from benchmark.core.hub import Checkpoint
 from benchmark.core.progress import progress
 from benchmark.core.runtime import Runtime
-from benchmark.tasks.backbones.loading import reading_checkpoint
+from benchmark.models.loading import reading_checkpoint
 
 Meanings = Float[np.ndarray, "example channel"]
 VERSION = 1
@@ -22,7 +23,8 @@ def sentence_embeddings(texts: list[str], encoder: Checkpoint, runtime: Runtime)
         from sentence_transformers import SentenceTransformer
 
         with reading_checkpoint(encoder.path):
-            model = SentenceTransformer(encoder.path, revision=encoder.commit, device=str(runtime.device)).float()
+            options: dict[str, Any] = {"revision": encoder.commit, "model_kwargs": {"use_kernels": False}}
+            model = SentenceTransformer(encoder.path, device=str(runtime.device), **options).float()
         tokens = model.tokenizer(texts, truncation=True, max_length=model.max_seq_length)["input_ids"]
         embedded: dict[int, np.ndarray] = {}
 

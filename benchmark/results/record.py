@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from benchmark.core.cost import Cost
 from benchmark.core.errors import UserError, require
+from benchmark.core.files import INPUTS as INPUTS  # released under this module's name
 from benchmark.core.files import flatten, read_json, write_json
 from benchmark.core.metrics import Metric
 from benchmark.core.progress import warn
@@ -27,7 +28,7 @@ FORMAT = 1
 RECORD, EXAMPLES, RESAMPLES, DETAILS = "result.json", "examples.parquet", "resamples.parquet", "details.json"
 METHOD, REPORT = "method", "report.html"
 UNLOGGED = "wandb.pending"  # there until W&B has the cell
-RUNS, SUBJECTS, INPUTS = "_runs", "_subjects", "_inputs"
+RUNS, SUBJECTS = "_runs", "_subjects"
 
 
 class DamagedResultError(UserError):
@@ -79,6 +80,13 @@ class Result:
         """It finished, and every file that it wrote is still there at its full size."""
         sizes = self.provenance.get("files", {})
         return self.status == "ok" and file_sizes(self.path).items() >= sizes.items()
+
+    @property
+    def has_subject(self) -> bool:
+        """Every file of the model that it explains is still there, and none is cut short."""
+        folder = self.subject_path
+        names = self.provenance.get("subject_files") or list(file_sizes(folder))
+        return bool(names) and all(_is_readable(folder / name) for name in names)
 
     @property
     def method_path(self) -> Path:
@@ -186,6 +194,19 @@ def write_tables(folder: Path, examples: pd.DataFrame, scores: Scores, controls:
 def file_sizes(folder: Path) -> dict[str, int]:
     files = sorted(file for file in folder.rglob("*") if file.is_file())
     return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
+
+
+def _is_readable(file: Path) -> bool:
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        if file.suffix == ".json":
+            read_json(file)
+        elif file.suffix == ".safetensors":
+            safe_open(file, "numpy")
+        return file.stat().st_size > 0
+    except (OSError, ValueError, SafetensorError):
+        return False
 
 
 def folders(directory: str | Path) -> Iterator[tuple[Path, list[str]]]:

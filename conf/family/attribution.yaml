@@ -8,6 +8,7 @@ method:
   task: classification
   kind: token_scores
   version: 1  # a method raises its own when a change to its code alters its results
+  needs: [removal]
   controls: [random_tokens]
   control_settings: {}
   extras: [seqpg]

@@ -9,6 +9,7 @@ method:
   kind: concepts
   version: 1  # a method raises its own when a change to its code alters its results
   concepts: 20
+  needs: [activations]
   controls: [pca, kmeans, random_concepts, class_level, class_split, class_random]
   control_settings:
     concepts: ${method.concepts}

@@ -8,6 +8,7 @@ method:
   task: classification, recommendation
   kind: token_sets
   version: 1  # a method raises its own when a change to its code alters its results
+  needs: [attention]  # with a ranking, that method's needs instead
   removal: auto
   max_queries: ${by_scale:20,${pick:${model.task},40,{recommendation:1000}},1000}  # a recommender's are cheap
   max_set_size: null

@@ -8,3 +8,4 @@ method:
   name: attention
   description: Attention from the read-out token, the mean over heads and layers
   _target_: benchmark.methods.attribution.attention.MeanAttention
+  needs: [attention]

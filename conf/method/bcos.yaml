@@ -8,7 +8,8 @@ method:
   name: bcos
   description: B-cos language model, which explains itself
   _target_: benchmark.methods.attribution.bcos.Bcos
-  model_families: [bert, distilbert, roberta, gpt2, gpt_neox, llama, mistral]
+  needs: [gradients]
+  model_families: [bert, distilbert, roberta, xlm-roberta, camembert, modernbert, gpt2, gpt_neox, llama, mistral]
   b: 1.5
   block_b: null  # a list gives each block its own B
   start: pretrained  # or fine_tuned, or random

@@ -8,4 +8,5 @@ method:
   name: decompx
   description: Each token's part of the logit, carried through an encoder
   _target_: benchmark.methods.attribution.decompx.DecompX
-  model_families: [bert, deberta-v2, distilbert, roberta]
+  needs: [embeddings, attention]
+  model_families: [bert, deberta-v2, distilbert, roberta, xlm-roberta, camembert, modernbert]

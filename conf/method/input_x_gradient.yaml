@@ -8,5 +8,5 @@ method:
   name: input_x_gradient
   description: The gradient times the embeddings
   _target_: benchmark.methods.attribution.gradients.InputXGradient
-  any_family: true
+  needs: [gradients]
   reduction: sum  # over the hidden axis: sum or l2

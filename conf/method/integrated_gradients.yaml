@@ -8,7 +8,7 @@ method:
   name: integrated_gradients
   description: Gradients along the path from a baseline
   _target_: benchmark.methods.attribution.gradients.IntegratedGradients
-  any_family: true
+  needs: [gradients]
   reduction: sum
   steps: ${by_scale:8,50,50}
   baseline: pad

@@ -8,7 +8,6 @@ method:
   name: lime
   description: A linear fit to randomly masked copies
   _target_: benchmark.methods.attribution.perturbing.Lime
-  any_family: true
   samples: ${by_scale:30,250,3000}
   kernel_width: 25
   ridge: 1

@@ -8,5 +8,4 @@ method:
   name: occlusion
   description: The effect of removing each token
   _target_: benchmark.methods.attribution.perturbing.Occlusion
-  any_family: true
   baseline: pad

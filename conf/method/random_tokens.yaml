@@ -8,5 +8,4 @@ method:
   name: random_tokens
   description: "Control: random scores"
   _target_: benchmark.methods.attribution.random_tokens.RandomTokens
-  any_family: true
   draws: ${by_scale:2,3,5}

@@ -8,3 +8,4 @@ method:
   name: rollout
   description: Attention multiplied through the layers
   _target_: benchmark.methods.attribution.attention.Rollout
+  needs: [attention]

@@ -8,5 +8,5 @@ method:
   name: saliency
   description: The gradient at the embeddings
   _target_: benchmark.methods.attribution.gradients.Saliency
-  any_family: true
+  needs: [gradients]
   reduction: l2  # over the hidden axis: l2 or sum

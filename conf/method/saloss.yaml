@@ -8,4 +8,5 @@ method:
   name: saloss
   description: Attention trained to follow TextRank
   _target_: benchmark.methods.attribution.saloss.Saloss
+  needs: [attention]
   weight: 0.01  # λ

@@ -8,7 +8,7 @@ method:
   name: sequential_ig
   description: Integrated gradients, one token at a time
   _target_: benchmark.methods.attribution.gradients.SequentialIG
-  any_family: true
+  needs: [gradients]
   reduction: sum
   steps: ${by_scale:1,2,50}
   baseline: pad

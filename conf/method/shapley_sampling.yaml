@@ -8,6 +8,5 @@ method:
   name: shapley_sampling
   description: Shapley values from random orders of the tokens
   _target_: benchmark.methods.attribution.perturbing.ShapleySampling
-  any_family: true
   orders: ${by_scale:2,5,25}
   baseline: pad

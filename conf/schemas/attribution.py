@@ -10,9 +10,9 @@ from benchmark.conf.schema import AnyMethod
 @dataclass
 class TokenMethod(AnyMethod):
     model_families: list[str] | None = None
-    """None for all that are supported."""
+    """For a method that is written for some architectures alone."""
     any_family: bool = False
-    """It also works on a trained classifier of a family that is not supported."""
+    """Has no effect: a method runs on every model that offers what it `needs`."""
 
 
 @dataclass

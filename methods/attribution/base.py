@@ -17,7 +17,7 @@ from benchmark.core.files import read_stored, write_json
 from benchmark.core.trainer import History
 from benchmark.methods.storing import CONFIG, description, rebuild
 from benchmark.tasks.classification.perturbation import Inputs
-from benchmark.tasks.classification.whole_subject import WholeSubject
+from benchmark.tasks.classification.subject import ClassifierSubject
 
 
 class TokenMethod(pl.LightningModule, ABC):
@@ -34,10 +34,10 @@ class TokenMethod(pl.LightningModule, ABC):
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
         """Score each text's tokens for its target class, which is the same for every perturbed copy."""
 
-    def fit(self, subject: WholeSubject) -> None:
+    def fit(self, subject: ClassifierSubject) -> None:
         """A post-hoc explainer learns nothing."""
 
-    def inputs(self, subject: WholeSubject) -> tuple[Inputs, Indices]:
+    def inputs(self, subject: ClassifierSubject) -> tuple[Inputs, Indices]:
         return subject.inputs()
 
     def explain(self, inputs: Inputs, targets: Indices | None = None) -> TokenScores:

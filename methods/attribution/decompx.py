@@ -4,7 +4,8 @@ Attention weights, the norms' denominators and the activations' ratios keep thei
 makes each step linear. A bias is shared among the parts in proportion to |part · bias|.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,30 +18,32 @@ from benchmark.core.errors import InapplicableError
 from benchmark.core.explanations import TokenScores
 from benchmark.core.frozen import frozen_weights
 from benchmark.methods.attribution.base import TokenMethod
-from benchmark.tasks.backbones.encoders import BlockParts, Encoder
+from benchmark.models.fast.encoders import BlockParts, Encoder
 from benchmark.tasks.classification.perturbation import Inputs
 
 Parts = Float[Tensor, "position source hidden"]
+Weights = Float[Tensor, "head query key"]
 
 
 class DecompX(TokenMethod):
     @torch.no_grad()
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
         engine, classifier, scores = inputs.engine, inputs.engine.classifier, []
-        if not isinstance(backbone := classifier.backbone, Encoder) or backbone.own_head is not None:
+        backbone = classifier.backbone
+        is_modern = type(backbone.model).__name__ == "ModernBertForSequenceClassification"
+        is_converted = any(hasattr(module, "bcos_mode") for module in backbone.modules())
+        if not (isinstance(backbone, Encoder) or is_modern) or is_converted or hasattr(backbone.model, "peft_config"):
             raise InapplicableError("DecompX works on stock encoders only.")
+        through_model = through_modernbert if is_modern else through_encoder
         with inputs.progress() as advance, frozen_weights(classifier.device):
             for row, target in enumerate(targets):
                 batch = inputs.texts.batch(np.array([row]), classifier.device)
-                weights = [own[0].float() for own in classifier.attention(batch).weights]
-                weights[-1] = weights[-1][:, :1]  # the head reads the first position alone
+                weights = [maps[0].float() for maps in classifier.attention(batch).weights]
+                if backbone.position == "first":  # the head reads no other
+                    weights[-1] = weights[-1][:, :1]
                 states = classifier.first_states(batch)[0]
                 parts = torch.diag_embed(states.T).permute(1, 2, 0)
-                positions = max(1, engine.batch_tokens // len(states))
-                for block, attention in zip(backbone.blocks, weights, strict=True):
-                    parts = through_block(parts, attention, backbone.parts(block), positions)
-                for layer in backbone.head:
-                    parts = linear(parts, layer) if isinstance(layer, nn.Linear) else activate(parts, layer)
+                parts = through_model(parts, weights, backbone, max(1, engine.batch_tokens // len(states)))
                 inputs.require_finite(parts, [row], "parts")
                 scores.append(parts[0, :, target].cpu())
                 engine.forward_passes += 1 + len(states)  # each token's part is as much work as a sequence
@@ -48,35 +51,70 @@ class DecompX(TokenMethod):
         return TokenScores(scores, "logit")
 
 
-def through_block(parts: Parts, attention: Float[Tensor, "head query key"], block: BlockParts, positions: int) -> Parts:
+def through_encoder(parts: Parts, weights: list[Weights], backbone: Any, positions: int) -> Parts:
+    for block, attention in zip(backbone.blocks, weights, strict=True):
+        parts = through_block(parts, attention, backbone.parts(block), positions)
+    for layer in backbone.head:
+        parts = linear(parts, layer) if isinstance(layer, nn.Linear) else activate(parts, layer)
+    return parts
+
+
+def through_block(parts: Parts, attention: Weights, block: BlockParts, positions: int) -> Parts:
     """Return the parts of the queries' states, `positions` of them at a time."""
-    values = F.linear(parts, block.value.weight.float()).unflatten(2, (len(attention), -1))
-    values = values.permute(2, 0, 1, 3).flatten(2)  # head, key, source × channel
-    output, queries = block.output.weight.float(), attention.shape[1]
-    bias = output @ block.value.bias.float() + block.output.bias.float()
-    result = parts.new_empty(queries, *parts.shape[1:])
-    for start in range(0, queries, positions):
-        chunk = slice(start, min(start + positions, queries))
-        mixed = (attention[:, chunk] @ values).unflatten(2, (parts.shape[1], -1)).permute(1, 2, 0, 3).flatten(2)
-        attended = normalise(parts[chunk] + share(F.linear(mixed, output), bias), block.attention_norm)
+    result = parts.new_empty(attention.shape[1], *parts.shape[1:])
+    for chunk, mixed in attend(parts, attention, block.value.weight, block.value.bias, block.output, positions):
+        attended = normalise(parts[chunk] + mixed, block.attention_norm)
         inner = activate(linear(attended, block.up), block.activation)
         result[chunk] = normalise(attended + linear(inner, block.down), block.mlp_norm)
     return result
 
 
-def share(parts: Parts, bias: Float[Tensor, "hidden"]) -> Parts:
+def through_modernbert(parts: Parts, weights: list[Weights], backbone: Any, positions: int) -> Parts:
+    """Its norms come first, and its MLP is gated. The activated half keeps its value, as attention weights do."""
+    width, head = parts.shape[2], backbone.model.head
+    for block, attention in zip(backbone.blocks, weights, strict=True):
+        fused, result = block.attn.Wqkv, parts.new_empty(attention.shape[1], *parts.shape[1:])
+        normed = parts if isinstance(block.attn_norm, nn.Identity) else normalise(parts, block.attn_norm)
+        value = fused.weight[-width:], None if fused.bias is None else fused.bias[-width:]
+        for chunk, mixed in attend(normed, attention, *value, block.attn.Wo, positions):
+            attended = parts[chunk] + mixed
+            gate, inner = linear(normalise(attended, block.mlp_norm), block.mlp.Wi).chunk(2, dim=2)
+            result[chunk] = attended + linear(block.mlp.act(gate.sum(dim=1, keepdim=True)) * inner, block.mlp.Wo)
+        parts = result
+    pooled = normalise(parts, backbone.trunk.final_norm).mean(dim=0, keepdim=True)
+    return linear(normalise(activate(linear(pooled, head.dense), head.act), head.norm), backbone.model.classifier)
+
+
+def attend(
+    parts: Parts, attention: Weights, value: Tensor, value_bias: Tensor | None, output: nn.Linear, positions: int
+) -> Iterator[tuple[slice, Parts]]:
+    """Yield what attention adds to the queries' parts, `positions` queries at a time."""
+    values = F.linear(parts, value.float()).unflatten(2, (len(attention), -1))
+    values = values.permute(2, 0, 1, 3).flatten(2)  # head, key, source × channel
+    weight, queries = output.weight.float(), attention.shape[1]
+    bias = None if value_bias is None else weight @ value_bias.float() + output.bias.float()
+    for start in range(0, queries, positions):
+        chunk = slice(start, min(start + positions, queries))
+        mixed = (attention[:, chunk] @ values).unflatten(2, (parts.shape[1], -1)).permute(1, 2, 0, 3).flatten(2)
+        yield chunk, share(F.linear(mixed, weight), bias)
+
+
+def share(parts: Parts, bias: Float[Tensor, "hidden"] | None) -> Parts:
+    if bias is None:
+        return parts
+    bias = bias.float()
     claims = (parts @ bias).abs()[..., None]
     return torch.addcmul(parts, claims / (claims.sum(dim=1, keepdim=True) + 1e-12), bias)
 
 
 def linear(parts: Parts, layer: nn.Linear) -> Parts:
-    return share(F.linear(parts, layer.weight.float()), layer.bias.float())
+    return share(F.linear(parts, layer.weight.float()), layer.bias)
 
 
 def normalise(parts: Parts, norm: nn.LayerNorm) -> Parts:
     centred = parts - parts.mean(dim=2, keepdim=True)
     variance = centred.sum(dim=1, keepdim=True).square().mean(dim=2, keepdim=True)
-    return share(centred * (norm.weight.float() * (variance + norm.eps).rsqrt()), norm.bias.float())
+    return share(centred * (norm.weight.float() * (variance + norm.eps).rsqrt()), norm.bias)
 
 
 def activate(parts: Parts, activation: Callable[[Tensor], Tensor]) -> Parts:

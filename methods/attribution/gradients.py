@@ -15,9 +15,9 @@ from benchmark.core.errors import require, require_choice, require_positive
 from benchmark.core.explanations import TokenScores
 from benchmark.core.frozen import frozen_weights
 from benchmark.methods.attribution.base import TokenMethod
+from benchmark.models.tokens import replacement_id
 from benchmark.tasks.classification.perturbation import Inputs
-from benchmark.tasks.classification.tokens import replacement_id
-from benchmark.tasks.classification.whole import WholeModelTask
+from benchmark.tasks.classification.task import ClassificationTask
 
 REDUCTIONS = ("sum", "l2")
 ALL_TOKENS = -1
@@ -121,7 +121,7 @@ class IntegratedGradients(GradientMethod):
         nodes, weights = np.polynomial.legendre.leggauss(steps)
         self.baseline, self.path = baseline, list(zip(((nodes + 1) / 2).tolist(), (weights / 2).tolist(), strict=True))
 
-    def check_task(self, task: WholeModelTask) -> None:
+    def check_task(self, task: ClassificationTask) -> None:
         replacement_id(task.tokenizer, self.baseline)
 
     def points(self, content: Tensor) -> list[Point]:
@@ -135,7 +135,7 @@ class IntegratedGradients(GradientMethod):
         baseline = replacement_id(inputs.engine.classifier.tokenizer, self.baseline)
         assert baseline is not None
         scores = gradient_scores(inputs, targets, points=self.points, times=baseline, reduction=self.reduction)
-        return TokenScores(scores, "change" if self.is_complete else None, baseline)
+        return TokenScores(scores, "change" if self.is_complete else None, baseline, along_path=True)
 
 
 class SequentialIG(IntegratedGradients):

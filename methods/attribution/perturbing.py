@@ -13,9 +13,9 @@ from benchmark.core.activations import Indices
 from benchmark.core.errors import require_non_negative, require_positive
 from benchmark.core.explanations import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
+from benchmark.models.tokens import replacement_id
 from benchmark.tasks.classification.perturbation import Inputs, Removals
-from benchmark.tasks.classification.tokens import replacement_id
-from benchmark.tasks.classification.whole import WholeModelTask
+from benchmark.tasks.classification.task import ClassificationTask
 
 Removed = Bool[np.ndarray, "variant content"]
 VariantLogits = Float[Tensor, "variant class"]
@@ -28,7 +28,7 @@ class PerturbingMethod(TokenMethod):
         super().__init__(seed)
         self.baseline = baseline
 
-    def check_task(self, task: WholeModelTask) -> None:
+    def check_task(self, task: ClassificationTask) -> None:
         replacement_id(task.tokenizer, self.baseline)
 
     @abstractmethod

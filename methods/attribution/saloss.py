@@ -18,11 +18,10 @@ from benchmark.core.errors import require_non_negative
 from benchmark.core.trainer import History
 from benchmark.methods.attribution.attention import AttentionMethod, Maps, Row
 from benchmark.methods.attribution.training import FineTuning
-from benchmark.tasks.classification.base import TextClassifier
-from benchmark.tasks.classification.tokens import Batch
-from benchmark.tasks.classification.tuned import load_cached
+from benchmark.models.classifier import TextClassifier
+from benchmark.models.tokens import Batch
+from benchmark.tasks.classification.subject import ClassifierSubject
 from benchmark.tasks.classification.tuning import Losses
-from benchmark.tasks.classification.whole_subject import WholeSubject
 
 WINDOW, DAMPING, ITERATIONS = 8, 0.85, 10
 
@@ -48,14 +47,14 @@ class Saloss(FineTuning, AttentionMethod):
         require_non_negative("method", weight=weight)
         self.weight = weight
 
-    def learn(self, subject: WholeSubject) -> History:
+    def learn(self, subject: ClassifierSubject) -> History:
         self.classifier = self.pretrained(subject)
         with self.classifier.backbone.eager_attention():  # throughout, as checkpointed blocks run again later
             return self.fine_tune(self.classifier, subject, self.objective, "Tuning with Saloss")
 
     def objective(self, classifier: TextClassifier, batch: Batch, labels: Indices) -> Losses:
         weights, read_out, logits = classifier.attention(batch)
-        alpha = self.combine(weights[-1].mean(dim=1)[None], read_out)
+        alpha = self.row(weights[-1].mean(dim=1)[None], read_out, classifier, batch)
         alpha = F.normalize(alpha, p=1, dim=1)  # dropout has thinned the weights
         ranks = torch.full(batch.ids.shape, -torch.inf)
         for own, ids, mask in zip(ranks, batch.ids.cpu(), batch.mask.cpu(), strict=True):
@@ -71,6 +70,6 @@ class Saloss(FineTuning, AttentionMethod):
     def restore(self, folder: Path, device: torch.device) -> None:
         self.folder = folder
 
-    def own_subject(self, shared: WholeSubject, fingerprint: str) -> WholeSubject:
-        self.classifier = load_cached(self.folder, shared.task)  # it needs its base model, which the task knows
+    def own_subject(self, shared: ClassifierSubject, fingerprint: str) -> ClassifierSubject:
+        self.classifier = shared.task.load(self.folder, ())  # it needs its base model, which the task knows
         return super().own_subject(shared, fingerprint)

@@ -16,13 +16,12 @@ from benchmark.core.files import digest
 from benchmark.core.runtime import release_memory
 from benchmark.core.trainer import History
 from benchmark.methods.attribution.base import TokenMethod
-from benchmark.tasks.classification.base import Blueprint, TextClassifier
+from benchmark.models.classifier import Blueprint, TextClassifier
 from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.settings import Training
-from benchmark.tasks.classification.tuned import blueprint_of, load_cached
+from benchmark.tasks.classification.subject import ClassifierSubject
+from benchmark.tasks.classification.task import ClassificationTask
 from benchmark.tasks.classification.tuning import Objective, Regimen, cross_entropy, tune
-from benchmark.tasks.classification.whole import WholeModelTask
-from benchmark.tasks.classification.whole_subject import WholeSubject
 
 TWIN_VERSION = 1
 
@@ -40,23 +39,23 @@ class FineTuning(TokenMethod):
         require_positive("method", validate_every=validate_every)
 
     @abstractmethod
-    def learn(self, subject: WholeSubject) -> History:
+    def learn(self, subject: ClassifierSubject) -> History:
         """Set `self.classifier` and train it."""
 
-    def check_task(self, task: WholeModelTask) -> None:
-        task.task.corpus.require_labels(type(self).__name__)
-        if rows := task.task.corpus.most_rows("train"):
+    def check_task(self, task: ClassificationTask) -> None:
+        task.corpus.require_labels(type(self).__name__)
+        if rows := task.corpus.most_rows("train"):
             self._require_rows(rows)
 
-    def fit(self, subject: WholeSubject) -> None:
+    def fit(self, subject: ClassifierSubject) -> None:
         subject.release()
         self.history = self.learn(subject)
         self.effort = {"steps": self.history[-1]["step"]}
 
-    def own_subject(self, shared: WholeSubject, fingerprint: str) -> WholeSubject:
+    def own_subject(self, shared: ClassifierSubject, fingerprint: str) -> ClassifierSubject:
         shared.release()
         entry = self._twin(shared)
-        twin = shared.with_classifier(partial(load_cached, entry.path, shared.task), digest(entry.digests))
+        twin = shared.with_classifier(partial(shared.task.load, entry.path, ()), digest(entry.digests))
         twin.release()
         own = shared.with_classifier(lambda: self.classifier, fingerprint)
         own.twin = twin
@@ -67,17 +66,22 @@ class FineTuning(TokenMethod):
         super().save(folder)
         self.classifier.save(folder)
 
-    def blueprint(self, subject: WholeSubject) -> Blueprint:
+    def blueprint(self, subject: ClassifierSubject) -> Blueprint:
         changes: dict[str, Any] = {"tuning": "full", "precision": "float32", "top_layers": 0, "prompt_length": 0}
-        return replace(blueprint_of(subject.task), seed=self.seed, **changes)
+        return replace(subject.task.blueprint, seed=self.seed, **changes)
 
-    def pretrained(self, subject: WholeSubject) -> Classifier:
-        return Classifier(self.blueprint(subject), subject.task.runtime.device, subject.task.settings.trust)
+    def pretrained(self, subject: ClassifierSubject) -> Classifier:
+        task, texts = subject.task, subject.tables["train"]["text"].tolist()
+        classifier = Classifier(self.blueprint(subject), task.runtime.device, task.settings.trust, texts)
+        classifier.require(task.model_needs)
+        return classifier
 
-    def fine_tuned(self, subject: WholeSubject) -> Classifier:
-        return load_cached(self._twin(subject).path, subject.task)
+    def fine_tuned(self, subject: ClassifierSubject) -> Classifier:
+        return subject.task.load(self._twin(subject).path)
 
-    def fine_tune(self, classifier: TextClassifier, subject: WholeSubject, objective: Objective, title: str) -> History:
+    def fine_tune(
+        self, classifier: TextClassifier, subject: ClassifierSubject, objective: Objective, title: str
+    ) -> History:
         table = subject.tables["train"]
         self._require_rows(len(table))
         train, held_out = table.iloc[: len(table) - self.validation_size], table.tail(self.validation_size)
@@ -96,7 +100,7 @@ class FineTuning(TokenMethod):
         size = self.validation_size
         require(size < rows, f"method.validation_size={size} leaves none of the {rows} training rows.")
 
-    def _twin(self, subject: WholeSubject) -> Entry:
+    def _twin(self, subject: ClassifierSubject) -> Entry:
         """The stock model under the same recipe, with cross-entropy. Every B, and Saloss, share it."""
 
         def build(folder: Path) -> None:
@@ -108,7 +112,7 @@ class FineTuning(TokenMethod):
         model = asdict(self.blueprint(subject)) | {"path": None, "lora": lora and lora.fingerprint}
         recipe = [asdict(self.schedule), self.validation_size, self.validate_every]
         entry = subject.task.runtime.cache.get(
-            "twin", [TWIN_VERSION, model, recipe, subject.recipe["data"]["train"]], build
+            "twin", [TWIN_VERSION + subject.task.is_corrected, model, recipe, subject.recipe["data"]["train"]], build
         )
         release_memory()
         return entry

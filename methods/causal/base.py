@@ -24,7 +24,7 @@ from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.causal.budget import Budget
 from benchmark.methods.storing import CONFIG, description, rebuild
 from benchmark.tasks.classification.cases import Case, Head, Outcome, cases_of, require_in_model
-from benchmark.tasks.classification.whole import WholeModelTask
+from benchmark.tasks.classification.task import ClassificationTask
 from benchmark.tasks.recommendation.task import RecommendationTask
 
 SMALLEST_BATCH = 4
@@ -94,11 +94,11 @@ class SetMethod(pl.LightningModule, ABC):
     @abstractmethod
     def search(self, case: Case, queries: Queries) -> TokenSet: ...
 
-    def check_task(self, task: WholeModelTask | RecommendationTask) -> None:
+    def check_task(self, task: ClassificationTask | RecommendationTask) -> None:
         if isinstance(task, RecommendationTask):
             require_in_model(self.layer, self.head, task.settings.layers, task.settings.heads)
         else:
-            require_in_model(self.layer, self.head, task.task.shape.blocks, task.task.shape.heads)
+            require_in_model(self.layer, self.head, task.shape.blocks, task.shape.heads)
         if isinstance(self.ranker, ChecksTask):
             self.ranker.check_task(task)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from benchmark.core.explanations import Codes
 from benchmark.methods.concepts.base import ConceptMethod
+from benchmark.models.template import Text
 from benchmark.tasks.classification.classifier import Classifier
-from benchmark.tasks.classification.tokens import Text
 
 
 @dataclass(frozen=True)

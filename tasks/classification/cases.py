@@ -14,10 +14,9 @@ from torch import Tensor
 from benchmark.core.activations import Logits
 from benchmark.core.errors import require
 from benchmark.core.token_sets import Positions
-from benchmark.tasks.backbones.encoders import Encoder
+from benchmark.models.mixing import recording_values
+from benchmark.models.tokens import Batch, replacement_id
 from benchmark.tasks.classification.perturbation import Inputs
-from benchmark.tasks.classification.tokens import Batch, replacement_id
-from benchmark.tasks.classification.whole_subject import WholeSubject
 
 Maps = Float[np.ndarray, "map query key"]
 Head = int | str
@@ -29,10 +28,7 @@ _cases: WeakKeyDictionary[Any, list["Case"]] = WeakKeyDictionary()
 def cases_of(subject: Any) -> list["Case"]:
     """Return the inputs to explain. A method, its controls and the evaluator share them, and so all outcomes."""
     if subject not in _cases:
-        if isinstance(subject, WholeSubject):
-            _cases[subject] = text_cases(subject.inputs()[0], subject.logits[subject.explained])
-        else:
-            _cases[subject] = subject.cases()
+        _cases[subject] = subject.cases()
     return _cases[subject]
 
 
@@ -64,23 +60,25 @@ class Case:
     def __init__(self, inputs: Inputs, prediction: int) -> None:
         self.inputs, self.prediction, self.model = inputs.titled(None), prediction, inputs.engine.classifier
         self.ids: list[int] = inputs.texts.ids[0].tolist()
-        self.target = len(self.ids) - 1 if self.reads_last else 0
-        self.removable = tuple(at for at in np.flatnonzero(inputs.texts.content[0]).tolist() if at != self.target)
+        read = int(inputs.texts.batch([0], torch.device("cpu")).mask.sum())  # a head may pass over closing padding
+        self.target = read - 1 if self.reads_last else 0
+        content = np.flatnonzero(inputs.texts.content[0][:read]).tolist()
+        self.removable = tuple(at for at in content if at != self.target)
         self._outcomes: dict[int | None, dict[Positions, Outcome]] = {}
         self._attention: dict[tuple[int, Head], Maps] = {}
         self._distort: Callable[[Maps], Maps] = lambda maps: maps
 
     @property
     def config(self) -> Any:
-        return self.model.backbone.model.config
+        return self.model.backbone.config
 
     @property
     def causal(self) -> bool:
-        return not isinstance(self.model.backbone, Encoder)
+        return self.model.backbone.causal
 
     @property
     def reads_last(self) -> bool:
-        return self.causal
+        return self.model.backbone.position == "last"
 
     @property
     def tokens(self) -> list[str]:
@@ -179,12 +177,9 @@ class Case:
         return self.model.attention(self._batch()).weights[block][0]
 
     def _values(self, block: int) -> Float[Tensor, "head token channel"]:
-        batch, backbone, heads = self._batch(), self.model.backbone, self.config.num_attention_heads
-        context = self.model.read(self.model.embed(batch), batch.mask, block, with_context=True).context.values[0]
-        if self.causal:  # keys and values, which groups of heads may share
-            return context[:, 0, 1].repeat_interleave(heads // context.shape[3], dim=1).transpose(0, 1)
-        project = backbone.parts(backbone.blocks[block]).value
-        return project(context.to(project.weight.dtype)).unflatten(1, (heads, -1)).transpose(0, 1)
+        with recording_values() as values_of:
+            weights = self._weights(block)
+        return values_of(weights)
 
     def _block(self, layer: int | None, head: Head) -> int:
         require_in_model(layer, head, self.config.num_hidden_layers, self.config.num_attention_heads)

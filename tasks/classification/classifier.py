@@ -1,5 +1,6 @@
 """A backbone with its tokenizer as a text classifier, and its stored form: the base model's name and what changed."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -7,58 +8,73 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
-from transformers import AutoTokenizer
 
-from benchmark.core.errors import InapplicableError, UnavailableError, require
-from benchmark.core.files import read_stored, write_json
+from benchmark.core.errors import InapplicableError, require
+from benchmark.core.files import INPUTS, read_stored, write_json
 from benchmark.core.hub import is_unchanged
 from benchmark.core.runtime import seeded
-from benchmark.tasks.backbones.decoders import Decoder
-from benchmark.tasks.backbones.loading import load_backbone, reading_checkpoint
-from benchmark.tasks.backbones.lora import Lora
-from benchmark.tasks.backbones.opaque import Opaque
-from benchmark.tasks.backbones.shapes import DECODERS
-from benchmark.tasks.classification.base import Blueprint, TextClassifier
-from benchmark.tasks.classification.corpus import PAIR
-from benchmark.tasks.classification.settings import NO_TRUST, Trust
-from benchmark.tasks.classification.tokens import label_tokens, options_prompt
+from benchmark.models import NO_TRUST, PAIR, Trust
+from benchmark.models.classifier import SAMPLE_TEXTS, Blueprint, TextClassifier
+from benchmark.models.loading import Loaded, load, load_tokenizer, without_unembedded
+from benchmark.models.lora import Lora
+from benchmark.models.read_out import label_tokens
+from benchmark.models.shapes import is_decoder
+from benchmark.models.template import options_prompt
 
 CONFIG, WEIGHTS = "classifier.json", "changed.safetensors"
+MERGE_CHECK_TOKENS = 64
 
 
 class Classifier(TextClassifier):
-    """Only the weights that `blueprint.tuning` changes require gradients; they and the head are float32."""
+    """Only the weights that `blueprint.tuning` changes require gradients; they and the head are float32.
 
-    def __init__(self, blueprint: Blueprint, device: torch.device, trust: Trust = NO_TRUST) -> None:
+    It is held against its reference at once, on texts of our own. Given `texts`, that is left to `require`.
+    """
+
+    def __init__(
+        self, blueprint: Blueprint, device: torch.device, trust: Trust = NO_TRUST, texts: Sequence[str] | None = None
+    ) -> None:
         super().__init__()
         self.blueprint, self.device, self.dtype = blueprint, device, getattr(torch, blueprint.precision)
-        classes, lora = len(blueprint.class_names), Lora(**blueprint.lora) if blueprint.lora else None
-        is_prompted = blueprint.family in DECODERS and not blueprint.with_head
+        classes, is_prompted = len(blueprint.class_names), is_decoder(blueprint.family) and not blueprint.with_head
         self.tokenizer = tokenizer_of(blueprint, trust)
         self.prompt = options_prompt(blueprint.class_names) if is_prompted else ""
         self.label_tokens = label_tokens(self.tokenizer, classes) if is_prompted else []
         options: dict[str, Any] = {} if is_prompted else {"num_labels": classes, "ignore_mismatched_sizes": True}
-        options |= {"revision": blueprint.commit, "with_head": blueprint.with_head, "lora": lora}
-        options |= {"trust_remote_code": trust.remote_code, "weights_only": not trust.pickles}
+        options |= {"revision": blueprint.commit, "trust_remote_code": trust.remote_code}
+        if blueprint.lora:
+            limit = {"truncation": True, "max_length": min(blueprint.max_length, MERGE_CHECK_TOKENS)}
+            sides = (text.split(PAIR, 1) for text in (texts or SAMPLE_TEXTS)[:3])
+            inputs = [self.tokenizer(*text, **limit, return_tensors="pt").to(device) for text in sides]
+            options |= {"lora": Lora(**blueprint.lora), "inputs": inputs}
         with seeded(blueprint.seed):
-            self.backbone, fresh = load_backbone(blueprint.family, blueprint.path, self.dtype, device, **options)
-            prompt = torch.randn(blueprint.prompt_length, self.backbone.model.get_input_embeddings().embedding_dim)
-        self.soft_prompt = nn.Parameter(prompt.to(device)) if blueprint.prompt_length else None
-        self._require_trained(fresh)
-        if isinstance(self.backbone, Decoder) and is_prompted:
+            loaded = load(
+                blueprint.path, self.dtype, device, prompted=is_prompted, weights_only=not trust.pickles, **options
+            )
+            self.backbone, self.soft_prompt = loaded.backbone, None
+            if length := blueprint.prompt_length:
+                width = self.backbone.model.get_input_embeddings().embedding_dim
+                self.soft_prompt = nn.Parameter(torch.randn(length, width).to(device))
+        without_unembedded(self.tokenizer, getattr(self.backbone.config, "vocab_size", 0))
+        self._require_whole(loaded)
+        if is_prompted:
             self.backbone.keep_label_rows(self.label_tokens)
         self.backbone.head.float().requires_grad_(False)
         for module in self.tuned_modules():
             module.float().requires_grad_(True)
         self.eval()
-        if isinstance(self.backbone, Opaque):
-            self._require_as_stock()
-            if getattr(config := self.backbone.model.config, "pad_token_id", None) is None:
-                config.pad_token_id = 0  # or a decoder refuses batches. It is never given ids, nor padding
+        self.check_on(texts or ())
+        if texts is None:
+            self.require(["gradients"] if blueprint.prompt_length else [])
 
     def tuned_modules(self) -> list[nn.Module]:
         blocks = self.backbone.blocks
         if self.blueprint.tuning == "top_layers":
+            if not len(blocks):
+                raise InapplicableError(
+                    f"{type(self.backbone.model).__name__} has no one list of blocks whose top could be tuned. "
+                    "Set model.tuning=full."
+                )
             return [blocks[max(0, len(blocks) - self.blueprint.top_layers) :], self.backbone.head]
         return [self.backbone] if self.blueprint.tuning == "full" else []
 
@@ -77,6 +93,7 @@ class Classifier(TextClassifier):
         verify: bool = True,
         lora_path: str | None = None,
         trust: Trust = NO_TRUST,
+        texts: Sequence[str] | None = None,
     ) -> "Classifier":
         """Load a stored classifier. If its base model was a folder, give `path` where that has moved.
 
@@ -84,7 +101,7 @@ class Classifier(TextClassifier):
         `verify` reads such a folder through to check that it is still the one that was tuned.
         """
         stored = read_stored(Path(folder) / CONFIG)
-        blueprint = replace(Blueprint(**stored), path=path or stored["path"])
+        blueprint = replace(Blueprint(**stored), path=path or _base_of(Path(folder), stored["path"]))
         if verify:
             require(
                 is_unchanged(blueprint.path, blueprint.commit, blueprint.fingerprint),
@@ -95,40 +112,50 @@ class Classifier(TextClassifier):
             blueprint = replace(blueprint, lora=blueprint.lora | {"path": lora_path})
         if verify and blueprint.lora:
             Lora(**blueprint.lora).require_unchanged()
-        classifier = cls(blueprint, torch.device(device), trust)
+        classifier = cls(blueprint, torch.device(device), trust, texts or ())
         changed = load_file(Path(folder) / WEIGHTS)
         require(changed.keys() == classifier.tuned_parameters().keys(), f"{folder} does not fit its base model.")
         classifier.load_state_dict(changed, strict=False)
+        if texts is None:
+            classifier.require(["removal"])
         return classifier
 
-    def _require_trained(self, fresh: set[str]) -> None:
-        """Refuse weights that are random and will stay so; only a classification head may start afresh."""
-        backbone, blueprint = self.backbone, self.blueprint
-        head = set() if self.prompt else set(backbone.head.parameters())
-        body = {name for name, value in backbone.model.named_parameters() if name in fresh and value not in head}
+    def _require_whole(self, loaded: Loaded) -> None:
+        """Refuse a model that is not the checkpoint's, and note where it may not be. Only a head may start afresh."""
+        model, blueprint, notes = self.backbone.model, self.blueprint, self.check.notes
+        ours, saved = type(model).__name__, (model.config.architectures or ["its class"])[0]
+        is_as_saved = blueprint.tuning == "none"
+        cure = (
+            "To run its own code, save it with register_for_auto_class('AutoModelForSequenceClassification') and set "
+            "model.trust_remote_code=true."
+        )
+        if loaded.dropped:
+            dropped = f"{ours} has no place for {len(loaded.dropped)} of its weights, such as {loaded.dropped[0]}."
+            require(not is_as_saved, f"{blueprint.path} was saved by {saved}, and {dropped} {cure}")
+            notes.append(f"the model is tuned without some of the checkpoint: {dropped}")
+        head = set() if self.prompt else set(self.backbone.head.parameters())
+        body = {name for name, value in model.named_parameters() if name in loaded.fresh and value not in head}
         require(not body, f"{blueprint.path} lacks weights that its config calls for, such as {min(body, default='')}.")
         require(
-            not fresh or blueprint.tuning != "none",
+            not loaded.fresh or not is_as_saved,
             f"{blueprint.path} has no trained head for {len(blueprint.class_names)} classes, so model.tuning=none "
             "would give random predictions. Use model.tuning=top_layers, or a fine-tuned checkpoint.",
         )
-
-    @torch.no_grad()
-    def _require_as_stock(self) -> None:
-        """We run an unknown family on embeddings. Check on one text that this is what it does with ids."""
-        text = ["A first text.", "And its pair."][: 1 + self.blueprint.paired]
-        family, model = self.blueprint.family, self.backbone.model
-        try:
-            stock = model(**self.tokenizer(*text, return_tensors="pt").to(self.device)).logits.float()
-            ours = self.predict([PAIR.join(text)])
-        except (TypeError, ValueError, NotImplementedError) as error:
-            raise InapplicableError(
-                f"A {family} model cannot be run on embeddings, so no method works: {error}"
-            ) from None
-        if not torch.allclose(ours, stock, atol=1e-3 if self.dtype == torch.float32 else 0.1, rtol=0.01):
-            raise InapplicableError(
-                f"A {family} model gives other logits from embeddings than from ids, so no method works."
+        code = getattr(model.config, "auto_map", {}).get("AutoModelForSequenceClassification")
+        if is_as_saved and not self.prompt and type(model).__module__.startswith("transformers."):
+            require(
+                not code or code.endswith(f".{ours}"),
+                f"{blueprint.path} needs code of its own, {code}. If you trust it, set model.trust_remote_code=true.",
             )
+            if code or (model.config.architectures and saved != ours and not blueprint.lora):
+                notes.append(
+                    f"the checkpoint was saved by {code or saved} and runs as transformers' {ours}, which is the same "
+                    f"model only if the two have the same forward. {cure}"
+                )
+        if loaded.merged:
+            self.check.shortcuts.append("merged_lora")
+        elif blueprint.lora:
+            self.check.switched_off["merged_lora"] = "merging changes the logits"
 
 
 def tokenizer_of(blueprint: Blueprint, trust: Trust = NO_TRUST) -> Any:
@@ -139,9 +166,9 @@ def tokenizer_of(blueprint: Blueprint, trust: Trust = NO_TRUST) -> Any:
     return load_tokenizer(path, commit, trust)
 
 
-def load_tokenizer(path: str, commit: str | None, trust: Trust = NO_TRUST) -> Any:
-    with reading_checkpoint(path):
-        tokenizer: Any = AutoTokenizer.from_pretrained(path, revision=commit, trust_remote_code=trust.remote_code)
-    if len(tokenizer) <= len(tokenizer.all_special_ids):  # with no files, transformers makes an empty one
-        raise UnavailableError(f"{path} holds no tokenizer. Save one there with tokenizer.save_pretrained().")
-    return tokenizer
+def _base_of(folder: Path, stored: str) -> str:
+    """A model that was given in memory lies beside the results, and moves with them."""
+    if (base := Path(stored)).parent.name == INPUTS:
+        copies = (home / INPUTS / base.name for home in folder.absolute().parents)
+        return str(next(filter(Path.is_dir, copies), base))
+    return stored

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from benchmark.core.errors import require, require_choice, require_positive
+from benchmark.models import PAIR as PAIR  # released under this module's name
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 SPLITS = ("train", "test")
 NO_LABEL = -1
-PAIR = " \x1e "  # stands between the texts of a pair: ASCII's record separator, which counts as a space
 
 
 @dataclass
@@ -57,6 +57,11 @@ class Corpus(ABC):
 
     @property
     def is_paired(self) -> bool:
+        return False
+
+    @property
+    def has_unspaced_text(self) -> bool:
+        """Whether some text is in a script that is written without spaces."""
         return False
 
     @property

@@ -93,6 +93,12 @@ class CustomTexts(Corpus):
         require(len(kinds) == 1, "One of the files has pairs of texts and the other has not. Set dataset.text_pair.")
         return kinds.pop()
 
+    @cached_property
+    def has_unspaced_text(self) -> bool:
+        from benchmark.models.words import UNSPACED_LETTER
+
+        return any(map(UNSPACED_LETTER.search, self._splits["test"]["text"]))
+
     @property
     def is_shuffled(self) -> bool:
         return not self.settings.test_path
@@ -222,7 +228,7 @@ class CustomTexts(Corpus):
     def _source(self, table: Table, name: str) -> Source:
         found = self.columns.found_in(table)
         assert found.text
-        parts = [table.column(column) for column in (found.text, found.text_pair) if column]
+        parts = [table.texts(column) for column in (found.text, found.text_pair) if column]
         labels = columns.without_gap_marks(table.column(found.label)) if found.label else []
         if name == "test" and set(labels) == {str(NO_LABEL)}:  # as GLUE's hidden labels are exported
             labels = []

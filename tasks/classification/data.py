@@ -141,9 +141,8 @@ class LabelledTexts(Corpus):
             return _read_parquet(file)
         text, label = self.settings.text, self.settings.label
         table = read_table(file, [text, label])
-        texts, labels = (
-            table.column(table.require(own, f"dataset.{key}")) for key, own in (("text", text), ("label", label))
-        )
+        texts = table.texts(table.require(text, "dataset.text"))
+        labels = table.column(table.require(label, "dataset.label"))
         rows = [row for row, own in enumerate(labels) if own not in ("", str(NO_LABEL))]
         ids = dict(zip(rows, label_ids([labels[row] for row in rows], self.class_names, table, rows), strict=True))
         return pd.DataFrame({text: texts, label: [ids.get(row, NO_LABEL) for row in range(len(texts))]})

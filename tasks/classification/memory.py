@@ -1,10 +1,12 @@
 """Bytes that each stage needs for its tensors, from the backbone's sizes alone. Python and CUDA add about 1 GB."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+from benchmark.core.protocols import Stage
 from benchmark.core.runtime import FLOAT32
-from benchmark.tasks.backbones.shapes import Shape
-from benchmark.tasks.classification.settings import BYTES, ClassifierSettings
+from benchmark.models.shapes import Shape
+from benchmark.tasks.classification.settings import BYTES, ClassifierSettings, Training
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,29 @@ class Footprint:
             return self._blocks_with_gradients * self.shape.block_parameters
         return self.shape.parameters if self.settings.tuning == "full" else 0
 
+    def tuning_stage(self, cached: bool) -> Stage:
+        tuning = self.settings.tuning
+        memory = max(self.loading(), 0 if tuning == "none" else self.tuning())
+        advice = "model.tuning=top_layers, " * (tuning == "full") + f"{self._lighter}a lower model.max_length"
+        return Stage("tuning", cached, memory, FLOAT32 * self.tuned_parameters, advice)
+
+    def reading_stages(self, cached: bool, rows: int, batch_tokens: int) -> list[Stage]:
+        memory, disk = max(self.loading(), self.reading(batch_tokens)), self.activations_on_disk(rows) + self.tail()
+        return [
+            Stage("activations", cached, memory, disk, f"{self._lighter}a lower batch_tokens"),
+            Stage("scoring", False, self.scoring(rows), 0, "a later model.layer, a lower dataset.train_size"),
+        ]
+
+    def explaining_stages(self, training: dict[str, Any] | None, batch_tokens: int) -> list[Stage]:
+        """`training` is that of a method that tunes a classifier of its own."""
+        needs, stages = self, []
+        if training:
+            full = replace(self.settings, tuning="full", precision="float32", training=Training(**training))
+            needs, advice = replace(self, settings=full), "a lower method.training.batch_size or model.max_length"
+            stages.append(Stage("fine-tuning", False, needs.tuning(), 2 * FLOAT32 * needs.tuned_parameters, advice))
+        memory = max(needs.loading(), needs.explaining(batch_tokens))
+        return [*stages, Stage("explaining", False, memory, 0, "a lower batch_tokens or model.max_length")]
+
     def loading(self) -> int:
         return max(self.weights, (self.shape.parameters + self.shape.output_parameters) * self._bytes)
 
@@ -36,7 +61,7 @@ class Footprint:
 
     def reading(self, batch_tokens: int) -> int:
         tokens = max(batch_tokens, self.length)
-        cache = 2 * self.shape.blocks * self.shape.key_value_width * self._bytes if self._context_width else 0
+        cache = 2 * self.shape.blocks * self.shape.key_value_width * self._bytes if self._stores_keys else 0
         return self.weights + self._casts + tokens * (self._in_flight + cache)
 
     def explaining(self, batch_tokens: int) -> int:
@@ -54,6 +79,10 @@ class Footprint:
     def activations_on_disk(self, rows: int) -> int:
         """An upper bound with contexts, as if every text were the longest."""
         return rows * (FLOAT32 * self.shape.width + self.length * self._context_width * self._bytes)
+
+    @property
+    def _lighter(self) -> str:
+        return "model.precision=bfloat16, " if self.settings.precision == "float32" else ""
 
     @property
     def _bytes(self) -> int:
@@ -91,8 +120,13 @@ class Footprint:
         return (inner + 10 * self.shape.width + self._attention_rows) * self._bytes
 
     @property
+    def _stores_keys(self) -> bool:
+        """Only an adapter's context is keys and values. Any other is the states at the layer."""
+        return self.shape.causal and self.shape.is_known and self._context_width > 0
+
+    @property
     def _context_width(self) -> int:
         above = self.shape.blocks - self.layer
         if self.settings.tail == "isolated" or not above:
             return 0
-        return 2 * above * self.shape.key_value_width if self.shape.causal else self.shape.width
+        return 2 * above * self.shape.key_value_width if self.shape.causal and self.shape.is_known else self.shape.width

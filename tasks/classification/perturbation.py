@@ -15,7 +15,8 @@ from benchmark.core.batching import Rows, in_token_batches
 from benchmark.core.errors import UserError, require
 from benchmark.core.frozen import frozen_weights
 from benchmark.core.progress import progress
-from benchmark.tasks.classification.tokens import Batch, Text, Tokenized
+from benchmark.models.template import Text
+from benchmark.models.tokens import Batch, Tokenized
 
 Removals = Bool[np.ndarray, "variant token"]
 BATCHES_PER_ROUND = 64  # variants are gathered, sorted and run this many batches at a time
@@ -89,6 +90,23 @@ class Inputs:
                     advance(1)
                     yield torch.stack([known[variant] for variant in variants]) if variants else torch.empty(0, 0)
 
+    @torch.no_grad()
+    def at_baseline(self, baseline: int) -> Logits:
+        """Return the logits with the first states of `baseline` at the content's places, where a path starts.
+
+        Unlike a removal, this does not move the other tokens' positions, or the place where the head reads.
+        """
+        classifier = self.engine.classifier
+        logits: dict[int, Tensor] = {}
+
+        def process(rows: Rows, batch: Batch) -> None:
+            start = classifier.first_states(batch._replace(ids=batch.ids.masked_fill(batch.content, baseline)))
+            states = start.where(batch.content[..., None], classifier.first_states(batch))
+            logits.update(zip(rows, classifier.from_first_states(states, batch.mask).cpu(), strict=True))
+
+        self.in_batches(process)
+        return torch.stack([logits[row] for row in range(len(self))])
+
     def in_batches(self, process: Callable[[Rows, Batch], None]) -> None:
         """Call `process` on the intact texts, a batch at a time. Each counts as one forward pass."""
 
@@ -111,10 +129,14 @@ class Inputs:
     def _rounds(self, removals: Iterable[Removals], replacement: int | None) -> Iterator[dict[int, list[bytes]]]:
         texts: dict[int, list[bytes]] = {}
         tokens = 0
-        for row, (own, removed) in enumerate(zip(self.texts.ids, removals, strict=True)):
-            ids = own.numpy().astype(np.int32)
-            edited = (ids[~gone] if replacement is None else np.where(gone, replacement, ids) for gone in removed)
-            texts[row] = [variant.tobytes() for variant in edited]
+        for row, (ids, removed) in enumerate(zip(self.texts.ids, removals, strict=True)):
+            # A variant is its ids as bytes, each with its token type if there are any.
+            pairs = torch.stack([ids, *self.texts.types[row : row + 1]], dim=1).numpy().astype(np.int32)
+            if replacement is None:
+                texts[row] = [pairs[~gone].tobytes() for gone in removed]
+            else:
+                blanked = np.concatenate([np.full_like(pairs[:, :1], replacement), pairs[:, 1:]], axis=1)
+                texts[row] = [np.where(gone[:, None], blanked, pairs).tobytes() for gone in removed]
             tokens += removed.size
             if tokens >= BATCHES_PER_ROUND * self.engine.batch_tokens:
                 yield texts
@@ -128,9 +150,11 @@ class Inputs:
             raise UserError(f"Deleting leaves no token of {self.names[variants[b'']]}. Replace tokens instead.")
         engine, keys = self.engine, sorted(variants)  # a decoder computes once the prefix that neighbours share
         owners = [variants[key] for key in keys]
-        ids = [torch.from_numpy(np.frombuffer(key, dtype=np.int32).astype(np.int64)) for key in keys]
-        # No model reads `content`.
-        texts = Tokenized(ids, [torch.zeros_like(own, dtype=torch.bool) for own in ids], 0, self.texts.pad_id)
+        width = 1 + bool(self.texts.types)
+        pairs = [torch.from_numpy(np.frombuffer(key, np.int32).astype(np.int64)).view(-1, width) for key in keys]
+        ids, types = [row[:, 0] for row in pairs], [row[:, 1] for row in pairs if self.texts.types]
+        content = [torch.zeros_like(row, dtype=torch.bool) for row in ids]  # no model reads it
+        texts = replace(self.texts, ids=ids, content=content, spans=[], types=types)
         found: dict[bytes, Tensor] = {}
 
         def process(rows: Rows) -> None:

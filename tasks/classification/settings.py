@@ -1,7 +1,7 @@
 """The `model.*` settings of a classifier."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from benchmark.core.errors import (
     require,
@@ -10,18 +10,10 @@ from benchmark.core.errors import (
     require_positive,
     require_steps_or_epochs,
 )
+from benchmark.models import NO_TRUST as NO_TRUST  # released under this module's name
+from benchmark.models import Trust
 
 BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
-
-
-class Trust(NamedTuple):
-    """What a checkpoint may run. It is never stored with a model, so that opening one runs nothing unasked."""
-
-    remote_code: bool = False
-    pickles: bool = False
-
-
-NO_TRUST = Trust()
 
 
 @dataclass
@@ -93,7 +85,7 @@ class ClassifierSettings:
         return {key: value for key, value in asdict(self.training).items() if key not in idle}
 
     @property
-    def trust(self) -> "Trust":
+    def trust(self) -> Trust:
         return Trust(self.trust_remote_code, self.allow_pickle)
 
     @property

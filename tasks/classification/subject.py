@@ -1,94 +1,219 @@
-"""The classifier under study. Building it tunes, reads and cuts the model; only the tail stays in memory."""
+"""The classifier under study with its data. Its model, predictions and activations load when they are asked for."""
 
-from functools import cache, partial
+import copy
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
+import transformers
+from safetensors.torch import load_file, save_file
 
-from benchmark.core.activations import Activations, Tail
+from benchmark.core.activations import Activations, Indices, Logits
+from benchmark.core.batching import Rows
 from benchmark.core.cache import Entry
 from benchmark.core.cost import Cost
-from benchmark.core.files import digest
+from benchmark.core.errors import require
+from benchmark.core.files import digest, read_json, write_json
+from benchmark.core.frozen import prefers_onednn
 from benchmark.core.progress import warn
 from benchmark.core.runtime import release_memory
-from benchmark.tasks.backbones.base import Backbone
-from benchmark.tasks.backbones.loading import load_backbone
-from benchmark.tasks.classification.corpus import SPLITS
-from benchmark.tasks.classification.reading import StoredActivations, write_activations
-from benchmark.tasks.classification.tail import ContextTail, IsolatedTail
+from benchmark.models import checking
+from benchmark.models.checking import Check
+from benchmark.models.classifier import TextClassifier
+from benchmark.models.needs import require_offered
+from benchmark.models.patches import library_patches
+from benchmark.tasks.classification.cases import Case, text_cases
+from benchmark.tasks.classification.classifier import CONFIG, WEIGHTS
+from benchmark.tasks.classification.corpus import NO_LABEL, SPLITS, stratified_order
+from benchmark.tasks.classification.layer import Layer
+from benchmark.tasks.classification.perturbation import Engine, Inputs
+from benchmark.tasks.classification.shortcuts import Planted
 from benchmark.tasks.classification.task import ClassificationTask
-from benchmark.tasks.classification.tuned import TunedClassifier, examples_digest, named_examples
+
+Load = Callable[[], TextClassifier]
 
 
 class ClassifierSubject:
+    """Making one tunes the classifier, checks it and predicts the test rows, as far as the cache lacks these.
+
+    `logits` and `predicted` are on the CPU, and cover all test rows.
+    """
+
     def __init__(self, task: ClassificationTask) -> None:
-        self.task, self.class_names = task, task.corpus.class_names
-        tables = {split: task.corpus.load(split) for split in SPLITS}
-        self._tuned = TunedClassifier(task, tables["train"])
+        self.task, self.recipe, self.class_names = task, task.recipe(), task.corpus.class_names
+        self.tables = {split: task.corpus.load(split) for split in SPLITS}
+        if isinstance(task.corpus, Planted) and task.by_text:
+            task.corpus.require_single_tokens(task.tokenizer)
+        self.labels = self.tables["test"]["label"].to_numpy(dtype=np.int64, copy=True)
+        self._tuned = task.tuned(self.tables["train"])
         release_memory()
-        entries = self._read(tables)
-        release_memory()
+        self.history = read_json(self._tuned.path / "history.json")
+        self._weights = digest(task.tuned_key(self._tuned))
+        self.twin: ClassifierSubject | None = None
+        """For a classifier that a method has trained: the conventional model under the same recipe."""
 
-        path = str(entries["tail"].path)
-        tail, _ = load_backbone(task.shape.family, path, torch.float32, task.runtime.device, with_head=task.with_head)
-        stored = {split: StoredActivations(entries[split].path) for split in SPLITS}
-        self.train, self.test = (self._activations(stored[split], tail) for split in SPLITS)
-        self.examples = named_examples(tables["test"], self.test.predicted, self.class_names)
-        if len(self.train.predicted.unique()) == 1:
-            warn("the classifier gives every training text the same class, so its concepts will say little.")
+        # From the stored weights even right after tuning, so that a first run and a later one compute alike.
+        cost = self._study(partial(task.load, self._tuned.path, self._texts), self._weights)
+        self.cost = Cost.total({"tuning": self._tuned.cost, "predictions" if task.by_text else "activations": cost})
+        self.fit_fingerprint = (
+            digest([self._weights, self.recipe["data"]["train"]]) if task.by_text else self.fingerprint
+        )
+        """What a method's fit can depend on. Other test rows cost a token method no second fit."""
+        rows = {"explained": digest(self.explained.tolist())} if task.by_text else {"tail": task.settings.tail}
+        require_offered(task.needs, self.lacking)
+        self.protocol = {"examples": examples_digest(self.examples), **rows}
 
-        self.history = self._tuned.history
-        reading = Cost.total({name: entry.cost for name, entry in entries.items()})
-        self.cost = Cost.total({"tuning": self._tuned.entry.cost, "activations": reading})
-        self.protocol = {"examples": examples_digest(self.examples), "tail": task.settings.tail}
-        self.fingerprint = digest([task.recipe(), [entry.digests for entry in entries.values()]])
-        self.provenance = self._provenance(tables, stored)
+    @property
+    def tokenizer(self) -> Any:
+        return self.task.tokenizer
+
+    @property
+    def lacking(self) -> dict[str, str]:
+        """Why each need that is not offered is not."""
+        data = {} if "evidence" in self.tables["test"] else {"rationales": "the dataset has no rationales"}
+        return self.task.lacking | self.check.lacking | data
+
+    @cached_property
+    def classifier(self) -> TextClassifier:
+        classifier = self._load()
+        if "check" in vars(self):
+            classifier.adopt(copy.deepcopy(self.check))
+        return classifier
+
+    @cached_property
+    def check(self) -> Check:
+        """The classifier against its reference on the test texts, in all that the method needs."""
+
+        def build(folder: Path) -> None:
+            self.classifier.check_on(self._texts)
+            self.classifier.require(task.model_needs, layer)
+            write_json(folder / "check.json", asdict(self.classifier.check))
+
+        task, device = self.task, self.task.runtime.device
+        layer = task.layer if "activations" in task.model_needs else None
+        machine = [device.type, prefers_onednn(device), torch.__version__, transformers.__version__, library_patches()]
+        key = [checking.VERSION, self._identity, self.recipe["data"]["test"], task.model_needs, layer, machine]
+        return Check(**read_json(task.runtime.cache.get("check", key, build).path / "check.json"))
+
+    @property
+    def engine(self) -> Engine:
+        return Engine(self.classifier, self.task.runtime.batch_tokens)
+
+    @cached_property
+    def explained(self) -> Rows:
+        """The test rows that are explained text by text."""
+        rows, table, corpus = np.arange(len(self.labels)), self.tables["test"], self.task.corpus
+        if isinstance(corpus, Planted):  # those on which the shortcut has overruled the text
+            rows = rows[(self.labels != table["natural_label"].to_numpy()) & (self.labels == self.predicted.numpy())]
+            require(len(rows), "The classifier never follows the planted words. Train it longer, or on more rows.")
+        if not corpus.is_shuffled:  # a user's file may be sorted by class
+            return np.sort(stratified_order(self.labels, corpus.sample.seed)[: corpus.sample.explain_size])
+        return rows[: corpus.sample.explain_size]
+
+    @cached_property
+    def layer(self) -> Layer:
+        require(self._identity == self._weights, "Activations are read from the shared classifier alone.")
+        if self.task.by_text:  # its check has not covered them
+            return ClassifierSubject(self.task.serving(None)).layer
+        return Layer(self, self._tuned)
+
+    @property
+    def train(self) -> Activations:
+        return self.layer.train
+
+    @property
+    def test(self) -> Activations:
+        return self.layer.test
+
+    def inputs(self) -> tuple[Inputs, Indices]:
+        """Return the rows to explain, and for each the class predicted on the intact text."""
+        rows = self.examples.iloc[self.explained]
+        inputs = self.engine.inputs(rows["text"].tolist(), rows["example_id"].tolist())
+        return inputs.titled("Explaining"), self.predicted[self.explained]
+
+    def cases(self) -> list[Case]:
+        return text_cases(self.inputs()[0], self.logits[self.explained])
+
+    def with_classifier(self, load: Load, fingerprint: str) -> "ClassifierSubject":
+        """Return the same data and rows with another classifier, which `fingerprint` tells from all others."""
+        self.release()
+        other = copy.copy(self)
+        for name in ("check", "layer"):
+            vars(other).pop(name, None)
+        other.cost = other._study(load, fingerprint)
+        other.provenance["own_subject"] = fingerprint
+        return other
+
+    def release(self) -> None:
+        """Free the device. The classifier is loaded again if it is needed."""
+        if vars(self).pop("classifier", None) is not None:
+            release_memory()
 
     def store(self, directory: Path) -> Path:
-        return self._tuned.store(directory)
+        return store_classifier(self.task, self._tuned, directory)
 
-    def _read(self, tables: dict[str, pd.DataFrame]) -> dict[str, Entry]:
-        task, runtime, tuned = self.task, self.task.runtime, self._tuned.entry
-        classifier = cache(self._tuned.load)
+    @property
+    def _texts(self) -> list[str]:
+        return self.tables["test"]["text"].tolist()
 
-        def read(split: str, folder: Path) -> None:
-            write_activations(
-                folder,
-                classifier(),
-                tables[split]["text"].tolist(),
-                tables[split]["example_id"].tolist(),
-                layer=task.layer,
-                with_context=task.with_context,
-                batch_tokens=runtime.batch_tokens,
-                title=f"Reading {split} activations",
-            )
+    def _study(self, load: Load, identity: str) -> Cost:
+        """Check a classifier and predict with it: for concepts while reading activations, else in a pass of its own."""
+        self._load, self._identity, task = load, identity, self.task
+        for note in (
+            *self.check.notes,
+            *(f"{name} is off, as {why}." for name, why in self.check.switched_off.items()),
+        ):
+            warn(note)
+        self.provenance = task.provenance(self.tables) | {"subject": self._weights, "check": asdict(self.check)}
+        cost = self._predict() if task.by_text else self._predict_by_reading()
+        self.predicted: Indices = self.logits.argmax(dim=1)
+        self.examples = named_examples(self.tables["test"], self.predicted, self.class_names)
+        return cost
 
-        def cut(folder: Path) -> None:
-            classifier().backbone.save_tail(task.layer, folder)
+    def _predict(self) -> Cost:
+        def build(folder: Path) -> None:
+            inputs = self.engine.inputs(self._texts, self.tables["test"]["example_id"].tolist())
+            save_file({"logits": inputs.titled("Predicting").logits()}, folder / "logits.safetensors")
+            write_json(folder / "shortened.json", inputs.texts.shortened)
 
-        entries = {
-            split: runtime.cache.get("activations", task.activations_key(tuned, split), partial(read, split))
-            for split in SPLITS
-        }
-        # Last, since cutting destroys the model.
-        return entries | {"tail": runtime.cache.get("tail", task.tail_key(tuned), cut)}
+        key = [self.recipe["explaining"]["version"], self._identity, self.recipe["data"]["test"]]
+        entry = self.task.runtime.cache.get("predictions", key, build)
+        self.logits: Logits = load_file(entry.path / "logits.safetensors")["logits"]
+        if len(self.logits) > len(self.class_names) and len(self.logits.argmax(dim=1).unique()) == 1:
+            warn("the classifier gives every test text the same class, so its explanations will say little.")
+        self.fingerprint = digest([self.recipe, self._identity, entry.digests, *library_patches()])
+        self.provenance["rows_shortened"] = {"test": read_json(entry.path / "shortened.json")}
+        return entry.cost
 
-    def _activations(self, stored: StoredActivations, backbone: Backbone) -> Activations:
-        runtime = self.task.runtime
-        tail: Tail = IsolatedTail(backbone)
-        if self.task.with_context:  # a decoder runs only one token of each text, so its batches can be larger
-            tail = ContextTail(backbone, stored, runtime.batch_tokens * (8 if self.task.shape.causal else 1))
-        predicted = stored.logits.argmax(dim=1).to(runtime.device)
-        return Activations(stored.hidden().to(runtime.device), predicted, len(self.class_names), tail)
-
-    def _provenance(self, tables: dict[str, pd.DataFrame], stored: dict[str, StoredActivations]) -> dict[str, Any]:
-        task, facts = self.task, stored["test"].facts
-        return self._tuned.provenance(tables) | {
-            "layer": task.layer,
-            "padding_token": facts["padding_token"],
-            "label_tokens": facts["label_tokens"],
+    def _predict_by_reading(self) -> Cost:
+        entries, stored = self.layer.entries, self.layer.stored
+        self.logits = stored["test"].logits
+        if len(self.train.predicted.unique()) == 1:
+            warn("the classifier gives every training text the same class, so its concepts will say little.")
+        self.fingerprint = digest([self.recipe, [entry.digests for entry in entries.values()]])
+        self.provenance |= {key: stored["test"].facts[key] for key in ("padding_token", "label_tokens")} | {
+            "layer": self.task.layer,
             "mean_hidden_norm": float(self.train.hidden.norm(dim=1).mean()),
             "rows_shortened": {split: stored[split].facts["shortened"] for split in SPLITS},
         }
+        return Cost.total({name: entry.cost for name, entry in entries.items()})
+
+
+def store_classifier(task: ClassificationTask, tuned: Entry, directory: Path) -> Path:
+    """Copy a tuned classifier out of the cache, whose config may name a place that the base model has left."""
+    folder, config = directory / digest(task.tuned_key(tuned)), {"format": 1, **asdict(task.blueprint)}
+    return task.runtime.cache.gather({WEIGHTS: (tuned, WEIGHTS)}, folder, {CONFIG: config})
+
+
+def named_examples(table: pd.DataFrame, predicted: Indices, class_names: list[str]) -> pd.DataFrame:
+    labels = [None if label == NO_LABEL else class_names[label] for label in table["label"]]
+    return table.assign(label=labels, prediction=[class_names[index] for index in predicted.tolist()])
+
+
+def examples_digest(examples: pd.DataFrame) -> str:
+    return digest([examples[column].tolist() for column in ("text", "label")])

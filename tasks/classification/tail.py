@@ -4,27 +4,25 @@ from dataclasses import dataclass
 
 from benchmark.core.activations import Hidden, Indices, Logits
 from benchmark.core.batching import Rows, in_token_batches
-from benchmark.tasks.backbones.base import Backbone
-from benchmark.tasks.classification.reading import StoredActivations
+from benchmark.models.hooked import HookedModel
+from benchmark.tasks.classification.activations import StoredActivations
 
 
 @dataclass(frozen=True)
 class IsolatedTail:
     """The vector is the only token, so the text cannot leak round the bottleneck through attention."""
 
-    backbone: Backbone
+    backbone: HookedModel
 
     def __call__(self, vectors: Hidden, rows: Indices) -> Logits:
-        for block in self.backbone.blocks:
-            vectors = self.backbone.lone_token(block, vectors)
-        return self.backbone.logits(vectors)
+        return self.backbone.isolated(vectors)
 
 
 @dataclass(frozen=True)
 class ContextTail:
     """The vector takes its place in its text: a full forward pass with that one state replaced."""
 
-    backbone: Backbone
+    backbone: HookedModel
     stored: StoredActivations
     batch_tokens: int
 

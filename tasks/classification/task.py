@@ -1,21 +1,25 @@
-"""The classification task: what decides a classifier and its activations, and what building them will take."""
+"""The classification task: what decides a classifier and all that is read from it, and what that will take."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import cached_property
+import copy
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from benchmark.core.cache import Entry
 from benchmark.core.errors import InapplicableError, UnavailableError, require
-from benchmark.core.files import digest, file_digest
+from benchmark.core.files import digest, file_digest, write_json
 from benchmark.core.hub import Checkpoint
 from benchmark.core.progress import warn
 from benchmark.core.protocols import Stage
-from benchmark.core.runtime import FLOAT32, Runtime
-from benchmark.tasks.backbones.lora import Lora, find_model
-from benchmark.tasks.backbones.shapes import DECODERS, PUBLISHED, Shape, unsupported
+from benchmark.core.runtime import Runtime
+from benchmark.models import heads
+from benchmark.models.lora import Lora, find_model
+from benchmark.models.needs import require_offered
+from benchmark.models.shapes import PUBLISHED, UNLIMITED, Shape, is_decoder
 from benchmark.tasks.classification.columns import label_key
 from benchmark.tasks.classification.corpus import SPLITS, Corpus
 from benchmark.tasks.classification.memory import Footprint
@@ -23,15 +27,23 @@ from benchmark.tasks.classification.settings import ClassifierSettings, Training
 from benchmark.tasks.classification.shortcuts import Planted
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from benchmark.models.classifier import Blueprint
+    from benchmark.tasks.classification.classifier import Classifier
     from benchmark.tasks.classification.subject import ClassifierSubject
-    from benchmark.tasks.classification.whole import WholeModelTask
 
 # Raise one when a change to that stage alters its output.
 TUNING_VERSION = 1
 READING_VERSION = 1
+EXPLAINING_VERSION = 1
 
 
 class ClassificationTask:
+    """As built, it serves concept methods. `serving` gives it the config of a method that explains text by text."""
+
+    method: dict[str, Any] | None = None
+
     def __init__(self, corpus: Corpus, runtime: Runtime, training: dict[str, Any], **settings: Any) -> None:
         self.runtime, self._given = runtime, ClassifierSettings(training=Training(**training), **settings)
         self._given.check()
@@ -41,17 +53,17 @@ class ClassificationTask:
 
     @cached_property
     def settings(self) -> ClassifierSettings:
-        if self._given.tuning != "auto":
-            return self._given
-        if not (classes := self.trained_classes):
-            return replace(self._given, tuning="top_layers")
-        problem = self.checkpoint.config.get("problem_type") or ("one score" if len(classes) == 1 else None)
-        require(
-            problem in (None, "single_label_classification"),
-            f"{self._given.path} was trained for {problem}, and the metrics need one class for each text. "
-            "Set model.tuning=top_layers to tune it for that.",
-        )
-        return replace(self._given, tuning="none")
+        given = self._given
+        if given.tuning == "auto":
+            given = replace(given, tuning="none" if self.trained_classes else "top_layers")
+        if given.tuning == "none" and (classes := self.trained_classes):
+            heads.require_single_label(self.checkpoint, classes, given.path)
+        return given
+
+    @property
+    def task(self) -> Self:
+        """The task itself, for methods whose `check_task` reads `task.task`."""
+        return self
 
     @cached_property
     def _found(self) -> tuple[Checkpoint, Lora | None]:
@@ -69,22 +81,17 @@ class ClassificationTask:
     @cached_property
     def trained_classes(self) -> list[str] | None:
         """The classes of the checkpoint's own head, if it has one and that is to be used."""
-        config = self.checkpoint.config
-        is_classifier = any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or ())
-        if not is_classifier or (config.get("model_type") in DECODERS and self._given.decoder_head == "prompt"):
-            return None
-        names = config.get("id2label") or {index: f"LABEL_{index}" for index in range(config.get("num_labels", 2))}
-        return [str(names[key]) for key in sorted(names, key=int)]
+        is_prompted = self.shape.causal and self._given.decoder_head == "prompt"
+        return None if is_prompted else heads.trained_classes(self.checkpoint)
 
     @cached_property
     def shape(self) -> Shape:
-        return Shape.of(
-            self.checkpoint.config, any_family=self.settings.tuning == "none" and bool(self.trained_classes)
-        )
+        return Shape.of(self.checkpoint.config)
 
     @property
     def with_head(self) -> bool:
-        return self.shape.causal and self.settings.decoder_head == "classification"
+        has_head = self._given.decoder_head == "classification" or self.shape.has_decoder
+        return has_head and is_decoder(self.shape.family)
 
     @cached_property
     def layer(self) -> int:
@@ -92,22 +99,86 @@ class ClassificationTask:
 
     @property
     def max_length(self) -> int:
-        return self._max_length(self.shape)
+        """The user's limit, or else the tokenizer's. The model's own always holds."""
+        return int(
+            min(
+                self.settings.max_length or self._tokenizer_config.get("model_max_length") or UNLIMITED,
+                self.shape.positions,
+            )
+        )
 
     @property
     def with_context(self) -> bool:
         return self.settings.tail == "context" and self.layer < self.shape.blocks
 
-    def serving(self, method: dict[str, Any]) -> WholeModelTask:
-        from benchmark.tasks.classification.whole import WholeModelTask
+    @property
+    def by_text(self) -> bool:
+        return self.method is not None
 
-        return WholeModelTask(self, method)
+    @property
+    def needs(self) -> list[str]:
+        return ["activations"] if self.method is None else list(self.method.get("needs") or ["removal"])
+
+    @property
+    def model_needs(self) -> list[str]:
+        return [need for need in self.needs if need != "rationales"]
+
+    @property
+    def lacking(self) -> dict[str, str]:
+        """What the config alone shows that the model cannot offer. Its check may add to this."""
+        why = f"{self.shape.family} is an encoder-decoder, which has no one state for each token"
+        return (
+            dict.fromkeys(("embeddings", "gradients", "attention", "activations"), why)
+            if self.shape.has_decoder
+            else {}
+        )
+
+    @property
+    def blueprint(self) -> Blueprint:
+        from benchmark.models.classifier import Blueprint
+
+        checkpoint, settings = self.checkpoint, self.settings
+        return Blueprint(
+            path=checkpoint.path,
+            commit=checkpoint.commit,
+            fingerprint=checkpoint.fingerprint,
+            family=self.shape.family,
+            class_names=self.corpus.class_names,
+            precision=settings.precision,
+            max_length=self.max_length,
+            tuning=settings.tuning,
+            top_layers=settings.training.top_layers,
+            prompt_length=settings.prompt_length,
+            seed=settings.seed,
+            with_head=self.with_head,
+            paired=self.corpus.is_paired,
+            lora=asdict(self.lora) if self.lora else None,
+        )
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        from benchmark.models.loading import without_unembedded
+        from benchmark.tasks.classification.classifier import tokenizer_of
+
+        return without_unembedded(tokenizer_of(self.blueprint, self.settings.trust), self.shape.vocabulary)
+
+    def serving(self, method: dict[str, Any] | None) -> Self:
+        """Of the method's config the task reads `needs`, `model_families` and any `training` of a model of its own."""
+        task = copy.copy(self)
+        task.method = method
+        return task
 
     def recipe(self) -> dict[str, Any]:
-        if not self.shape.is_known:
-            raise InapplicableError(unsupported(self.shape.family))
-        reading = {"version": READING_VERSION, "layer": self.layer, "tail": self.settings.tail}
-        return self.classifier_recipe() | {"reading": reading}
+        require_offered(self.needs, self.lacking, (self.method or {}).get("name", "This method"))
+        if self.method is None:
+            reading = {"version": READING_VERSION, "layer": self.layer, "tail": self.settings.tail}
+            return self.classifier_recipe() | {"reading": reading}
+        if (families := self.method.get("model_families")) and (family := self.shape.family) not in families:
+            raise InapplicableError(f"{self.method['name']} works on {', '.join(families)} models, not on {family}.")
+        # RoBERTa numbers its positions by the ids, and a token of an unspaced script is shared among its words.
+        differs = self.shape.family == "roberta" or self.corpus.has_unspaced_text
+        explaining = {"version": EXPLAINING_VERSION + differs, "rows": self.corpus.sample.explain_size}
+        return self.classifier_recipe() | {"explaining": explaining}
 
     def classifier_recipe(self) -> dict[str, Any]:
         if self.settings.tuning == "soft_prompt" and (self.with_head or not self.shape.causal):
@@ -117,7 +188,7 @@ class ClassificationTask:
     def classifier_key(self) -> dict[str, Any]:
         settings = self.settings
         key = {
-            "version": TUNING_VERSION,
+            "version": TUNING_VERSION + self.is_corrected,
             "base": self.checkpoint.fingerprint,
             "classes": self.corpus.class_names,
             "precision": settings.precision,
@@ -142,41 +213,29 @@ class ClassificationTask:
         return self.tail_key(tuned) | {"data": self.corpus.recipe(split), "context": self.with_context}
 
     def plan(self) -> list[Stage]:
-        shape, is_tuned, is_read = PUBLISHED.get(self._given.path), False, False
+        shape, cached = PUBLISHED.get(self._given.path), (False, False)
         try:
-            shape = self.shape
-            is_tuned, is_read = self._cached()
+            shape, cached = self.shape, self._cached()
         except UnavailableError:  # what cannot be had is not cached either, but its size may be known
             if shape is None:
                 raise
-        needs = self.footprint(shape)
+        needs, batch_tokens = self.footprint(shape), self.runtime.batch_tokens
+        if self.method is not None:
+            return [needs.tuning_stage(cached[0]), *needs.explaining_stages(self.method.get("training"), batch_tokens)]
         rows = sum(self.corpus.expected_rows(split) for split in SPLITS)
-        lighter = "model.precision=bfloat16, " if self.settings.precision == "float32" else ""
-        tuning = Stage(
-            "tuning",
-            is_tuned,
-            max(needs.loading(), 0 if self.settings.tuning == "none" else needs.tuning()),
-            FLOAT32 * needs.tuned_parameters,
-            {"full": "model.tuning=top_layers, "}.get(self.settings.tuning, "") + f"{lighter}a lower model.max_length",
-        )
-        reading = Stage(
-            "activations",
-            is_read,
-            max(needs.loading(), needs.reading(self.runtime.batch_tokens)),
-            needs.activations_on_disk(rows) + needs.tail(),
-            f"{lighter}a lower batch_tokens",
-        )
-        scoring = Stage("scoring", False, needs.scoring(rows), 0, "a later model.layer, a lower dataset.train_size")
-        return [tuning, reading, scoring]
+        return [needs.tuning_stage(cached[0]), *needs.reading_stages(cached[1], rows, batch_tokens)]
 
     def footprint(self, shape: Shape) -> Footprint:
         # A decoder's prompt takes at most about 8 tokens a class.
         longest = self.corpus.longest + self.settings.prompt_length + 8 * len(self.corpus.class_names) * shape.causal
-        return Footprint(shape, self.settings, self._layer(shape), min(longest, self._max_length(shape)))
+        limit = min(self.settings.max_length or shape.positions, shape.positions)
+        return Footprint(shape, self.settings, self._layer(shape), min(longest, limit))
 
     def check(self) -> None:
         self.require_fitting_data()
-        if not all(self._cached()):
+        if self._given.tuning == "auto" and self.settings.tuning != "none":
+            heads.require_no_separate_head(self.checkpoint)
+        if self.by_text or not all(self._cached()):
             self.checkpoint.require_weights("model.path")
 
     def require_fitting_data(self) -> None:
@@ -200,6 +259,72 @@ class ClassificationTask:
 
         return ClassifierSubject(self)
 
+    def tuned(self, train: pd.DataFrame) -> Entry:
+        """Return the one tuned classifier of this model and data, which all methods share through the cache."""
+        return self.runtime.cache.get("classifier", self.classifier_key(), partial(self._tune, train))
+
+    def load(self, folder: Path, texts: Sequence[str] | None = None) -> Classifier:
+        """Load a cached classifier. The cache's key vouches for its base model, of which only the place may differ."""
+        from benchmark.tasks.classification.classifier import Classifier
+
+        places: dict[str, Any] = {"path": self.checkpoint.path, "lora_path": self.lora and self.lora.path}
+        return Classifier.load(
+            folder, self.runtime.device, verify=False, trust=self.settings.trust, texts=texts, **places
+        )
+
+    def provenance(self, tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
+        return {
+            "model_revision": self.checkpoint.fingerprint,
+            "tuning": self.settings.tuning,
+            "max_length": self.max_length,
+            "class_names": self.corpus.class_names,
+            "data_origin": self.corpus.origin,
+            "data_fingerprint": digest(self.classifier_recipe()["data"]),
+            "rows": {split: len(tables[split]) for split in SPLITS},
+            "rows_dropped": {split: tables[split].attrs["dropped"] for split in SPLITS},
+        }
+
+    def _tune(self, table: pd.DataFrame, folder: Path) -> None:
+        from benchmark.tasks.classification.classifier import Classifier
+        from benchmark.tasks.classification.tuning import tune
+
+        settings, seen, history = self.settings, set(table["label"]), []
+        unseen = [name for label, name in enumerate(self.corpus.class_names) if label not in seen]
+        require(
+            not unseen or settings.tuning == "none",
+            f"The {len(table)} training rows hold no example of {', '.join(unseen)}. "
+            "Raise dataset.train_size, or check dataset.class_names.",
+        )
+        texts, labels, ids = (table[column].tolist() for column in ("text", "label", "example_id"))
+        classifier = Classifier(self.blueprint, self.runtime.device, settings.trust, texts)
+        if settings.tuning != "none":
+            classifier.require(self.model_needs, None if self.by_text else self.layer)  # before the long work
+            history = tune(classifier, texts, labels, ids, settings.training)
+        classifier.save(folder)
+        write_json(folder / "history.json", history)
+
+    @cached_property
+    def _tokenizer_config(self) -> dict[str, Any]:
+        home = self.checkpoint
+        if (lora := self.lora) and lora.has_tokenizer:
+            home = replace(home, path=lora.path, commit=lora.commit)
+        return home.settings("tokenizer_config.json")
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether version 1 ran this model otherwise than its own code does. Only such classifiers get a new id."""
+        config = self.checkpoint.config
+        is_own_class = not all(heads.is_stock(name, config) for name in config.get("architectures") or ())
+        return (
+            not self.shape.is_known
+            or (is_own_class and self.settings.tuning == "none")
+            or "auto_map" in config
+            or self.lora is not None
+            or self.corpus.is_paired
+            or (self.with_head and config.get("pad_token_id") is not None)
+            or self._tokenizer_config.get("truncation_side") == "left"
+        )
+
     def _cached(self) -> tuple[bool, bool]:
         """Return whether the classifier is cached, and whether all that is read from it is."""
         cache = self.runtime.cache
@@ -217,7 +342,3 @@ class ClassificationTask:
             + (" At layer 0 the read-out token is the same for every text." if layer == 0 else ""),
         )
         return layer
-
-    def _max_length(self, shape: Shape) -> int:
-        # The model's limit, not the tokenizer's, which many checkpoints leave unset.
-        return min(self.settings.max_length or shape.positions, shape.positions)

@@ -18,9 +18,9 @@ from benchmark.core.batching import Rows, step_budget, training_batches
 from benchmark.core.errors import NotEnoughMemoryError, UserError, is_out_of_memory
 from benchmark.core.runtime import seeded
 from benchmark.core.trainer import History, scheduled, train
-from benchmark.tasks.classification.base import TextClassifier
+from benchmark.models.classifier import TextClassifier
+from benchmark.models.tokens import Batch, Tokenized
 from benchmark.tasks.classification.settings import Training
-from benchmark.tasks.classification.tokens import Batch, Tokenized
 
 Losses = dict[str, Float[Tensor, "batch"]]
 Objective = Callable[[TextClassifier, Batch, Indices], Losses]
@@ -132,6 +132,8 @@ def tune(
 ) -> History:
     """Train the classifier's tuned weights in place. Frozen blocks run without dropout and keep no graph."""
     device, seed, tokenized = classifier.device, classifier.blueprint.seed, classifier.tokenize(texts)
+    if classifier.soft_prompt is not None:  # no module trains, so the shortcuts stay on
+        classifier.require(["gradients"])
     tuner = Tuner(classifier, tokenized, torch.tensor(labels), ids, training, regimen)
     for module in classifier.tuned_modules():
         module.train()

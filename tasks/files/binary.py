@@ -33,7 +33,7 @@ def from_arrow(table: Any, where: str) -> Table:
         cells = table.column(index).to_pylist()
         return [None if cell == -1 else cell for cell in cells] if table.column_names[index] in classes else cells
 
-    return Table(where, table.column_names, range(1, len(table) + 1), "row", values, classes)
+    return Table(where, table.column_names, range(1, len(table) + 1), "row", values, classes, is_exact=True)
 
 
 def read_workbook(path: Path, known: Collection[str], sheet: str | None) -> Table:

@@ -32,8 +32,8 @@ def read_json(text: str, where: str) -> Table:
                 name = spellings.setdefault(f" {key}", key)
             row[name] = value
         rows.append(row)
-    names = list(spellings.values())
-    return Table(where, names, [place for place, _ in numbered], unit, lambda at: (row.get(names[at]) for row in rows))
+    names, places = list(spellings.values()), [place for place, _ in numbered]
+    return Table(where, names, places, unit, lambda at: (row.get(names[at]) for row in rows), is_exact=True)
 
 
 def _documents(text: str, where: str) -> Iterator[tuple[int, Any]]:

@@ -27,6 +27,8 @@ class Table:
     """Reads the column with this index. Columns that nobody asks for are never converted."""
     class_names: dict[str, list[str]] = field(default_factory=dict)
     """For columns of ids whose meaning the file itself records."""
+    is_exact: bool = False
+    """Whether the format marks where a text ends, so that spaces round it are part of it."""
 
     def place(self, row: int) -> str:
         return f"{self.unit.capitalize()} {self.places[row]} of {self.where}"
@@ -57,6 +59,14 @@ class Table:
                 raise UserError(f"{self.place(row)}: '{name}' is over the limit of {LONGEST_FIELD:,} characters.")
         return cells
 
+    def texts(self, name: str) -> list[str]:
+        """As `column`, but in an exact format a text keeps every character, since a model reads spaces too."""
+        cells = self.column(name)
+        if not self.is_exact:
+            return cells
+        pairs = zip(cells, self.values(self.names.index(name)), strict=True)
+        return [_whole_characters(value) if cell and isinstance(value, str) else cell for cell, value in pairs]
+
 
 def fold(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name)).casefold()
@@ -67,7 +77,10 @@ def as_text(value: Any) -> str:
         return ""
     if isinstance(value, float | Decimal) and math.isfinite(value) and value == int(value):
         return str(int(value))  # a column of whole numbers with a gap is saved as floats
-    text = str(value).replace("\r\n", "\n").replace("\r", "\n").strip()
+    return _whole_characters(str(value).replace("\r\n", "\n").replace("\r", "\n").strip())
+
+
+def _whole_characters(text: str) -> str:
     # Half of a surrogate pair, as in a post that was cut inside an emoji, is no character.
     return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 

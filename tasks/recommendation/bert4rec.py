@@ -18,7 +18,7 @@ from benchmark.core.errors import require
 from benchmark.core.files import read_stored, write_json
 from benchmark.core.runtime import seeded
 from benchmark.core.trainer import History, scheduled, train
-from benchmark.tasks.classification.tokens import Batch
+from benchmark.models.tokens import Batch
 from benchmark.tasks.recommendation.cloze import Masked, masked_batches, windows
 from benchmark.tasks.recommendation.data import MASK, PAD
 from benchmark.tasks.recommendation.settings import Cloze, RecommenderSettings

@@ -11,7 +11,7 @@ from transformers import AutoTokenizer
 from benchmark.core.errors import InapplicableError, require
 from benchmark.core.hub import Checkpoint
 from benchmark.core.progress import warn
-from benchmark.tasks.backbones.loading import reading_checkpoint
+from benchmark.models.loading import reading_checkpoint
 
 Ids = list[int]
 Languages = tuple[str | None, str | None]

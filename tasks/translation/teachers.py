@@ -13,7 +13,7 @@ from transformers import AutoModelForSeq2SeqLM, GenerationConfig
 
 from benchmark.core.errors import require
 from benchmark.core.hub import Checkpoint
-from benchmark.tasks.backbones.loading import reading_checkpoint
+from benchmark.models.loading import reading_checkpoint
 from benchmark.tasks.translation.codec import Codec, Ids, Pairs
 
 States = Float[Tensor, "*batch hidden"]
@@ -68,6 +68,7 @@ class Teacher(ABC):
                 revision=checkpoint.commit,
                 dtype=torch.float32,
                 attn_implementation="eager",  # a fused kernel returns no weights
+                use_kernels=False,  # or on CUDA transformers fetches others from the hub
                 output_loading_info=True,
             )
         missing = [name for name in report["missing_keys"] if "embed_positions" not in name]

@@ -14,7 +14,7 @@ from transformers import MarianConfig, MarianMTModel, MarianTokenizer
 from benchmark.core.errors import UserError, require
 from benchmark.core.files import write_json
 from benchmark.core.runtime import seeded
-from benchmark.tasks.backbones.base import quiet
+from benchmark.models.loading import quiet
 from benchmark.tasks.translation.codec import Codec, Languages, Pairs
 from benchmark.tasks.translation.corpus import ParallelCorpus
 from benchmark.tasks.translation.learning import Learner, Lessons

@@ -13,13 +13,11 @@ import torch
 import transformers
 
 import benchmark
-from benchmark.core.errors import InapplicableError, UserError
+from benchmark.core.errors import UserError
 from benchmark.core.hub import folder_fingerprint
-from benchmark.tasks.backbones.shapes import BLACK_BOX_METHODS
 from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.data import PAIR
 from tests import tiny
-from tests.conftest import COMPOSER
 
 NAMES = ["Sports", "World", "SciTech"]
 TABLE = tiny.topics(size=200).query("label != 2").reset_index()
@@ -139,7 +137,7 @@ def test_a_sorted_test_file_is_explained_across_its_classes_with_no_training_dat
     result = bench.run(*model, "dataset=custom", f"dataset.test_path={file}", "method.extras=[]")
     assert result.examples["label"].tolist() == sorted(FRAME["category"])
     assert result.examples.dropna(subset="scores")["label"].nunique() == 3
-    bench.job(*model, "dataset=tweet_eval_sentiment").task.task.require_fitting_data()
+    bench.job(*model, "dataset=tweet_eval_sentiment").task.require_fitting_data()
     assert "Reading the model's Sports as negative, World as neutral" in capsys.readouterr().err
 
 
@@ -159,23 +157,6 @@ def test_a_ready_classifier_needs_no_labels(run, tmp_path, method):
     assert result.examples["label"].isna().all()
     assert result.metrics["racc" if method == "pca" else "comprehensiveness"].value is not None
     assert "The label is" not in (result.path / "report.html").read_text("utf-8")
-
-
-@pytest.mark.parametrize("family", LIKE)
-def test_an_unsupported_family_is_named_with_the_methods_that_work(run, tmp_path, family):
-    model, tokenizer = classifier(family)
-    folder = save(tmp_path / "m", model, tokenizer)
-    for method in ("pca", "attention"):
-        with pytest.raises(InapplicableError, match=f"'{family}' is not supported.*still work: occlusion"):
-            run(method, folder)
-    result = run("integrated_gradients", folder, "method.steps=64", "dataset.explain_size=2")
-    assert_as_stock(result, model, tokenizer)
-    assert result.metrics["completeness_error"].value < 0.05
-
-
-def test_the_message_lists_just_the_methods_that_say_any_family():
-    configs = {name: COMPOSER.compose([f"method={name}"]).method for name in COMPOSER.choices("method")}
-    assert {name for name, own in configs.items() if own.get("any_family")} == set(BLACK_BOX_METHODS)
 
 
 class Touch:

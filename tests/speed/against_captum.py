@@ -4,7 +4,7 @@ from functools import partial
 
 from benchmark.methods.attribution.gradients import IntegratedGradients
 from benchmark.methods.attribution.perturbing import Occlusion, ShapleySampling
-from benchmark.tasks.classification.tokens import padding_id
+from benchmark.models.tokens import padding_id
 from tests.speed.classifiers import contestants
 from tests.speed.race import Race, import_peer
 

@@ -6,10 +6,9 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 
-from benchmark.tasks.backbones.base import quiet
+from benchmark.models.loading import quiet
 from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.perturbation import Engine
-from benchmark.tasks.classification.tuned import blueprint_of
 from tests import tiny
 
 FAMILIES = {"distilbert_sst2": "distilbert", "gpt2": "gpt2"}
@@ -47,7 +46,7 @@ def contestants(setup, model, dataset, count):
                 AutoModelForSequenceClassification.from_pretrained(folder, num_labels=4).save_pretrained(folder)
         choice, count = [choice[0], f"model.path={folder}", "dataset=topics", "scale=smoke"], 2
     job = setup.job("method=pca", "model.tuning=none", "model.max_length=512", *choice)
-    blueprint = blueprint_of(job.task)
+    blueprint = job.task.blueprint
     ours = Classifier(blueprint, setup.device)
     with quiet():
         auto = AutoModelForCausalLM if ours.prompt else AutoModelForSequenceClassification

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from benchmark.core.errors import UserError
+from benchmark.models.tokens import Batch
 from benchmark.tasks.classification.cases import text_cases
 from benchmark.tasks.classification.perturbation import Engine
-from benchmark.tasks.classification.tokens import Batch
 from tests import tiny
 
 TEXT = tiny.topics()["text"][0]

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from benchmark.core.errors import NotEnoughMemoryError, UserError
+from benchmark.models.tokens import Batch, replacement_id
+from benchmark.models.words import overlapping, words_of
 from benchmark.tasks.classification.perturbation import Engine
-from benchmark.tasks.classification.tokens import Batch, replacement_id
-from benchmark.tasks.classification.words import overlapping, words_of
 from tests import additive, tiny
 
 

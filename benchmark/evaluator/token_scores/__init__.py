@@ -33,13 +33,13 @@ class TokenScoreScorer:
         return recipe | {extra: asked[extra] for extra in extras}
 
     def check_task(self, task: Any) -> None:
-        from benchmark.tasks.classification.tokens import replacement_id
+        from benchmark.models.tokens import replacement_id
 
         replacement_id(task.tokenizer, self.settings.replacement)
 
     def prepare(self, subject: Any, extras: Sequence[str]) -> dict[str, Cost]:
         from benchmark.evaluator.token_scores import pointing, shortcuts
-        from benchmark.tasks.classification.tokens import replacement_id
+        from benchmark.models.tokens import replacement_id
 
         replacement, cost = replacement_id(subject.tokenizer, self.settings.replacement), {}
         name = "(deleted)" if replacement is None else subject.tokenizer.convert_ids_to_tokens(replacement)

@@ -1,5 +1,6 @@
 """The sequence pointing game: join two texts of different classes, and see where each class's scores fall."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +16,7 @@ from benchmark.core.protocols import Method
 from benchmark.evaluator import EvaluatorSettings
 from benchmark.tasks.classification.corpus import NO_LABEL
 from benchmark.tasks.classification.perturbation import Inputs
-from benchmark.tasks.classification.tokens import Tokenized
-from benchmark.tasks.classification.whole_subject import WholeSubject
+from benchmark.tasks.classification.subject import ClassifierSubject
 
 VERSION = 1
 
@@ -29,7 +29,7 @@ class Segment(NamedTuple):
 Instance = tuple[Segment, Segment]
 
 
-def instances(subject: WholeSubject, settings: EvaluatorSettings) -> tuple[list[Instance], Cost]:
+def instances(subject: ClassifierSubject, settings: EvaluatorSettings) -> tuple[list[Instance], Cost]:
     """Chosen by the conventional classifier, and so the same for every method. With no labels, it also gives those."""
     length = settings.seqpg_length - 2
     if subject.task.corpus.is_paired:
@@ -69,8 +69,8 @@ def pair_up(labels: list[int], confidence: Float[np.ndarray, "segment"], thresho
     return pairs
 
 
-def assemble(subject: WholeSubject, groups: list[tuple[Segment, ...]]) -> Inputs:
-    """Join each group's segments inside the classifier's template. All tokens have type 0, as in tuning."""
+def assemble(subject: ClassifierSubject, groups: list[tuple[Segment, ...]]) -> Inputs:
+    """Join each group's segments inside the classifier's template, as one text with one token type."""
     sample = subject.classifier.tokenize(["a"])
     (own,) = np.nonzero(sample.content[0].numpy())
     before, after = sample.ids[0][: own[0]].tolist(), sample.ids[0][own[-1] + 1 :].tolist()
@@ -86,10 +86,17 @@ def assemble(subject: WholeSubject, groups: list[tuple[Segment, ...]]) -> Inputs
         f"Two segments do not fit this model's {subject.task.shape.positions} positions. Lower evaluator.seqpg_length.",
     )
     names = [f"SeqPG's text {row}" for row in range(len(ids))]
-    return Inputs(subject.engine, Tokenized(ids, content, 0, sample.pad_id), names)
+    types = [
+        torch.cat(
+            [kinds[: len(before)], kinds[own[0]].expand(len(row) - len(before) - len(after)), kinds[own[-1] + 1 :]]
+        )
+        for kinds in sample.types
+        for row in ids
+    ]
+    return Inputs(subject.engine, replace(sample, ids=ids, content=content, types=types), names)
 
 
-def play(subject: WholeSubject, explainer: Method, games: list[Instance]) -> Float[np.ndarray, "instance"]:
+def play(subject: ClassifierSubject, explainer: Method, games: list[Instance]) -> Float[np.ndarray, "instance"]:
     # The two copies of an instance are neighbours, so they share their perturbed passes.
     inputs = assemble(subject, [instance for instance in games for _ in instance]).titled("The pointing game")
     explanation = explainer.explain(inputs, torch.tensor([segment.label for game in games for segment in game]))
@@ -107,9 +114,10 @@ def share_inside(scores: Float[Tensor, "content"], is_second: bool) -> float:
     return float(halves[int(is_second)] / (halves.sum() + 1e-12))
 
 
-def _separator(subject: WholeSubject) -> list[int]:
+def _separator(subject: ClassifierSubject) -> list[int]:
     if subject.task.shape.causal:
         return subject.tokenizer.encode("\n", add_special_tokens=False)
-    pair = subject.tokenizer("a", "a")
-    owners = pair.sequence_ids()
-    return pair["input_ids"][len(owners) - owners[::-1].index(0) : owners.index(1)]
+    pair = subject.classifier.tokenize([("a", "a")])
+    (content,) = np.nonzero(pair.content[0].numpy())
+    between = slice(content[0], content[-1])
+    return pair.ids[0][between][~pair.content[0][between]].tolist()

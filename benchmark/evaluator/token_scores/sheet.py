@@ -1,5 +1,6 @@
 """Score a TokenScores explanation. Per-example values cover all test rows, and are NaN where they are not defined."""
 
+import re
 import string
 from collections.abc import Callable
 
@@ -15,30 +16,19 @@ from benchmark.core.scores import Scores
 from benchmark.core.statistics import bootstrap_weights, estimate, mean_where_defined, undefined
 from benchmark.evaluator import UNLABELLED, EvaluatorSettings
 from benchmark.evaluator.token_scores import bias, deletion, plausibility, pointing, shortcuts
+from benchmark.models.tokens import replacement_id
+from benchmark.models.words import overlapping, words_of
 from benchmark.tasks.classification.corpus import NO_LABEL
-from benchmark.tasks.classification.tokens import replacement_id
-from benchmark.tasks.classification.whole_subject import WholeSubject
-from benchmark.tasks.classification.words import overlapping, words_of
+from benchmark.tasks.classification.subject import ClassifierSubject
 
 RANDOM_CONTROL = "random_tokens"
 LARGE_GAP = 0.05  # of the promised sums' mean size
 NO_TEXT = "no explained text has what this needs"
-WHY_NOT = {
-    "seqpg": "left out, as it explains further texts; add seqpg to method.extras",
-    "completeness_error": "this method promises no sum",
-    "rationale": "the dataset has no rationales",
-    "shortcut": "left out, as it needs two more classifiers; set dataset.shortcut=single or pair",
-    "cue_share": "evaluator.cue_words is empty",
-    "_auc": "the dataset has no target groups",
-    "_gain": f"it needs {RANDOM_CONTROL} among method.controls",
-    "conventional_accuracy": "the explained classifier is the conventional one",
-    "accuracy_gap": "the explained classifier is the conventional one",
-}
 
 
 class ScoreSheet:
     def __init__(
-        self, subject: WholeSubject, explainer: Method, explanation: TokenScores, settings: EvaluatorSettings
+        self, subject: ClassifierSubject, explainer: Method, explanation: TokenScores, settings: EvaluatorSettings
     ) -> None:
         self.subject, self.explainer, self.explanation, self.settings = subject, explainer, explanation, settings
         self.inputs, self.targets = subject.inputs()
@@ -56,6 +46,8 @@ class ScoreSheet:
         self.is_correct = subject.predicted.numpy() == subject.labels
         self.weights = bootstrap_weights(len(self.rows), settings.resamples)
         self.scores = Scores(explained=len(self.rows))
+        self._leave_out("seqpg", "left out, as it explains further texts; add seqpg to method.extras")
+        self._leave_out("_gain", f"it needs {RANDOM_CONTROL} among method.controls")
 
     def add_classifier_metrics(self) -> None:
         subject, metrics, resamples = self.subject, self.scores.metrics, self.settings.resamples
@@ -63,6 +55,8 @@ class ScoreSheet:
         if subject.twin:
             twin = (subject.twin.predicted.numpy() == subject.labels).astype(np.float64)
             every_row |= {"conventional_accuracy": twin, "accuracy_gap": every_row["accuracy"] - twin}
+        else:
+            self._leave_out("conventional_accuracy|accuracy_gap", "the explained classifier is the conventional one")
         every_row = {name: np.where(subject.labels == NO_LABEL, np.nan, own) for name, own in every_row.items()}
         self.scores.per_example |= every_row
         metrics |= {name: mean_where_defined(name, values, resamples, UNLABELLED) for name, values in every_row.items()}
@@ -73,6 +67,8 @@ class ScoreSheet:
         metrics["null_skew"] = estimate("null_skew", skew, len(on_noise), centre=True)
         if "groups" in subject.examples and len(subject.class_names) == 2:
             self._add_group_bias(bootstrap_weights(len(self.is_correct), resamples))
+        else:
+            self._leave_out("_auc$", "the dataset has no target groups")
 
     def add_deletion(self) -> None:
         replacement = replacement_id(self.subject.tokenizer, self.settings.replacement)
@@ -95,17 +91,21 @@ class ScoreSheet:
                 ),
                 "cue_share",
             )
+        else:
+            self._leave_out("cue_share", "evaluator.cue_words is empty")
         for name in ("forward_passes", "backward_passes"):
             mean = getattr(self.explanation, name) / len(self.rows)
             self.scores.metrics[name] = estimate(name, np.array([mean]), len(self.rows))
 
     def add_completeness(self) -> None:
         if (promise := self.explanation.adds_up_to) is None:
-            return
+            return self._leave_out("completeness_error", "this method promises no sum")
         inputs = self.inputs.titled(None)
         logits = inputs.logits().double().numpy()
         if promise == "relative_logit":
             logits = logits - logits.mean(axis=1, keepdims=True)
+        elif promise == "change" and self.explanation.along_path and self.explanation.baseline is not None:
+            logits = logits - inputs.at_baseline(self.explanation.baseline).numpy()
         elif promise == "change":
             emptied = inputs.perturbed((own[None] for own in self.content), self.explanation.baseline)
             logits = logits - np.concatenate(list(emptied))
@@ -121,8 +121,8 @@ class ScoreSheet:
             )
 
     def add_rationales(self) -> None:
-        if "evidence" not in self.rows:
-            return
+        if why := self.subject.lacking.get("rationales"):
+            return self._leave_out("rationale", why)
         gold = [overlapping(own.spans, spans) for own, spans in zip(self.words, self.rows["evidence"], strict=True)]
         counts = self.is_correct[self.subject.explained] & np.array([own.any() for own in gold])
         self._add_by_text(
@@ -134,11 +134,12 @@ class ScoreSheet:
 
     def add_shortcuts(self, unplanted_accuracy: float | None) -> None:
         if unplanted_accuracy is None:
-            return
+            why = "left out, as it needs two more classifiers; set dataset.shortcut=single or pair"
+            return self._leave_out("shortcut", why)
         checks = self.scores.details["shortcut_checks"] = shortcuts.checks(self.subject, unplanted_accuracy)
         if failed := [f"{own['check']} (measured {own['value']:.3f})" for own in checks if not own["passed"]]:
             why = f"the shortcut's check failed: {'; '.join(failed)}"
-            self.scores.metrics |= {name: undefined(name, why) for name in DEFINITIONS if "shortcut" in name}
+            self._leave_out("shortcut", why)
             self._notice(f"No shortcut scores, as {why}. Train longer, or on more rows.")
             return
 
@@ -182,14 +183,13 @@ class ScoreSheet:
             self.scores.details["baseline_token"] = tokenizer.convert_ids_to_tokens(baseline)
 
     def finish(self, *, is_control: bool) -> Scores:
-        def why_not(name: str) -> str:
-            if is_control and (name == "seqpg" or name.endswith("_gain")):
-                return "not measured for a control"
-            return next(why for part, why in WHY_NOT.items() if part in name)
-
-        found = self.scores.metrics
-        self.scores.metrics = {name: found.get(name) or undefined(name, why_not(name)) for name in DEFINITIONS}
+        if is_control:
+            self._leave_out("seqpg|_gain", "not measured for a control")
+        self.scores.metrics = {name: self.scores.metrics[name] for name in DEFINITIONS}
         return self.scores
+
+    def _leave_out(self, pattern: str, why: str) -> None:
+        self.scores.metrics |= {name: undefined(name, why) for name in DEFINITIONS if re.search(pattern, name)}
 
     def _add_group_bias(self, weights: np.ndarray) -> None:
         toxic, logits = self.subject.labels == 1, self.subject.logits.double().numpy()

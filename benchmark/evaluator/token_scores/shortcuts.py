@@ -1,6 +1,7 @@
 """The checks that a classifier has learnt a planted shortcut, without which the right answer is not known."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,27 +9,28 @@ import pandas as pd
 from benchmark.core.cost import Cost
 from benchmark.core.files import digest
 from benchmark.tasks.classification.shortcuts import Planted, Unplanted
-from benchmark.tasks.classification.tuned import TunedClassifier
-from benchmark.tasks.classification.whole_subject import WholeSubject
+from benchmark.tasks.classification.subject import ClassifierSubject
 
 LEAST_ACCURACY = 0.95
 MARGIN = 0.10
 
 
-def unplanted_accuracy(subject: WholeSubject) -> tuple[float, Cost]:
+def unplanted_accuracy(subject: ClassifierSubject) -> tuple[float, Cost]:
     """Return the accuracy on the planted test rows of a classifier that was tuned without the shortcut."""
     task = copy.copy(subject.task)
     assert isinstance(task.corpus, Planted)
     task.corpus = Unplanted(task.corpus)
     subject.release()
-    tuned = TunedClassifier(task, task.corpus.load("train"))
-    other = subject.with_classifier(tuned.load, digest(["unplanted", tuned.fingerprint]))
+    tuned = task.tuned(task.corpus.load("train"))
+    other = subject.with_classifier(
+        partial(task.load, tuned.path, ()), digest(["unplanted", digest(task.tuned_key(tuned))])
+    )
     other.release()
-    cost = Cost.total({"tuning": tuned.entry.cost, "predictions": other.cost})
+    cost = Cost.total({"tuning": tuned.cost, "predictions": other.cost})
     return float(np.mean(other.predicted.numpy() == other.labels)), cost
 
 
-def checks(subject: WholeSubject, unplanted: float) -> list[dict[str, str | float | bool]]:
+def checks(subject: ClassifierSubject, unplanted: float) -> list[dict[str, str | float | bool]]:
     corpus, chance = subject.task.corpus, 1 / len(subject.class_names)
     assert isinstance(corpus, Planted)
 

@@ -8,12 +8,12 @@ import torch
 
 from benchmark.core.cost import Cost, measure
 from benchmark.core.protocols import Method
-from benchmark.tasks.classification.whole_subject import WholeSubject
+from benchmark.tasks.classification.subject import ClassifierSubject
 
 REPEATS = 3
 
 
-def time_explainer(explainer: Method, subject: WholeSubject, texts: int) -> Cost:
+def time_explainer(explainer: Method, subject: ClassifierSubject, texts: int) -> Cost:
     """Scores come back on the CPU, so a GPU has finished when the clock stops."""
     inputs, targets = subject.inputs()
     rows = range(min(texts, len(inputs)))

@@ -31,7 +31,7 @@ class TokenSetScorer:
         return recipe | {extra: sizes[extra] for extra in extras}
 
     def check_task(self, task: Any) -> None:
-        from benchmark.tasks.classification.tokens import replacement_id
+        from benchmark.models.tokens import replacement_id
 
         if hasattr(task, "tokenizer"):
             replacement_id(task.tokenizer, self.settings.replacement)

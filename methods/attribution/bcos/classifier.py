@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
-from transformers import AutoConfig
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification
 
 from benchmark.core.errors import require, require_choice
 from benchmark.core.files import read_stored, write_json
@@ -17,13 +17,13 @@ from benchmark.core.runtime import seeded
 from benchmark.methods.attribution.bcos.conversion import convert
 from benchmark.methods.attribution.gradients import gradient_scores
 from benchmark.methods.storing import WEIGHTS
-from benchmark.tasks.backbones.base import Backbone
-from benchmark.tasks.backbones.loading import ADAPTERS, reading_checkpoint
-from benchmark.tasks.classification.base import Blueprint, TextClassifier
-from benchmark.tasks.classification.classifier import load_tokenizer
+from benchmark.models.classifier import Blueprint, TextClassifier
+from benchmark.models.hooked import HookedModel
+from benchmark.models.loading import hooked, load_tokenizer, reading_checkpoint
+from benchmark.models.shapes import is_decoder
+from benchmark.models.template import Text, joined
+from benchmark.models.words import words_of
 from benchmark.tasks.classification.perturbation import Engine
-from benchmark.tasks.classification.tokens import Text, joined
-from benchmark.tasks.classification.words import words_of
 
 CONFIG, TOKENIZER = "bcos.json", "tokenizer"
 
@@ -44,7 +44,12 @@ class BcosClassifier(TextClassifier):
     """Converts `backbone` in place. A decoder gets no prompt, as the new head reads the text's last token."""
 
     def __init__(
-        self, backbone: Backbone, tokenizer: Any, blueprint: Blueprint, b: float, block_b: Sequence[float] | None = None
+        self,
+        backbone: HookedModel,
+        tokenizer: Any,
+        blueprint: Blueprint,
+        b: float,
+        block_b: Sequence[float] | None = None,
     ) -> None:
         super().__init__()
         self.backbone, self.tokenizer, self.blueprint, self.b, self.block_b = backbone, tokenizer, blueprint, b, block_b
@@ -59,10 +64,11 @@ class BcosClassifier(TextClassifier):
         cls, config: Any, tokenizer: Any, blueprint: Blueprint, device: torch.device, **settings: Any
     ) -> "BcosClassifier":
         """Return a model of the architecture in `config`, with weights drawn afresh."""
-        adapter, config.num_labels = ADAPTERS[blueprint.family], len(blueprint.class_names)
+        config.num_labels = len(blueprint.class_names)
+        auto_class: Any = AutoModelForCausalLM if is_decoder(blueprint.family) else AutoModelForSequenceClassification
         with seeded(blueprint.seed):
-            model = adapter.auto_class.from_config(config, dtype=torch.float32)
-        return cls(adapter(model.to(device)), tokenizer, blueprint, **settings)
+            model = auto_class.from_config(config, dtype=torch.float32)
+        return cls(hooked(model.to(device).eval()), tokenizer, blueprint, **settings)
 
     def tuned_modules(self) -> list[nn.Module]:
         return [self.backbone]
@@ -113,4 +119,5 @@ class BcosClassifier(TextClassifier):
             weights = load_file(folder / WEIGHTS)
         require(weights.keys() == dict(model.named_parameters()).keys(), f"{folder / WEIGHTS} does not fit {CONFIG}.")
         model.load_state_dict(weights, strict=False)  # a decoder's final norm has two names, and is stored once
+        model.require(["removal"])
         return model

@@ -9,8 +9,10 @@ from transformers.pytorch_utils import Conv1D
 
 from benchmark.core.errors import InapplicableError, require
 from benchmark.methods.attribution.bcos.layers import ATTENTION, GATES, Activation, BcosLinear, Mode, Norm
-from benchmark.tasks.backbones.base import Backbone
-from benchmark.tasks.backbones.decoders import Decoder
+from benchmark.models.fast.adapter import Adapter
+from benchmark.models.fast.decoders import Decoder
+from benchmark.models.hooked import HookedModel
+from benchmark.models.shapes import ROBERTAS
 
 NEW_WEIGHT_SCALE = 0.02
 DECODER_HEAD_DROPOUT = 0.1
@@ -28,7 +30,8 @@ _BERT = Names(("query", "key", "value"), "intermediate_act_fn")
 _LLAMA = Names(("q_proj", "k_proj", "v_proj"), "act_fn", gated=True)
 FAMILIES = {
     "bert": _BERT,
-    "roberta": _BERT,
+    **dict.fromkeys(ROBERTAS, _BERT),
+    "modernbert": Names(("Wqkv",), "act", "hidden_activation", gated=True),
     "distilbert": Names(("q_lin", "k_lin", "v_lin"), "activation", "activation"),
     "gpt2": Names(("c_attn",), "act", "activation_function"),
     "gpt_neox": Names(("query_key_value",), "act"),
@@ -50,10 +53,16 @@ def plan(config: Any, b: float, block_b: Sequence[float] | None) -> tuple[Names,
     return names, activation, block_b
 
 
-def convert(backbone: Backbone, classes: int, b: float, block_b: Sequence[float] | None = None) -> Mode:
+def convert(backbone: HookedModel, classes: int, b: float, block_b: Sequence[float] | None = None) -> Mode:
     """Convert in place. `block_b` gives each block a B of its own; the head always has `b`."""
-    require(backbone.own_head is None, "This model has been converted already.")
+    require(
+        not any(isinstance(layer, BcosLinear) for layer in backbone.modules()), "This model has been converted already."
+    )
     names, activation, block_b = plan(backbone.model.config, b, block_b)
+    if not isinstance(backbone, Adapter) and type(backbone.model).__name__ != "ModernBertForSequenceClassification":
+        raise InapplicableError(
+            f"B-cos converts transformers' own models, and this {type(backbone.model).__name__} is changed."
+        )
     blocks, mode = backbone.blocks, Mode()
 
     def swap(parent: Any, b: float) -> None:
@@ -67,24 +76,28 @@ def convert(backbone: Backbone, classes: int, b: float, block_b: Sequence[float]
                 setattr(parent, name, Norm(child.weight.detach(), child.eps, True, mode))
             elif hasattr(child, "variance_epsilon"):
                 setattr(parent, name, Norm(child.weight.detach(), child.variance_epsilon, False, mode))
-            elif name == names.activation:
+            elif name == names.activation and not isinstance(child, nn.Identity):
                 setattr(parent, name, Activation(child, activation, names.gated, mode))
             elif child is not blocks:
                 swap(child, b)
 
     for block, own in zip(blocks, block_b, strict=True):
         swap(block, own)
-    backbone.replace_head(_linear_head(backbone, classes))
+    if isinstance(backbone, Adapter):
+        backbone.replace_head(_linear_head(backbone, classes))
+    else:  # ModernBERT pools in its own forward, so its head stays in place
+        backbone.model.head.act = nn.Identity()
     swap(backbone, b)
     if isinstance(backbone, Decoder):  # its final norm lies in the trunk, but after the states that the head reads
         backbone.current_head.insert(0, backbone.trunk.get_submodule(backbone.norm_name))
     backbone.model.set_attn_implementation(ATTENTION)
-    backbone.packed_kernels = (ATTENTION,) if backbone.packed_kernels else ()
-    backbone.known_modules |= {BcosLinear, Norm, Activation, nn.Linear}
+    if isinstance(backbone, Adapter):
+        backbone.packed_kernels = (ATTENTION,) if backbone.packed_kernels else ()
+        backbone.known_modules |= {BcosLinear, Norm, Activation, nn.Linear}
     return mode
 
 
-def _linear_head(backbone: Backbone, classes: int) -> nn.Sequential:
+def _linear_head(backbone: HookedModel, classes: int) -> nn.Sequential:
     """Two linear layers with no activation between them: an encoder's own, or new ones for a decoder."""
     if not isinstance(backbone, Decoder):
         return nn.Sequential(*(layer for layer in backbone.head if isinstance(layer, nn.Linear | nn.Dropout)))

@@ -15,12 +15,12 @@ from benchmark.methods.attribution.bcos.classifier import BcosClassifier
 from benchmark.methods.attribution.bcos.conversion import plan
 from benchmark.methods.attribution.gradients import gradient_scores
 from benchmark.methods.attribution.training import FineTuning
-from benchmark.tasks.classification.base import TextClassifier
+from benchmark.models.classifier import TextClassifier
+from benchmark.models.tokens import Batch
 from benchmark.tasks.classification.perturbation import Inputs
-from benchmark.tasks.classification.tokens import Batch
+from benchmark.tasks.classification.subject import ClassifierSubject
+from benchmark.tasks.classification.task import ClassificationTask
 from benchmark.tasks.classification.tuning import Losses, Objective, cross_entropy
-from benchmark.tasks.classification.whole import WholeModelTask
-from benchmark.tasks.classification.whole_subject import WholeSubject
 
 
 def one_vs_all(classifier: TextClassifier, batch: Batch, labels: Indices) -> Losses:
@@ -53,11 +53,11 @@ class Bcos(FineTuning):
         self.alignment: dict[str, Any] = {"b": b, "block_b": block_b}
         self.start, self.loss, self.relative, self.explanation_mode = start, loss, relative, explanation_mode
 
-    def check_task(self, task: WholeModelTask) -> None:
+    def check_task(self, task: ClassificationTask) -> None:
         super().check_task(task)
-        plan(AutoConfig.for_model(**task.task.checkpoint.config), **self.alignment)
+        plan(AutoConfig.for_model(**task.checkpoint.config), **self.alignment)
 
-    def learn(self, subject: WholeSubject) -> History:
+    def learn(self, subject: ClassifierSubject) -> History:
         blueprint = self.blueprint(subject)
         if self.start == "random":
             config, device = AutoConfig.for_model(**subject.task.checkpoint.config), subject.task.runtime.device

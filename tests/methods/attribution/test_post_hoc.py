@@ -14,9 +14,9 @@ from benchmark.methods.attribution.decompx import DecompX
 from benchmark.methods.attribution.gradients import InputXGradient, IntegratedGradients, Saliency, SequentialIG
 from benchmark.methods.attribution.perturbing import Lime, Occlusion, ShapleySampling
 from benchmark.methods.attribution.random_tokens import RandomTokens
-from benchmark.tasks.backbones.shapes import ENCODERS
+from benchmark.models.shapes import ENCODERS
+from benchmark.models.tokens import replacement_id
 from benchmark.tasks.classification.perturbation import Engine
-from benchmark.tasks.classification.tokens import replacement_id
 from tests import additive, tiny
 
 WEIGHTS = [2, -1, 0.5, 1, 0]

@@ -1,32 +1,31 @@
 """Decoders read the last token: with a classification head, or by the next-token logits of the label tokens."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import nn
-from transformers import AutoModelForCausalLM, DynamicCache
+from transformers import DynamicCache
 from transformers.activations import NewGELUActivation
 
 from benchmark.core.activations import Hidden, Indices, Logits
-from benchmark.tasks.backbones.base import Backbone, Context, Mask, Reading, States
-from benchmark.tasks.backbones.packing import Slots
+from benchmark.models.fast.adapter import Adapter
+from benchmark.models.fast.packing import Slots
+from benchmark.models.hooked import EMBEDDINGS, Context, Reading, States
+from benchmark.models.patches import is_patched
+from benchmark.models.tokens import Batch
 
 
-class Decoder(Backbone):
-    auto_class = AutoModelForCausalLM
+class Decoder(Adapter):
     blocks_name = "layers"
     norm_name: ClassVar[str]
-    causal = True
-    packed_kernels: tuple[str, ...] = ("sdpa",)
+    position, causal = "last", True
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
-        if not getattr(model.config, "is_causal", True):
-            self.packed_kernels = ()
         for name, module in list(model.named_modules()):
-            if isinstance(module, NewGELUActivation):  # the same function, in one pass over the memory and not eight
+            # The same function, in one pass over the memory and not eight.
+            if type(module) is NewGELUActivation and not is_patched(NewGELUActivation):
                 model.set_submodule(name, nn.GELU("tanh").train(module.training))
                 self.known_modules.add(nn.GELU)
 
@@ -35,37 +34,36 @@ class Decoder(Backbone):
         output = self.model.score if hasattr(self.model, "score") else self.model.get_output_embeddings()
         return nn.Sequential(self.trunk.get_submodule(self.norm_name), output)
 
-    def keep_label_rows(self, tokens: Sequence[int]) -> None:
-        """Replace the output matrix by a copy of these rows; tied input embeddings stay as they are."""
-        whole = self.model.get_output_embeddings()
-        rows = nn.Linear(whole.in_features, len(tokens), bias=whole.bias is not None, device="meta")
-        rows.load_state_dict({name: value[list(tokens)] for name, value in whole.state_dict().items()}, assign=True)
-        self.model.set_output_embeddings(rows)
+    def run(
+        self, batch: Batch, layer: int | None = None, *, embeddings: States | None = None, with_context: bool = False
+    ) -> Reading:
+        """With the `tail` shortcut, a context is the keys and values of the blocks above `layer`."""
+        if not with_context or "tail" not in self.shortcuts:
+            return super().run(batch, layer, embeddings=embeddings, with_context=with_context)
+        cache: Any = DynamicCache()
+        logits, states = self._pass(batch, EMBEDDINGS, embeddings, layer, cache=cache, use_cache=True)
+        assert states is not None
+        pairs = torch.stack([torch.stack([block.keys, block.values]) for block in cache.layers[layer:]])
+        before_read_out = torch.arange(pairs.shape[4], device=pairs.device) < batch.mask.sum(dim=1, keepdim=True) - 1
+        context = Context(pairs.permute(2, 4, 0, 1, 3, 5), before_read_out)  # batch token block pair head channel
+        return Reading(self.vector(states, batch.mask), logits, context)
 
-    def read_out(self, mask: Mask) -> Indices:
-        return mask.cumsum(dim=1).argmax(dim=1)
-
-    def read(self, embeddings: States, mask: Mask, layer: int, *, with_context: bool = False) -> Reading:
-        if self._packs and not with_context:
-            return self._read_packed(self.first_states(embeddings, mask), mask, layer)
-        cache: Any = DynamicCache() if with_context else None
-        states, last = self._states(embeddings, mask, layer, cache=cache, use_cache=with_context)
-        context = None
-        if with_context:
-            pairs = torch.stack([torch.stack([block.keys, block.values]) for block in cache.layers[layer:]])
-            before_read_out = mask & (mask.cumsum(dim=1) < mask.sum(dim=1, keepdim=True))
-            context = Context(pairs.permute(2, 4, 0, 1, 3, 5), before_read_out)  # batch token block pair head channel
-        return Reading(self._at_read_out(states, mask), self.logits(self._at_read_out(last, mask)), context)
-
-    def in_context(self, hidden: Hidden, context: Context) -> Logits:
+    def in_context(self, hidden: Hidden, context: Context, layer: int | None = None) -> Logits:
+        if "tail" not in self.shortcuts:
+            return super().in_context(hidden, context, layer)
         # Earlier tokens cannot see the change, so one token runs against their stored keys and values.
-        cache = DynamicCache()
-        for index, (keys, values) in enumerate(context.values.permute(2, 3, 0, 4, 1, 5)):
+        cache, pairs = DynamicCache(), context.values.permute(2, 3, 0, 4, 1, 5)
+        skipped = len(self.blocks) - len(pairs)  # these blocks' entries only tell the model the length
+        for index, (keys, values) in enumerate([*[pairs[0]] * skipped, *pairs]):
             cache.update(keys, values, index)
-        mask, position = F.pad(context.mask, (0, 1), value=True), context.mask.sum(dim=1, keepdim=True)
-        with self._entering_with(hidden[:, None]):
-            _, last = self._states(hidden[:, None], mask, 0, position_ids=position, cache=cache, use_cache=True)
-        return self.logits(last[:, 0])
+        inputs = {
+            "input_ids": self.blank(context.mask.new_ones(len(hidden), 1)).ids,
+            "attention_mask": F.pad(context.mask, (0, 1), value=True).long(),
+            "position_ids": context.mask.sum(dim=1, keepdim=True),
+        }
+        with self._starting_at(skipped, hidden[:, None]), self.watch(len(self.blocks)) as last:
+            self.trunk(**inputs, cache=cache, use_cache=True)
+        return self.logits(last[0][:, 0])
 
     def _last_block(self, block: Any, slots: Slots, read_out: Indices, options: dict[str, Any]) -> Hidden:
         """The MLP, which is two thirds of a block or more, runs on the read-out tokens alone."""
@@ -83,9 +81,6 @@ class Decoder(Backbone):
 
 class Gpt2(Decoder):
     blocks_name, norm_name = "h", "ln_f"
-
-    def first_states(self, embeddings: States, mask: Mask) -> States:
-        return embeddings + self.trunk.wpe(self.position_ids(mask))
 
     def lone_token(self, block: Any, hidden: Hidden) -> Hidden:
         fused, width = block.attn.c_attn, hidden.shape[1]

@@ -17,15 +17,15 @@ from benchmark.core.errors import UserError
 from benchmark.core.files import read_json, write_json
 from benchmark.core.frozen import frozen_weights
 from benchmark.core.progress import progress
-from benchmark.tasks.backbones.base import Context
-from benchmark.tasks.classification.classifier import Classifier
-from benchmark.tasks.classification.tokens import padding_id
+from benchmark.models.classifier import TextClassifier
+from benchmark.models.hooked import Context
+from benchmark.models.tokens import padding_id
 
 
 @torch.no_grad()
 def write_activations(
     folder: Path,
-    classifier: Classifier,
+    classifier: TextClassifier,
     texts: Sequence[str],
     ids: Sequence[str],
     *,
@@ -35,6 +35,7 @@ def write_activations(
     title: str,
 ) -> None:
     """Append each batch's vectors to a file as it comes; an index restores the order of the rows."""
+    classifier.require(["activations"], layer)
     tokenized = classifier.tokenize(texts)
     logits = torch.empty(len(texts), len(classifier.blueprint.class_names))
     context_lengths = torch.zeros(len(texts), dtype=torch.long)
@@ -43,9 +44,7 @@ def write_activations(
 
     def process(rows: Rows) -> None:
         batch = tokenized.batch(rows, classifier.device)
-        hidden, batch_logits, context = classifier.read(
-            classifier.embed(batch), batch.mask, layer, with_context=with_context
-        )
+        hidden, batch_logits, context = classifier.run(batch, layer, with_context=with_context)
         if not (finite := hidden.isfinite().all(dim=1) & batch_logits.isfinite().all(dim=1)).all():
             row = rows[~finite.cpu().numpy()][0]
             raise UserError(

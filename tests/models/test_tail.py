@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.tasks.backbones.loading import load_backbone
-from benchmark.tasks.backbones.shapes import DECODERS
-from benchmark.tasks.classification.reading import StoredActivations, write_activations
+from benchmark.models.loading import load_backbone
+from benchmark.models.shapes import DECODERS
+from benchmark.tasks.classification.activations import StoredActivations, write_activations
 from benchmark.tasks.classification.tail import ContextTail, IsolatedTail
 from tests import tiny
 

@@ -10,9 +10,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmark.methods.attribution.bcos import BcosClassifier
 from benchmark.methods.attribution.gradients import gradient_scores
-from benchmark.tasks.backbones.packing import Packing
+from benchmark.models.fast.packing import Packing
+from benchmark.models.tokens import Batch
 from benchmark.tasks.classification.perturbation import Engine
-from benchmark.tasks.classification.tokens import Batch
 from tests import tiny
 
 PACKED = [family for family in tiny.FAMILIES if family != "deberta-v2"]

@@ -7,9 +7,11 @@ import transformers
 from tokenizers import processors
 
 from benchmark.core.errors import InapplicableError, UserError
-from benchmark.tasks.backbones.shapes import DECODERS
+from benchmark.models.read_out import label_tokens
+from benchmark.models.shapes import DECODERS
+from benchmark.models.template import options_prompt, tokenize
+from benchmark.models.tokens import Batch
 from benchmark.tasks.classification.classifier import Classifier
-from benchmark.tasks.classification.tokens import Batch, label_tokens, options_prompt, tokenize
 from tests import tiny
 
 SHORT, LONG = "The jury made headlines today", " ".join(["the floods and the hurricane"] * 12)

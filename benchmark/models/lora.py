@@ -1,5 +1,6 @@
 """A checkpoint that may be a LoRA adapter: find it and its base without torch, and merge the two in memory."""
 
+import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,12 +10,18 @@ from typing import Any
 from benchmark.core.cache import Cache
 from benchmark.core.errors import UnavailableError, require
 from benchmark.core.files import read_json
-from benchmark.core.hub import Checkpoint, HubError, fetch, folder_fingerprint, is_unchanged
+from benchmark.core.hub import Checkpoint, HubError, fetch, folder_fingerprint, is_unchanged, shapes_in
 
 CONFIG, WEIGHTS = "adapter_config.json", ("adapter_model.safetensors", "adapter_model.bin")
 WRAPPED = "base_model.model."
 SAVED = ".modules_to_save.default"  # in the name of a weight that peft keeps whole
-OUTPUT_LAYERS = ("classifier.out_proj.weight", "classifier.weight", "score.weight")
+OUTPUT_LAYERS = (
+    "classifier.out_proj.weight",
+    "classifier.weight",
+    "score.weight",
+    "classification_head.out_proj.weight",
+)
+EMBEDDINGS = re.compile(r"(word_embeddings|embed_tokens|wte|embed_in|tok_embeddings|shared)(\.base_layer)?\.weight$")
 
 
 @dataclass(frozen=True)
@@ -32,13 +39,22 @@ class Lora:
 
     def merge_into(self, model: Any) -> tuple[Any, set[str]]:
         """Return the merged model, and the names of the weights that the adapter has replaced whole."""
+        wrapped, replaced = self.attach_to(model)
+        wrapped.merge_and_unload()  # in place
+        return model, replaced
+
+    def attach_to(self, model: Any) -> tuple[Any, set[str]]:
+        """Put the adapter's layers into the model. Return peft's wrapper, and the names that `merge_into` does."""
         from peft import PeftConfig, PeftModel, load_peft_weights
 
         try:
-            config = PeftConfig.from_pretrained(self.path, revision=self.commit)
+            config: Any = PeftConfig.from_pretrained(self.path, revision=self.commit)
             if config.task_type != "SEQ_CLS":  # peft would look for that task's head, which is not the one we load
                 config.task_type = None
             names = load_peft_weights(self.path, "cpu", revision=self.commit)
+            shapes, before = {name: names[name].shape for name in names}, model.config.get_text_config().vocab_size
+            if (rows := _vocabulary(shapes, config.trainable_token_indices, before)) > before:
+                model.resize_token_embeddings(rows, mean_resizing=False)
             was_on_trunk = not any(name.startswith(f"{WRAPPED}{model.base_model_prefix}.") for name in names)
             with warnings.catch_warnings():
                 warnings.filterwarnings("error", message=".*missing adapter keys")  # or the base would run unchanged
@@ -47,8 +63,7 @@ class Lora:
         except (OSError, ValueError, RuntimeError, KeyError, UserWarning) as error:
             raise UnavailableError(f"The adapter {self.path} does not fit its base model: {error!s:.300}") from error
         saved = [name.removeprefix(WRAPPED) for name, _ in wrapped.named_parameters() if SAVED in name]
-        wrapped.merge_and_unload()  # in place
-        return model, {name.replace(SAVED, "") for name in saved}
+        return wrapped, {name.replace(SAVED, "") for name in saved}
 
 
 def find_model(path: str, revision: str | None, base: str | None, cache: Cache) -> tuple[Checkpoint, Lora | None]:
@@ -68,19 +83,27 @@ def find_model(path: str, revision: str | None, base: str | None, cache: Cache) 
     try:
         settings = dict(read_json(folder / CONFIG))
         own = dict(read_json(folder / "config.json")) if (folder / "config.json").is_file() else {}
-        classes = _classes(weights)
-    except Exception as error:  # each library that reads weights has errors of its own
+        shapes = shapes_in(weights)
+    except (OSError, ValueError, TypeError, UnavailableError) as error:
         raise UnavailableError(f"model.path: the adapter in {path} cannot be read ({error}).") from None
     kind = settings.get("peft_type")
     require(kind == "LORA", f"{path} is a {kind} adapter. Only LoRA is merged: save the whole model instead.")
+    require(
+        not settings.get("alora_invocation_tokens"),
+        f"{path} is an activated LoRA, which applies to some tokens only and cannot be merged. Train a plain LoRA.",
+    )
     named = base or settings.get("base_model_name_or_path") or ""
     require(named, f"The adapter {path} does not name its base model. Set model.base.")
     checkpoint = Checkpoint.find(named, None if base else settings.get("revision"), cache, "model.base")
     config = dict(checkpoint.config)
-    if classes:
+    if classes := _classes(shapes):
         names = next((c["id2label"] for c in (own, config) if len(c.get("id2label", ())) == classes), None)
         names = names or {str(index): f"LABEL_{index}" for index in range(classes)}
         config |= {"architectures": ["MergedForSequenceClassification"], "id2label": names}
+        config["problem_type"] = own.get("problem_type") or config.get("problem_type")
+    if ranges := settings.get("layer_replication"):
+        config["num_hidden_layers"] = sum(end - start for start, end in ranges)
+    config["vocab_size"] = _vocabulary(shapes, settings.get("trainable_token_indices"), config.get("vocab_size") or 0)
     fingerprint = commit or folder_fingerprint(folder, cache.digest_of)
     place = path if commit else str(folder.resolve())
     lora = Lora(place, commit, fingerprint, (folder / "tokenizer_config.json").is_file())
@@ -99,15 +122,13 @@ def _fetch_adapter(repo: str, revision: str | None, otherwise: UnavailableError)
     return folder
 
 
-def _classes(weights: Path) -> int:
+def _classes(shapes: dict[str, tuple[int, ...]]) -> int:
     """Return the rows of the classification head that was saved with the adapter, or 0 if none was."""
-    if weights.suffix == ".safetensors":
-        from safetensors import safe_open
+    return next((shape[0] for end in OUTPUT_LAYERS for name, shape in shapes.items() if name.endswith(f".{end}")), 0)
 
-        with safe_open(weights, "numpy") as file:
-            rows = {name: file.get_slice(name).get_shape()[0] for name in file.keys()}  # noqa: SIM118
-    else:
-        import torch
 
-        rows = {name: len(own) for name, own in torch.load(weights, "cpu", weights_only=True).items()}
-    return next((count for end in OUTPUT_LAYERS for name, count in rows.items() if name.endswith(f".{end}")), 0)
+def _vocabulary(shapes: dict[str, tuple[int, ...]], trained_tokens: Any, of_base: int) -> int:
+    """Return how many tokens the model embeds with the adapter, which may have added some."""
+    lists = trained_tokens.values() if isinstance(trained_tokens, dict) else [trained_tokens or []]
+    saved = [shape[0] for name, shape in shapes.items() if EMBEDDINGS.search(name)]
+    return max([of_base, *saved, *(token + 1 for tokens in lists for token in tokens)])

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
-from jaxtyping import Int
 from torch import Tensor, nn
-from transformers import AutoModelForSequenceClassification
 from transformers.activations import ACT2FN
 
-from benchmark.core.activations import Hidden, Indices, Logits
-from benchmark.tasks.backbones.base import Backbone, Context, Mask, Reading, States
-from benchmark.tasks.backbones.packing import Slots
+from benchmark.core.activations import Hidden, Indices
+from benchmark.models.fast.adapter import Adapter
+from benchmark.models.fast.packing import Slots
+from benchmark.models.tokens import Ids, Mask
 
 
 class BlockParts(NamedTuple):
@@ -27,33 +26,9 @@ class BlockParts(NamedTuple):
     mlp_norm: nn.LayerNorm
 
 
-class Encoder(Backbone):
-    auto_class = AutoModelForSequenceClassification
+class Encoder(Adapter):
     blocks_name = "encoder.layer"
-    packed_kernels: tuple[str, ...] = ("sdpa",)  # which leaves out DeBERTa, whose attention is its own
-
-    def __init__(self, model: Any) -> None:
-        super().__init__(model)
-        if getattr(model.config, "is_decoder", False):  # such a BERT masks what follows a token
-            self.packed_kernels = ()
-
-    def read_out(self, mask: Mask) -> Indices:
-        return mask.long().argmax(dim=1)
-
-    def read(self, embeddings: States, mask: Mask, layer: int, *, with_context: bool = False) -> Reading:
-        if self._packs and not (with_context and layer == len(self.blocks)):
-            return self._read_packed(self.first_states(embeddings, mask), mask, layer, with_context=with_context)
-        states, last = self._states(embeddings, mask, layer)
-        context = Context(states, mask) if with_context else None
-        return Reading(self._at_read_out(states, mask), self.logits(self._at_read_out(last, mask)), context)
-
-    def in_context(self, hidden: Hidden, context: Context) -> Logits:
-        # The other tokens react to the change, so they all run again.
-        is_read_out = context.mask & (context.mask.cumsum(dim=1) == 1)
-        return self.from_first_states(hidden[:, None].where(is_read_out[..., None], context.values), context.mask)
-
-    def first_states(self, embeddings: States, mask: Mask) -> States:
-        return self.trunk.embeddings(input_ids=None, inputs_embeds=embeddings, position_ids=self.position_ids(mask))
+    position, causal = "first", False
 
     @abstractmethod
     def parts(self, block: Any) -> BlockParts: ...
@@ -97,16 +72,22 @@ class Bert(Encoder):
 
 
 class Roberta(Bert):
+    """Also XLM-R and CamemBERT."""
+
     @property
     def head(self) -> nn.Sequential:
         head = self.model.classifier
         return nn.Sequential(head.dropout, head.dense, nn.Tanh(), head.dropout, head.out_proj)
 
-    def position_ids(self, mask: Mask) -> Int[Tensor, "batch token"]:
+    def position_ids(self, mask: Mask) -> Ids:
         return super().position_ids(mask) + self.model.config.pad_token_id + 1
 
 
 class Deberta(Bert):
+    offered_shortcuts = tuple(
+        name for name in Adapter.offered_shortcuts if name != "packing"
+    )  # its attention is its own
+
     @property
     def head(self) -> nn.Sequential:
         pooler, activation = self.model.pooler, ACT2FN[self.model.config.pooler_hidden_act]

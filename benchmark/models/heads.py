@@ -1,0 +1,67 @@
+"""Whether a checkpoint holds a trained classification head, and what that was trained for. Needs no torch."""
+
+import re
+from pathlib import Path
+
+from benchmark.core.errors import require
+from benchmark.core.hub import Checkpoint
+
+# The classes that transformers has for other tasks, and for none.
+OTHER_TASKS = re.compile(
+    r"(Model|For(MaskedLM|CausalLM|PreTraining|ConditionalGeneration|TokenClassification|QuestionAnswering"
+    r"|MultipleChoice|NextSentencePrediction))$"
+)
+IN_TRUNK = re.compile(r"\.\d+\.\D.*\.|emb|wte|wpe|bias|pool|seq_relationship|lm_head|predictions")
+HEAD_FILE = re.compile(r".*(head|classif|linear|score).*\.(pkl|pickle|joblib|pt|pth|bin|safetensors)|\d+_Dense")
+
+
+def trained_classes(checkpoint: Checkpoint) -> list[str] | None:
+    """Return the classes of the checkpoint's own head, or None if it has none.
+
+    The name of its class decides if it is a usual one. Else its weights do, if they are at hand or it names labels.
+    """
+    config = checkpoint.config
+    names = config.get("architectures") or []
+    if not any(name.endswith("ForSequenceClassification") for name in names):
+        is_other_task = any(is_stock(name, config) and OTHER_TASKS.search(name) for name in names)
+        if is_other_task or (checkpoint.commit and not names and "id2label" not in config):
+            return None
+        if not any(_is_head(name, shape) for name, shape in checkpoint.weight_shapes().items()):
+            return None
+    labels = config.get("id2label") or {index: f"LABEL_{index}" for index in range(config.get("num_labels", 2))}
+    return [str(labels[key]) for key in sorted(labels, key=int)]
+
+
+def is_stock(name: str, config: dict[str, object]) -> bool:
+    """Whether a class is named as transformers would name one for this config."""
+    family = re.sub(r"[-_]|text$", "", str(config.get("model_type")))
+    return bool(re.match(rf"{re.escape(family)}(text)?(for|model|lmhead)", name.lower()))
+
+
+def require_single_label(checkpoint: Checkpoint, classes: list[str], name: str) -> None:
+    """Refuse a head over whose outputs a softmax means nothing."""
+    problem = "one score" if len(classes) == 1 else checkpoint.config.get("problem_type")
+    require(
+        problem in (None, "single_label_classification"),
+        f"{name} was trained for {problem}, and the metrics need one class for each text. "
+        "Set model.tuning=top_layers to tune it for that.",
+    )
+
+
+def require_no_separate_head(checkpoint: Checkpoint) -> None:
+    """Refuse to put a new head unasked on a model that keeps its own in another file, as SetFit does."""
+    if checkpoint.commit:
+        files = [name for name in ("model_head.pkl",) if checkpoint.file(name)]
+    else:
+        files = [file.name for file in sorted(Path(checkpoint.path).iterdir()) if HEAD_FILE.fullmatch(file.name)]
+    require(
+        not files,
+        f"{checkpoint.path} keeps a head in {', '.join(files)}, which transformers does not load. Save the whole "
+        "classifier as one Hugging Face model, or set model.tuning=top_layers to tune a new head instead.",
+    )
+
+
+def _is_head(name: str, shape: tuple[int, ...]) -> bool:
+    """A matrix outside the embeddings and the blocks, which is named like a head or narrows its input."""
+    is_matrix = len(shape) == 2 and not IN_TRUNK.search(name)
+    return is_matrix and (name.startswith(("classifier", "score")) or shape[0] < shape[1])

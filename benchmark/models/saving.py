@@ -1,0 +1,82 @@
+"""Save a model that was given in memory, and make sure that what was saved is that model."""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForSequenceClassification
+
+from benchmark.core.errors import UserError, require
+from benchmark.core.progress import warn
+from benchmark.models.checking import TOLERANCE
+from benchmark.models.classifier import SAMPLE_TEXTS
+from benchmark.models.loading import reading_checkpoint
+from benchmark.models.patches import evaluating, is_plain
+from benchmark.models.read_out import class_head
+
+CURE = (
+    "Give its class a module of its own and call register_for_auto_class('AutoModelForSequenceClassification') on it, "
+    "with model.trust_remote_code=true. For an adapter, pass the folder that its save_pretrained writes."
+)
+
+
+def save_model(model: Any, tokenizer: Any, folder: Path) -> None:
+    """Write a checkpoint with any adapter merged. The model itself stays as it is."""
+    whole = _merged(model)
+    before = dict(vars(whole.config))
+    try:
+        whole.save_pretrained(folder)
+    except RuntimeError as error:
+        raise UserError(f"The model cannot be saved as a checkpoint ({error!s:.200}). {CURE}") from error
+    finally:  # saving writes the architecture and the type into the config
+        vars(whole.config).clear()
+        vars(whole.config).update(before)
+    tokenizer.save_pretrained(folder)
+
+    # A class can be loaded again if transformers has it, or if its code was saved with it.
+    kinds: Sequence[Any] = type(whole).__mro__
+    kind = next(
+        kind for kind in kinds if getattr(kind, "_auto_class", None) or kind.__module__.startswith("transformers.")
+    )
+    kind = AutoModelForSequenceClassification if kind.__name__.endswith("PreTrainedModel") else kind
+    with reading_checkpoint(str(folder)), torch.random.fork_rng(devices=[]):
+        saved = kind.from_pretrained(folder, dtype=whole.dtype, device_map=whole.device, use_kernels=False)
+    expected, found = (_outputs(one, tokenizer) for one in (model, saved))
+    allowed = TOLERANCE.get(whole.dtype, TOLERANCE[torch.float32]) * expected.abs().max()
+    require(
+        found.shape == expected.shape and not ((found - expected).abs() > allowed).any(),
+        f"This {type(whole).__name__} computes something that its checkpoint does not hold, such as a forward of its "
+        f"own, a hook or a head with more layers. Loaded again, it gives other outputs. {CURE}",
+    )
+    if not all(map(is_plain, whole.modules())):
+        warn("the model's hooks and wrapped modules are left out. They change no output, but may change gradients.")
+
+
+def _merged(model: Any) -> Any:
+    """Return a copy with the adapters merged, whether peft wrapped the model or transformers took them in."""
+    if hasattr(model, "merge_and_unload"):
+        return copy.deepcopy(model).merge_and_unload()
+    if not getattr(model, "peft_config", None):
+        return model
+    model = copy.deepcopy(model)
+    for name, module in list(model.named_modules()):
+        if hasattr(module, "unload_and_optionally_merge_module"):
+            model.set_submodule(name, module.unload_and_optionally_merge_module(True, False, None))
+        elif hasattr(module, "get_base_layer"):
+            module.merge()
+            model.set_submodule(name, module.get_base_layer())
+    del model.peft_config
+    model._hf_peft_config_loaded = False
+    return model
+
+
+@torch.no_grad()
+def _outputs(model: Any, tokenizer: Any) -> torch.Tensor:
+    inputs = tokenizer(SAMPLE_TEXTS[1], return_tensors="pt").to(model.device)
+    if model.config.is_encoder_decoder:
+        inputs["decoder_input_ids"] = inputs["input_ids"]
+    with evaluating(model):
+        output = model(**inputs)
+    return (output.last_hidden_state if hasattr(output, "last_hidden_state") else class_head(output)).float()

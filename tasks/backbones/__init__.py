@@ -1,1 +1,0 @@
-"""What differs between model families: one adapter each, around the stock Hugging Face model."""
