@@ -10,7 +10,7 @@ from tests import tiny
 
 ARCHITECTURES = sorted(MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES)
 NAMES = ["Sports", "World", "SciTech"]
-BLOCKS = 4
+BLOCKS = 2
 SIZES = {
     32: "hidden_size d_model n_embd dim emb_dim embedding_size input_embedding_size output_embedding_size embed_dim "
     "word_embed_proj_dim pooler_hidden_size true_hidden_size d_latents entity_emb_size intra_bottleneck_size",
@@ -26,13 +26,14 @@ SIZES = {
 }
 SIZES = {name: size for size, names in SIZES.items() for name in names.split()}
 SIZES |= dict.fromkeys(["num_hidden_layers", "n_layer", "n_layers", "num_layers", "num_decoder_layers"], BLOCKS)
-SIZES |= dict.fromkeys(["encoder_layers", "decoder_layers"], 2)
+SIZES |= dict.fromkeys(["encoder_layers", "decoder_layers"], BLOCKS)
 LATENT_ATTENTION = {"num_key_value_heads": 4, "head_dim": 4}
 SPECIAL = {
-    "canine": {"num_hash_buckets": 64},
+    "canine": {"num_hash_buckets": 512, "downsampling_rate": 2},
+    "cohere_compass_text": {"rope_parameters": {"full_attention": {"rope_type": "default", "rope_theta": 1e4}}},
     "esmc": {"num_key_value_heads": 4},
     "funnel": {"block_sizes": [1, 1], "block_repeats": [1, 1]},
-    "gpt_neo": {"attention_types": [[["global", "local"], 2]]},
+    "gpt_neo": {"attention_types": [[["global", "local"], 1]]},
     "layoutlmv3": {"coordinate_size": 4, "shape_size": 8},
     "lilt": {"hidden_size": 48},
     "perceiver": {"num_self_attends_per_block": 1, "num_latents": 4},
@@ -40,8 +41,10 @@ SPECIAL = {
     "xmod": {"default_language": "en_XX"},
     "zamba": {"attn_layer_period": 1, "attn_layer_offset": 0, "use_mamba_kernels": False, "num_hidden_layers": 5},
     "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1, "use_mamba_kernels": False},
-    "zamba2": {"layers_block_type": ["mamba", "hybrid"] * 2, "chunk_size": 8},
+    "zamba2": {"layers_block_type": ["mamba", "hybrid"], "chunk_size": 8},
     "deepseek_v2": LATENT_ATTENTION | {"num_experts_per_tok": 2},
+    "axk1": LATENT_ATTENTION,
+    "axk2": LATENT_ATTENTION,
     "deepseek_v3": LATENT_ATTENTION,
     "minicpm3": LATENT_ATTENTION,
     "mistral4": {"num_key_value_heads": 4},
@@ -70,7 +73,7 @@ def shrunk(config, **changes):
 def classifier(family, **changes):
     """Return a random classifier with a tokenizer that suits it."""
     default = transformers.AutoConfig.for_model(family)
-    tokenizer = copy.deepcopy(tiny.tokenizer("bert"))
+    tokenizer = copy.deepcopy(tiny.tokenizer("gpt2" if family.startswith("qwen") else "bert"))  # Qwen's must be BPE
     tokens = {"vocab_size": len(tokenizer) + 1, "pad_token_id": 1, "bos_token_id": 2, "eos_token_id": 3, "pad_index": 1}
     if getattr(default, "type_vocab_size", 0) > 1 or family in ("xlnet", "funnel"):
         tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = tiny.WITH_TYPES

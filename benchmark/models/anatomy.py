@@ -99,6 +99,10 @@ def examine(model: Any, run: Callable[[list[int]], Logits], tokens: tuple[int, i
         with on_output(blocks[-1], lambda states: states.masked_fill(others, torch.nan)):
             return bool(run(ids).isfinite().all())
 
+    def is_bottleneck(module: nn.Module) -> bool:
+        with on_output(blocks[-1], lambda states: states * torch.nan), on_input(module, torch.ones_like):
+            return bool(run(ids).isfinite().all())
+
     def is_causal() -> bool:
         with watching(partial(on_output, blocks[-1])) as changed:
             run([*ids[:-1], tokens[1]])
@@ -109,11 +113,13 @@ def examine(model: Any, run: Callable[[list[int]], Logits], tokens: tuple[int, i
     head = _up_to_output([module for module in dict.fromkeys(called[end:]) if module not in called[: end + 1]], names)
     position: Position = "first" if reads_only(0) else "last" if reads_only(PROBE_LENGTH - 1) else "mean"
     on_vectors = (
-        names[module]
+        module
         for module, inputs, _ in calls[end:]
         if names[module] in head and inputs and inputs[0].shape == states[:, 0].shape
     )
-    pooled = next(on_vectors, None) if position == "mean" else None
+    pooled = (
+        next((names[module] for module in on_vectors if is_bottleneck(module)), None) if position == "mean" else None
+    )
     outputs = 0 if output is states else len(output)
     return Anatomy(head, names[blocks], position, position == "last" and is_causal(), pooled, outputs)
 

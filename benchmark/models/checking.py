@@ -40,6 +40,9 @@ class Check:
     largest_gradient_difference: float | None = None
     """As a share of the largest entry."""
     by_embeddings: bool = False
+    """Whether gradients are taken at the word embeddings, as some of the text goes round the first block."""
+    layer: int | None = None
+    """Where activations were last checked."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -172,8 +175,7 @@ class Checker:
             return "this model has no one list of blocks that pass on a state for each token"
         at = layer or blocks
         fault = self._sift(differences)
-        advice = f"; model.layer={blocks} may work" if at < blocks else ""
-        return fault and f"this model does not run as itself from layer {at} ({fault}){advice}"
+        return fault and f"this model does not run as itself from layer {at} ({fault}); another model.layer may work"
 
     def _sift(self, differences: Callable[[], Iterator[Difference]], exempt: str = "") -> str | None:
         """Keep the shortcuts that agree. Return what is wrong if the model disagrees with none of them on."""

@@ -23,6 +23,7 @@ from benchmark.models.tokens import Batch, Mask, Tokenized
 
 # For a classifier that is opened with no data.
 SAMPLE_TEXTS = ("Yes", "It was a long story, and not a good one.", "The floods closed the road on Monday. " * 4)
+UNKNOWN = "the tokenizer knows few of the texts' words. Check that it is the model's own, and for their language."
 
 
 @dataclass(frozen=True)
@@ -83,24 +84,31 @@ class TextClassifier(nn.Module, ABC):
         """Choose the texts for `require` among these, or else among some of our own."""
         samples = [f"{text}{PAIR}{text}" if self.blueprint.paired else text for text in SAMPLE_TEXTS]
         chosen = telling_texts(texts or samples, self.tokenizer.all_special_tokens)
-        lengths = self.tokenize(chosen).lengths
+        tokenized = self.tokenize(chosen)
+        lengths, content = tokenized.lengths, torch.cat(tokenized.ids)[torch.cat(tokenized.content)].tolist()
+        if texts and 2 * content.count(self.tokenizer.unk_token_id) > len(content) and UNKNOWN not in self.check.notes:
+            self.check.notes.append(UNKNOWN)
         self.texts = [text if length else samples[1] for text, length in zip(chosen, lengths, strict=True)]
         if lengths[0] == lengths[1]:  # padding would go untried
             self.texts[1] = samples[0] if self.tokenize(samples).lengths[0] != lengths[0] else samples[1]
 
     def require(self, needs: Iterable[str], layer: int | None = None) -> None:
         """Raise unless the model offers these. Each is held against the reference once, activations at `layer`."""
-        for need in dict.fromkeys(["removal", *needs]):
-            if need not in self.check.offers and need not in self.check.lacking:
+        check, needs = self.check, dict.fromkeys(["removal", *needs])
+        if "activations" in needs and layer != check.layer:
+            check.layer, check.offers = layer, [need for need in check.offers if need != "activations"]
+            check.lacking.pop("activations", None)
+        for need in needs:
+            if need not in check.offers and need not in check.lacking:
                 if not hasattr(self, "texts"):
                     self.check_on(())
-                self.check.offers.append(need)  # or the checker's own passes would ask again
+                check.offers.append(need)  # or the checker's own passes would ask again
                 try:
                     Checker(self, self.texts).run(need, layer)
                 finally:
-                    self.check.offers.remove(need)
-                self.check.offers += [need] * (need not in self.check.lacking)
-            require_offered([need], self.check.lacking)
+                    check.offers.remove(need)
+                check.offers += [need] * (need not in check.lacking)
+            require_offered([need], check.lacking)
 
     def adopt(self, check: Check) -> None:
         """Take over what an earlier check of the same model has shown."""
@@ -197,14 +205,17 @@ class TextClassifier(nn.Module, ABC):
 
     @torch.no_grad()
     def _for_texts(self, texts: Sequence[Text], width: int, read: Callable[[Batch], Tensor], budget: int) -> Tensor:
-        tokenized, found = self.tokenize(texts), torch.empty(len(texts), width, device=self.device)
+        tokenized = self.tokenize(texts)
+        found: dict[int, Tensor] = {}
 
         def process(rows: Rows) -> None:
-            found[rows] = read(tokenized.batch(rows, self.device)).float()
+            found.update(zip(rows, read(tokenized.batch(rows, self.device)).float(), strict=True))
 
         with frozen_weights(self.device):
             in_token_batches(tokenized.lengths, budget, process)
-        return found
+        return (
+            torch.stack([found[row] for row in sorted(found)]) if found else torch.empty(0, width, device=self.device)
+        )
 
     @property
     def _limit(self) -> int:

@@ -139,7 +139,7 @@ class HookedModel(nn.Module):
 
     def reference(self, inputs: dict[str, Tensor]) -> Logits:
         """Call the model's own `forward` on what the tokenizer returned."""
-        with self._float32_head():
+        with self._float32_head(), plain_products():
             return self._call(inputs)
 
     def run(
@@ -195,8 +195,8 @@ class HookedModel(nn.Module):
         """Free the embeddings and the blocks below `layer`. Only the tails work after this."""
         self.blocks[:layer].to("meta")
         words, self.lowest_layer = self.model.get_input_embeddings(), layer
-        words.weight = nn.Parameter(words.weight[:1].clone(), requires_grad=False)
-        words.forward = lambda ids, *_, **__: words.weight[torch.zeros_like(ids)]
+        words.weight, words.padding_idx = nn.Parameter(words.weight[:1].clone(), requires_grad=False), None
+        on_input(words, torch.zeros_like)  # for good: what it returns is replaced anyway
 
     def save_tail(self, layer: int, folder: Path) -> None:
         """Save the blocks above `layer` and the head as a checkpoint of their own, which takes an adapter."""

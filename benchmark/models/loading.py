@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
+from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer, modeling_utils
 from transformers.utils import logging
@@ -138,6 +140,21 @@ def load_tokenizer(path: str, commit: str | None, trust: Trust = NO_TRUST) -> An
     if not has_files or len(tokenizer.get_vocab().keys() - {*tokenizer.all_special_tokens, "▁"}) < 2:
         raise UnavailableError(f"{path} holds no tokenizer. Save one there with tokenizer.save_pretrained().")
     return tokenizer
+
+
+def differs_from_its_file(tokenizer: Any, commit: str | None, texts: Sequence[str]) -> bool:
+    """Whether the class that transformers picks for an architecture splits texts otherwise than tokenizer.json says."""
+    path = tokenizer.name_or_path
+    file = (
+        try_to_load_from_cache(path, "tokenizer.json", revision=commit) if commit else str(Path(path, "tokenizer.json"))
+    )
+    if not tokenizer.is_fast or not isinstance(file, str) or not Path(file).is_file():
+        return False
+    saved = Tokenizer.from_file(file)
+    saved.no_padding()
+    saved.no_truncation()
+    theirs = [encoding.ids for encoding in saved.encode_batch(list(texts), add_special_tokens=False)]
+    return tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"] != theirs
 
 
 def without_unembedded(tokenizer: Any, vocabulary: int) -> Any:

@@ -10,9 +10,10 @@ from transformers import AutoModelForSequenceClassification
 
 from benchmark.core.errors import UserError, require
 from benchmark.core.progress import warn
+from benchmark.models import Trust
 from benchmark.models.checking import TOLERANCE
 from benchmark.models.classifier import SAMPLE_TEXTS
-from benchmark.models.loading import reading_checkpoint
+from benchmark.models.loading import load_tokenizer, reading_checkpoint
 from benchmark.models.patches import evaluating, is_plain
 from benchmark.models.read_out import class_head
 
@@ -34,6 +35,12 @@ def save_model(model: Any, tokenizer: Any, folder: Path) -> None:
         vars(whole.config).clear()
         vars(whole.config).update(before)
     tokenizer.save_pretrained(folder)
+    reloaded = load_tokenizer(str(folder), None, Trust(remote_code=bool(tokenizer._auto_class)))
+    require(
+        reloaded(list(SAMPLE_TEXTS))["input_ids"] == tokenizer(list(SAMPLE_TEXTS))["input_ids"],
+        f"Saved beside this model, the {type(tokenizer).__name__} loads as a {type(reloaded).__name__} that gives "
+        "other ids. Save both with save_pretrained, and mend the files until AutoTokenizer gives the right ones.",
+    )
 
     # A class can be loaded again if transformers has it, or if its code was saved with it.
     kinds: Sequence[Any] = type(whole).__mro__

@@ -15,7 +15,7 @@ from benchmark.core.hub import is_unchanged
 from benchmark.core.runtime import seeded
 from benchmark.models import NO_TRUST, PAIR, Trust
 from benchmark.models.classifier import SAMPLE_TEXTS, Blueprint, TextClassifier
-from benchmark.models.loading import Loaded, load, load_tokenizer, without_unembedded
+from benchmark.models.loading import Loaded, differs_from_its_file, load, load_tokenizer, without_unembedded
 from benchmark.models.lora import Lora
 from benchmark.models.read_out import label_tokens
 from benchmark.models.shapes import is_decoder
@@ -64,6 +64,11 @@ class Classifier(TextClassifier):
             module.float().requires_grad_(True)
         self.eval()
         self.check_on(texts or ())
+        if differs_from_its_file(self.tokenizer, _tokenizer_home(blueprint)[1], self.texts):
+            self.check.notes.append(
+                f"transformers loads the tokenizer as {type(self.tokenizer).__name__}, which splits texts otherwise "
+                "than its tokenizer.json. Check that the model was trained with that class."
+            )
         if texts is None:
             self.require(["gradients"] if blueprint.prompt_length else [])
 
@@ -159,11 +164,12 @@ class Classifier(TextClassifier):
 
 
 def tokenizer_of(blueprint: Blueprint, trust: Trust = NO_TRUST) -> Any:
+    return load_tokenizer(*_tokenizer_home(blueprint), trust)
+
+
+def _tokenizer_home(blueprint: Blueprint) -> tuple[str, str | None]:
     lora = blueprint.lora
-    path, commit = (
-        (lora["path"], lora["commit"]) if lora and lora["has_tokenizer"] else (blueprint.path, blueprint.commit)
-    )
-    return load_tokenizer(path, commit, trust)
+    return (lora["path"], lora["commit"]) if lora and lora["has_tokenizer"] else (blueprint.path, blueprint.commit)
 
 
 def _base_of(folder: Path, stored: str) -> str:

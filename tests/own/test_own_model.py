@@ -16,8 +16,9 @@ import benchmark
 from benchmark.core.errors import UserError
 from benchmark.core.hub import folder_fingerprint
 from benchmark.tasks.classification.classifier import Classifier
-from benchmark.tasks.classification.data import PAIR
 from tests import tiny
+from tests.reference import stock_logits
+from tests.tiny import save
 
 NAMES = ["Sports", "World", "SciTech"]
 TABLE = tiny.topics(size=200).query("label != 2").reset_index()
@@ -30,8 +31,7 @@ def classifier(family, **changes):
     like = LIKE.get(family, family)
     tokenizer = copy.deepcopy(tiny.tokenizer(like))
     if like == "bert":
-        names = ["input_ids", "token_type_ids", "attention_mask"]
-        tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = names
+        tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = tiny.WITH_TYPES
     settings = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, "initializer_range": 0.3}
     settings |= {"id2label": dict(enumerate(NAMES)), "bos_token_id": None, "eos_token_id": None} | changes
     torch.manual_seed(0)
@@ -39,32 +39,11 @@ def classifier(family, **changes):
     return transformers.AutoModelForSequenceClassification.from_config(config).eval(), tokenizer
 
 
-def save(folder, *parts):
-    for part in parts:
-        part.save_pretrained(folder)
-    return folder
-
-
-@torch.no_grad()
-def stock_logits(model, tokenizer, texts, **options):
-    return torch.cat([model(**tokenizer(*own.split(PAIR), return_tensors="pt", **options)).logits for own in texts])
-
-
 def assert_as_stock(result, model, tokenizer, **options):
     texts = result.examples["text"].tolist()
     expected = stock_logits(model, tokenizer, texts, **options)
     torch.testing.assert_close(Classifier.load(result.subject_path).predict(texts), expected, atol=1e-3, rtol=1e-3)
     assert result.examples["prediction"].tolist() == [NAMES[own] for own in expected.argmax(dim=1)]
-
-
-@pytest.fixture
-def run(bench, tmp_path):
-    shared = [own for own in bench.defaults if not own.startswith(("method=", "dataset=", "model.path="))]
-
-    def run(method, model, *overrides, frame=FRAME, **more):
-        return benchmark.run(method, model, frame, [*shared, "method.extras=[]", *overrides], **more)
-
-    return run
 
 
 @pytest.mark.parametrize("family", ["bert", "gpt2", "llama"])

@@ -67,6 +67,24 @@ def test_pieces_join_into_words_and_keep_their_total(checkpoint, family):
     assert words.sum(scores).sum() == pytest.approx(scores[content].sum())
 
 
+def test_a_token_that_spans_words_is_shared_by_its_characters_in_each():
+    spans, scores = np.array([[0, 0], [0, 3], [3, 4], [4, 13]]), np.array([9.0, 6, 1, 7])
+    words = words_of("这部电影 New York", spans, np.array([False, True, True, True]))
+    assert dict(zip(words.words, words.sum(scores), strict=True)) == pytest.approx(
+        {"这": 2, "部": 2, "电": 2, "影": 1, "New": 3, "York": 4}
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("หนังดี", ["ห", "นั", "ง", "ดี"]), ("ດີ ok", ["ດີ", "ok"]), ("𠮷野", ["𠮷", "野"]), ("좋은 영화", ["좋은", "영화"])],
+)
+def test_a_word_of_an_unspaced_script_is_a_character_with_its_marks(text, expected):
+    words = words_of(text, np.array([[0, len(text)]]), np.array([True]))
+    assert words.words == expected
+    assert words.sum(np.array([1.0])).sum() == pytest.approx(1)
+
+
 def test_words_end_where_a_shortened_text_does_and_unspaced_scripts_split(checkpoint):
     text = "the storm on Monday"
     texts = tiny.classifier(checkpoint("bert"), max_length=4).tokenize([text], with_spans=True)

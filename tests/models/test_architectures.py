@@ -1,0 +1,184 @@
+"""Every architecture runs as itself, or is refused. None has code of its own here, beyond its tiny config."""
+
+import pytest
+import torch
+
+from benchmark.core.errors import InapplicableError
+from benchmark.methods.attribution.attention import MeanAttention, Rollout
+from benchmark.methods.attribution.bcos import BcosClassifier
+from benchmark.methods.attribution.decompx import DecompX
+from benchmark.methods.attribution.gradients import InputXGradient
+from benchmark.models.loading import ADAPTERS
+from benchmark.models.shapes import is_decoder
+from benchmark.tasks.classification.activations import StoredActivations, write_activations
+from benchmark.tasks.classification.cases import text_cases
+from benchmark.tasks.classification.classifier import Classifier
+from benchmark.tasks.classification.perturbation import Engine
+from benchmark.tasks.classification.settings import Training
+from benchmark.tasks.classification.tail import ContextTail, IsolatedTail
+from benchmark.tasks.classification.tuning import tune
+from tests import architectures, tiny
+from tests.reference import CLOSE, as_it_is, assert_runs_as_itself, stock_logits
+
+TEXTS = ["the storm hit", "the floods and the hurricane " * 4, tiny.topics()["text"][0]]
+NAMED = ["qwen2", "qwen3", "gemma2", "gemma3_text", "gemma3", "phi3", "olmo2", "modernbert", "xlm-roberta", "electra"]
+TARGETS = torch.tensor([0, 2, 1])
+
+
+def assert_tails_give_the_logits(ours, expected, folder):
+    """From the last layer the isolated tail must, and from any other the context tail, with the lower blocks gone."""
+    model, last, rows = ours.backbone, len(ours.backbone.blocks), torch.arange(len(TEXTS))
+    write_activations(folder, ours, TEXTS, TEXTS, layer=1, with_context=True, batch_tokens=999, title="")
+    stored, at_the_top = StoredActivations(folder), ours.hidden(TEXTS, last)
+    model.cut(1)
+    torch.testing.assert_close(ContextTail(model, stored, 999)(stored.hidden(), rows), expected, atol=5e-4, rtol=1e-4)
+    model.cut(last)
+    torch.testing.assert_close(IsolatedTail(model)(at_the_top, rows), expected, atol=5e-4, rtol=1e-4)
+
+
+@pytest.mark.longest
+def test_every_architecture_runs_as_itself_or_is_refused(tmp_path, subtests):
+    unbuilt, occluded, with_concepts = [], set(), set()
+    for family in architectures.ARCHITECTURES:
+        try:
+            model, tokenizer = architectures.classifier(family)
+            expected = stock_logits(model, tokenizer, TEXTS)
+        except Exception:  # transformers itself cannot run it at this size, or without further packages
+            unbuilt.append(family)
+            continue
+        with subtests.test(family):
+            try:
+                ours = as_it_is(tmp_path / family, model, tokenizer)
+                assert_runs_as_itself(ours, model, tokenizer, TEXTS)
+                occluded.add(family)
+                assert_tails_give_the_logits(ours, expected, tmp_path / family)
+                with_concepts.add(family)
+            except InapplicableError:
+                pass
+    print(f"{len(occluded)} run occlusion and {len(with_concepts)} concepts; not built: {unbuilt}")
+    assert len(unbuilt) <= 0.1 * len(architectures.ARCHITECTURES), unbuilt
+    assert occluded >= {*NAMED, "bart", "t5", "longformer", "albert", "xlnet"}
+    assert with_concepts >= set(NAMED)
+    assert len(with_concepts - ADAPTERS.keys()) >= 80
+
+
+@pytest.mark.parametrize("family", [*NAMED, "albert", "xlm"])
+def test_gradients_are_those_of_the_models_own_forward(tmp_path, family):
+    model, tokenizer = architectures.classifier(family)
+    ours = as_it_is(tmp_path, model, tokenizer)
+    found = InputXGradient().explain(Engine(ours).inputs(TEXTS), TARGETS).scores
+    assert (ours.backbone.entry != 0) == (family in ("albert", "xlm"))  # these have no one stream through blocks
+    for text, target, scores in zip(TEXTS, TARGETS, found, strict=True):
+        words = []
+        with model.get_input_embeddings().register_forward_hook(lambda *call, words=words: words.append(call[2])):
+            output = model(**tokenizer(text, return_tensors="pt"), output_hidden_states=True)
+        states = output.hidden_states[0] if family in NAMED else words[0]
+        (gradient,) = torch.autograd.grad(output.logits[0, target], states)
+        torch.testing.assert_close(scores, (gradient * states).sum(dim=2)[0].detach(), atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("family", [*NAMED, "convbert"])
+def test_attention_is_the_models_own_in_a_batch_of_mixed_lengths(tmp_path, family):
+    model, tokenizer = architectures.classifier(family, classifier_pooling="mean")
+    ours = as_it_is(tmp_path, model, tokenizer)
+    assert ("padding" in ours.check.switched_off) == (family == "convbert")  # its convolutions run over the padding
+    inputs = Engine(ours).inputs(TEXTS)
+    means, rolled = (method.explain(inputs, TARGETS).scores for method in (MeanAttention(), Rollout()))
+    model.set_attn_implementation("eager")
+    for text, mean, rollout in zip(TEXTS, means, rolled, strict=True):
+        with torch.no_grad():
+            maps = torch.cat(model(**tokenizer(text, return_tensors="pt"), output_attentions=True).attentions).mean(1)
+        first, second = (maps + torch.eye(len(mean))) / 2
+        read = slice(None) if family == "modernbert" else [-1 if is_decoder(family) else 0]
+        torch.testing.assert_close(mean, maps.mean(dim=0)[read].mean(dim=0), **CLOSE)
+        torch.testing.assert_close(rollout, (second @ first)[read].mean(dim=0), **CLOSE)
+
+
+@pytest.mark.parametrize(("family", "mixed"), [("qwen3", "self_attn.o_proj"), ("modernbert", "attn.Wo")])
+def test_attention_times_values_is_what_the_heads_compute(tmp_path, family, mixed):
+    ours, seen = as_it_is(tmp_path, *architectures.classifier(family)), []
+    (case,) = text_cases(Engine(ours).inputs(TEXTS[2:]))
+    outputs = torch.from_numpy(case.attention(2, "all") @ case.values(2, "all")).transpose(0, 1).flatten(1)
+    with (
+        ours.backbone.blocks[1].get_submodule(mixed).register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    ):
+        ours.predict(TEXTS[2:])
+    torch.testing.assert_close(outputs.float(), seen[0][0], **CLOSE)
+    assert (case.target, case.causal) == ((len(case.ids) - 1, True) if family == "qwen3" else (0, False))
+
+
+@torch.no_grad()
+def test_a_head_that_pools_is_read_at_its_pooled_vector(tmp_path):
+    model, tokenizer = architectures.classifier("modernbert", classifier_pooling="mean")
+    ours = as_it_is(tmp_path, model, tokenizer)
+    outputs = [model.model(**tokenizer(text, return_tensors="pt"), output_hidden_states=True) for text in TEXTS]
+    torch.testing.assert_close(ours.hidden(TEXTS, 2), torch.cat([one[0].mean(dim=1) for one in outputs]), **CLOSE)
+    below = torch.cat([one.hidden_states[1].mean(dim=1) for one in outputs])
+    torch.testing.assert_close(ours.hidden(TEXTS, 1), below, **CLOSE)
+    assert_tails_give_the_logits(ours, stock_logits(model, tokenizer, TEXTS), tmp_path)
+
+
+@pytest.mark.parametrize("family", ["gemma2", "modernbert"])
+@torch.no_grad()
+def test_the_isolated_tail_is_a_stock_pass_of_one_token_with_its_state_replaced(tmp_path, family):
+    model, tokenizer = architectures.classifier(family)
+    ours, vectors = as_it_is(tmp_path, model, tokenizer).backbone, torch.randn(4, 32)
+    with model.model.layers[0].register_forward_hook(lambda *_: vectors[:, None]):
+        expected = model(torch.full((4, 1), 9)).logits
+    torch.testing.assert_close(ours.logits(ours.lone_token(ours.blocks[1], vectors)), expected, **CLOSE)
+    ours.cut(1)
+    torch.testing.assert_close(ours.isolated(vectors), expected, **CLOSE)
+    assert all(weight.is_meta for weight in ours.blocks[0].parameters())
+
+
+@pytest.mark.parametrize(
+    ("family", "precision", "changed"),
+    [
+        ("modernbert", "float32", ("layers.1.", "final_norm", "model.head.", "classifier")),
+        ("qwen3", "bfloat16", ("layers.1.", "model.norm", "score")),
+    ],
+)
+def test_tuning_finds_the_top_block_and_the_head(tmp_path, family, precision, changed):
+    folder = tiny.save(tmp_path / "base", *architectures.classifier(family))
+    ours, table = tiny.classifier(folder, with_head=True, precision=precision), tiny.topics()[:32]
+    before = {name: value.detach().clone() for name, value in ours.named_parameters()}
+    texts, labels, ids = (table[column].tolist() for column in ("text", "label", "example_id"))
+    tune(ours, texts, labels, ids, Training(epochs=20, batch_size=16, lr=1e-2))
+    moved = {name for name, value in ours.named_parameters() if not torch.equal(value, before[name])}
+    assert moved == {name for name in before if any(part in name for part in changed)}
+    assert (ours.predict(texts).argmax(dim=1) == torch.tensor(labels)).float().mean() > 0.8
+    ours.save(tmp_path)
+    assert torch.equal(Classifier.load(tmp_path).predict(texts), ours.predict(texts))
+
+
+def test_a_prompted_decoder_keeps_what_its_own_forward_does_to_the_logits(tmp_path):
+    model, _ = architectures.classifier("gemma2", final_logit_softcapping=0.5, vocab_size=len(tiny.tokenizer("llama")))
+    model = architectures.transformers.AutoModelForCausalLM.from_config(model.config).eval()
+    ours = tiny.classifier(tiny.save(tmp_path, model, tiny.tokenizer("llama")), tuning="none")
+    rows = [stock_logits(model, ours.tokenizer, [text + ours.prompt])[0, -1, ours.label_tokens] for text in TEXTS]
+    torch.testing.assert_close(ours.predict(TEXTS), torch.stack(rows), **CLOSE)
+
+
+@pytest.mark.parametrize(
+    ("family", "changes"),
+    [
+        ("xlm-roberta", {}),
+        ("modernbert", {"classifier_pooling": "mean"}),
+        ("modernbert", {"classifier_pooling": "cls", "norm_bias": True, "attention_bias": True, "mlp_bias": True}),
+    ],
+)
+def test_decompx_and_bcos_add_up_to_the_logit(tmp_path, family, changes):
+    model, tokenizer = architectures.classifier(family, **changes)
+    ours = as_it_is(tmp_path, model, tokenizer)
+    parts = DecompX().explain(Engine(ours, 30).inputs(TEXTS), TARGETS).scores
+    expected = stock_logits(model, tokenizer, TEXTS)[[0, 1, 2], TARGETS]
+    torch.testing.assert_close(torch.stack([scores.sum() for scores in parts]), expected, **CLOSE)
+
+    BcosClassifier(ours.backbone, ours.tokenizer, ours.blueprint, b=1.5).save(tmp_path / "bcos")
+    for explained in BcosClassifier.load(tmp_path / "bcos").explain(TEXTS):
+        assert sum(explained.scores) == pytest.approx(explained.logit, abs=1e-4 * sum(map(abs, explained.scores)))
+
+
+def test_decoders_are_told_from_encoders_without_torch():
+    assert all(map(is_decoder, ["qwen2", "gemma3_text", "opt", "bloom", "gpt2"]))
+    assert not any(map(is_decoder, ["bert", "electra", "modernbert", "xlm-roberta", "bart", "t5", "mine"]))

@@ -1,0 +1,129 @@
+"""The check at load: a shortcut that disagrees is switched off, and a model that cannot agree is refused."""
+
+import pytest
+import torch
+from transformers.models.bert import modeling_bert
+
+from benchmark.core import frozen
+from benchmark.core.errors import InapplicableError
+from benchmark.methods.attribution.gradients import InputXGradient
+from benchmark.models.checking import telling_texts
+from benchmark.models.fast.decoders import Llama
+from benchmark.models.fast.encoders import Encoder
+from benchmark.models.hooked import HookedModel
+from benchmark.models.patches import library_patches
+from benchmark.tasks.classification.perturbation import Engine
+from tests import architectures, tiny
+from tests.own.test_own_model import classifier
+from tests.reference import CLOSE, as_it_is, assert_runs_as_itself
+
+TEXTS = tiny.topics()["text"][:3].tolist()
+
+
+def slightly_wrong(monkeypatch, owner, name, factor=1.01):
+    right = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *arguments: factor * right(*arguments))
+
+
+def test_the_texts_are_the_longest_the_shortest_a_short_one_and_one_with_a_special_token():
+    texts = ["ccc", "a", "eeeee [SEP]", "bb", "f" * 20, "dddd"]
+    assert telling_texts(texts, ["[SEP]"]) == ["f" * 20, "a", "bb", "eeeee [SEP]"]
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("family", ["bert", "llama"])
+def test_right_shortcuts_stay_on_in_every_precision(checkpoint, family, precision):
+    ours = tiny.classifier(checkpoint(family), precision=precision)
+    ours.require(["gradients", "attention", "activations"], layer=1)
+    assert not ours.check.switched_off
+    assert {"batching", "padding", "packing", "tail"} <= set(ours.check.shortcuts)
+    assert 0 < ours.check.largest_difference < 1e-5 or (precision != "float32" and ours.check.largest_difference < 0.1)
+
+
+@pytest.mark.parametrize(("precision", "factor"), [("float32", 1.001), ("bfloat16", 1.5)])
+def test_wrong_packing_is_switched_off(tmp_path, monkeypatch, precision, factor):
+    slightly_wrong(monkeypatch, Encoder, "_last_block", factor)
+    ours = as_it_is(tmp_path, *(parts := classifier("bert")), precision=precision)
+    assert list(ours.check.switched_off) == ["packing"]
+    assert "packing" not in ours.check.shortcuts
+    if precision == "float32":
+        assert_runs_as_itself(ours, *parts, TEXTS)
+
+
+def test_a_wrong_tail_is_switched_off(checkpoint, monkeypatch):
+    expected = tiny.classifier(checkpoint("llama")).backbone.isolated(vectors := torch.randn(3, 32), 1)
+    monkeypatch.setattr(Llama, "lone_token", lambda self, block, hidden: hidden)
+    (ours := tiny.classifier(checkpoint("llama"))).require(["activations"], layer=1)
+    assert list(ours.check.switched_off) == ["tail"]
+    torch.testing.assert_close(ours.backbone.isolated(vectors, 1), expected, **CLOSE)
+
+
+def test_a_wrong_kernel_is_switched_off(tmp_path, monkeypatch, on_amd):
+    if not frozen.prefers_onednn(torch.device("cpu")):
+        pytest.skip("needs oneDNN")
+    monkeypatch.setattr(frozen, "SMALLEST_WEIGHT", 1)
+    monkeypatch.setattr(frozen, "FEWEST_ROWS", 1)
+    slightly_wrong(monkeypatch, frozen, "onednn_linear")
+    ours = as_it_is(tmp_path, *(parts := classifier("bert")))
+    assert list(ours.check.switched_off) == ["onednn"]
+    assert_runs_as_itself(ours, *parts, TEXTS)
+
+
+def test_padding_is_tried_even_if_all_texts_are_equally_long(tmp_path):
+    ours = as_it_is(tmp_path, *architectures.classifier("fnet"))
+    ours = type(ours)(ours.blueprint, ours.device, texts=["the storm", "the floods"])
+    ours.require([])
+    assert "padding" in ours.check.switched_off
+
+
+def test_a_model_is_refused_if_nothing_agrees(tmp_path, monkeypatch):
+    monkeypatch.setattr(HookedModel, "reference", lambda self, inputs: 1.01 * self.model(**inputs).logits)
+    with pytest.raises(InapplicableError, match=r"BertForSequenceClassification does not run.*logits differ by"):
+        as_it_is(tmp_path, *classifier("bert"))
+
+
+def gradients_match(ours, model, tokenizer):
+    found = InputXGradient().explain(Engine(ours).inputs(TEXTS[:1]), torch.tensor([0])).scores[0]
+    output = model(**tokenizer(TEXTS[0], return_tensors="pt"), output_hidden_states=True)
+    (gradient,) = torch.autograd.grad(output.logits[0, 0], states := output.hidden_states[0])
+    torch.testing.assert_close(found, (gradient * states).sum(dim=2)[0].detach(), **CLOSE)
+
+
+@pytest.mark.parametrize("when", ["before loading", "after loading"])
+def test_a_rule_patched_into_a_class_reaches_the_gradients(tmp_path, monkeypatch, when):
+    """It changes no logit, and the packed last block would not call it."""
+
+    def halved(self, states, right=modeling_bert.BertIntermediate.forward):
+        return 0.5 * (output := right(self, states)) + 0.5 * output.detach()
+
+    parts = classifier("bert")
+    ours = as_it_is(tmp_path, *parts)
+    gradients_match(ours, *parts)
+    assert not library_patches()
+    monkeypatch.setattr(modeling_bert.BertIntermediate, "forward", halved)
+    if when == "before loading":
+        ours = as_it_is(tmp_path, *parts)
+        assert "packing" in ours.check.switched_off
+    gradients_match(ours, *parts)
+    assert ["BertIntermediate" in patch for patch in library_patches()] == [True]
+
+
+def test_a_rule_patched_into_the_attention_function_is_caught_by_the_gradients(tmp_path, monkeypatch):
+    def frozen_weights(module, query, key, *rest, right=modeling_bert.ALL_ATTENTION_FUNCTIONS["sdpa"], **options):
+        return right(module, query.detach(), key.detach(), *rest, **options)
+
+    parts = classifier("bert")
+    monkeypatch.setitem(modeling_bert.ALL_ATTENTION_FUNCTIONS._local_mapping, "sdpa", frozen_weights)
+    ours = as_it_is(tmp_path, *parts)
+    assert "packing" in ours.check.shortcuts
+    gradients_match(ours, *parts)
+    assert ours.check.switched_off["packing"].startswith("gradients differ")
+    assert library_patches()
+
+
+def test_what_a_model_lacks_is_refused_with_the_cause(tmp_path):
+    ours = as_it_is(tmp_path, *architectures.classifier("albert"))
+    with pytest.raises(InapplicableError, match="needs activations, and this model has no one list of blocks"):
+        ours.hidden(TEXTS, 1)
+    with pytest.raises(InapplicableError, match=r"Set model\.tuning=full"):
+        tiny.classifier(tmp_path)
