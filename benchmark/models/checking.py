@@ -63,8 +63,8 @@ class Checker:
 
     def run(self, need: str, layer: int | None = None) -> None:
         """Find out whether the model offers `need`; activations are read at `layer`."""
-        steps = {"removal": self._removal, "embeddings": self._gradients, "gradients": self._gradients}
-        steps |= {"attention": self._attention, "activations": partial(self._activations, layer)}
+        steps = {"removal": self._removal, "gradients": self._gradients, "attention": self._attention}
+        steps["activations"] = partial(self._activations, layer)
         with evaluating(self.classifier), torch.inference_mode(False), torch.no_grad():
             try:
                 fault = steps[need]()

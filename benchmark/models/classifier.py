@@ -24,6 +24,7 @@ from benchmark.models.tokens import Batch, Mask, Tokenized
 # For a classifier that is opened with no data.
 SAMPLE_TEXTS = ("Yes", "It was a long story, and not a good one.", "The floods closed the road on Monday. " * 4)
 UNKNOWN = "the tokenizer knows few of the texts' words. Check that it is the model's own, and for their language."
+CHECKED_AS = {"embeddings": "gradients"}
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class TextClassifier(nn.Module, ABC):
         return Check()
 
     def check_on(self, texts: Sequence[str]) -> None:
-        """Choose the texts for `require` among these, or else among some of our own."""
+        """Choose the texts for `require` among these, or else among some of our own. It then checks anew."""
         samples = [f"{text}{PAIR}{text}" if self.blueprint.paired else text for text in SAMPLE_TEXTS]
         chosen = telling_texts(texts or samples, self.tokenizer.all_special_tokens)
         tokenized = self.tokenize(chosen)
@@ -89,12 +90,13 @@ class TextClassifier(nn.Module, ABC):
         if texts and 2 * content.count(self.tokenizer.unk_token_id) > len(content) and UNKNOWN not in self.check.notes:
             self.check.notes.append(UNKNOWN)
         self.texts = [text if length else samples[1] for text, length in zip(chosen, lengths, strict=True)]
+        self.check.offers.clear()
         if lengths[0] == lengths[1]:  # padding would go untried
             self.texts[1] = samples[0] if self.tokenize(samples).lengths[0] != lengths[0] else samples[1]
 
     def require(self, needs: Iterable[str], layer: int | None = None) -> None:
         """Raise unless the model offers these. Each is held against the reference once, activations at `layer`."""
-        check, needs = self.check, dict.fromkeys(["removal", *needs])
+        check, needs = self.check, dict.fromkeys(["removal", *(CHECKED_AS.get(need, need) for need in needs)])
         if "activations" in needs and layer != check.layer:
             check.layer, check.offers = layer, [need for need in check.offers if need != "activations"]
             check.lacking.pop("activations", None)
@@ -228,7 +230,7 @@ class TextClassifier(nn.Module, ABC):
         has_head = self.backbone.causal and (
             self.blueprint.with_head or (not self.prompt and not self.backbone.own_head)
         )
-        return self.backbone.config.pad_token_id if has_head else None
+        return getattr(self.backbone.config, "pad_token_id", None) if has_head else None
 
     def _prepared(self, batch: Batch) -> Batch:
         """Complete a batch that was put together by hand. A pair's second text then starts after the separator."""

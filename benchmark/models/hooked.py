@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+from transformers import AutoModelForSequenceClassification
 
 from benchmark.core.activations import Hidden, Indices, Logits
 from benchmark.core.errors import InapplicableError
@@ -46,6 +47,7 @@ class _ReachedError(Exception):
 class HookedModel(nn.Module):
     """A model as blocks, a read-out position and a head. Layer ℓ is the state after ℓ blocks."""
 
+    auto_class: ClassVar[Any] = AutoModelForSequenceClassification
     offered_shortcuts: ClassVar[tuple[str, ...]] = ("batching", "padding", "onednn")
     packed_kernels: tuple[str, ...] = ()
     """The attention kernels under which an adapter packs its passes. With none, every pass is the model's own."""

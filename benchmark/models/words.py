@@ -1,6 +1,7 @@
 """From tokens to words, by their places in the text: no tokenizer's markers are needed."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,12 @@ UNSPACED_LETTER = regex.compile(f"[{UNSPACED}]")
 WORD = regex.compile(rf"(?=[{UNSPACED}])\X|[^\s\x1c-\x1f{UNSPACED}]+")
 
 
+class Shares(NamedTuple):
+    tokens: Int[np.ndarray, "share"]
+    words: Int[np.ndarray, "share"]
+    sizes: Float[np.ndarray, "share"]
+
+
 class _Words(NamedTuple):
     words: list[str]
     spans: Int[np.ndarray, "word 2"]
@@ -28,21 +35,27 @@ class Words(_Words):
 
     token_spans: Int[np.ndarray, "token 2"] | None = None
 
-    @property
-    def shares(self) -> Float[np.ndarray, "token word"]:
+    @cached_property
+    def shares(self) -> Shares:
         """A token that spans several words is shared among them by its characters in each."""
-        whole = (self.of_token[:, None] == np.arange(len(self.words))).astype(np.float64)
-        if self.token_spans is None:
-            return whole
-        starts, ends = self.token_spans[:, :1], self.token_spans[:, 1:]
-        common = (np.minimum(ends, self.spans[:, 1]) - np.maximum(starts, self.spans[:, 0])).clip(min=0)
-        total = common.sum(axis=1, keepdims=True) * (self.of_token[:, None] >= 0)
-        return np.divide(common, total, out=whole, where=total > 0)
+        (tokens,) = np.nonzero(self.of_token >= 0)
+        last = self.of_token[tokens]
+        starts, ends = (self.spans[last] if self.token_spans is None else self.token_spans[tokens]).T
+        first = np.minimum(last, np.searchsorted(self.spans[:, 1], starts, side="right"))
+        owners = np.repeat(np.arange(len(tokens)), last - first + 1)
+        words = first[owners] + np.arange(len(owners)) - np.searchsorted(owners, owners)
+        common = np.minimum(ends[owners], self.spans[words, 1]) - np.maximum(starts[owners], self.spans[words, 0])
+        common = common.clip(min=1)  # a token of spaces has one word, and no character in it
+        return Shares(tokens[owners], words, common / np.bincount(owners, common)[owners])
 
     def sum(self, scores: Float[np.ndarray, "token"]) -> Float[np.ndarray, "word"]:
         """Return the words' scores, which add up to those of the text's own tokens."""
-        is_content = self.of_token >= 0
-        return scores[is_content] @ self.shares[is_content]
+        tokens, words, shares = self.shares
+        return np.bincount(words, weights=scores[tokens] * shares, minlength=len(self.words))
+
+    def of(self, tokens: Sequence[int]) -> Int[np.ndarray, "chosen"]:
+        """Return the words in which these tokens have a part."""
+        return np.unique(self.shares.words[np.isin(self.shares.tokens, tokens)])
 
 
 def words_of(text: str, spans: Int[np.ndarray, "token 2"], content: Bool[np.ndarray, "token"]) -> Words:

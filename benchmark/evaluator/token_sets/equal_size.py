@@ -5,8 +5,6 @@ A set is chosen because it flips the prediction, so comprehensiveness favours it
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from benchmark.core.token_sets import Positions
 from benchmark.models.words import overlapping, words_of
 from benchmark.tasks.classification.cases import Case
@@ -40,7 +38,7 @@ def _figures(case: Case, chosen: Positions, replacement: str, gold: Gold | None)
     if gold:
         texts = case.inputs.texts
         words = words_of(gold.text, texts.spans[0], texts.content[0].numpy())
-        is_gold, picked = overlapping(words.spans, gold.spans), np.flatnonzero(words.shares[list(chosen)].any(axis=0))
+        is_gold, picked = overlapping(words.spans, gold.spans), words.of(chosen)
         if is_gold.any():  # shortening a text may cut them all off
             figures["rationale_f1"] = 2 * is_gold[picked].sum() / (len(picked) + is_gold.sum())
     return figures

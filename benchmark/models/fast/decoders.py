@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import torch
 import torch.nn.functional as F
 from torch import nn
-from transformers import DynamicCache
+from transformers import AutoModelForCausalLM, DynamicCache
 from transformers.activations import NewGELUActivation
 
 from benchmark.core.activations import Hidden, Indices, Logits
@@ -17,6 +17,7 @@ from benchmark.models.tokens import Batch
 
 
 class Decoder(Adapter):
+    auto_class = AutoModelForCausalLM
     blocks_name = "layers"
     norm_name: ClassVar[str]
     position, causal = "last", True

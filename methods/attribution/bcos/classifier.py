@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification
+from transformers import AutoConfig
 
 from benchmark.core.errors import require, require_choice
 from benchmark.core.files import read_stored, write_json
@@ -19,8 +19,7 @@ from benchmark.methods.attribution.gradients import gradient_scores
 from benchmark.methods.storing import WEIGHTS
 from benchmark.models.classifier import Blueprint, TextClassifier
 from benchmark.models.hooked import HookedModel
-from benchmark.models.loading import hooked, load_tokenizer, reading_checkpoint
-from benchmark.models.shapes import is_decoder
+from benchmark.models.loading import ADAPTERS, hooked, load_tokenizer, reading_checkpoint
 from benchmark.models.template import Text, joined
 from benchmark.models.words import words_of
 from benchmark.tasks.classification.perturbation import Engine
@@ -65,7 +64,7 @@ class BcosClassifier(TextClassifier):
     ) -> "BcosClassifier":
         """Return a model of the architecture in `config`, with weights drawn afresh."""
         config.num_labels = len(blueprint.class_names)
-        auto_class: Any = AutoModelForCausalLM if is_decoder(blueprint.family) else AutoModelForSequenceClassification
+        auto_class = ADAPTERS.get(blueprint.family, HookedModel).auto_class
         with seeded(blueprint.seed):
             model = auto_class.from_config(config, dtype=torch.float32)
         return cls(hooked(model.to(device).eval()), tokenizer, blueprint, **settings)
