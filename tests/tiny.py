@@ -36,6 +36,9 @@ OPTIONS = {
 }
 WITH_TYPES = ["input_ids", "token_type_ids", "attention_mask"]
 FAMILIES = list(OPTIONS)
+OPTIONS |= dict.fromkeys(["xlm-roberta", "camembert"], OPTIONS["roberta"])
+OPTIONS["modernbert"] = {"intermediate_size": 48, "classifier_pooling": "mean", "local_attention": 8}
+OPTIONS["modernbert"] |= {"cls_token_id": 2, "sep_token_id": 3}
 LATE_TOKENS = ["[MASK]", "##s", "##ing", *NOUNS[:5]]
 
 

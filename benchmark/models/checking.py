@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 VERSION = 1
 # The largest difference that rounding explains, as a share of the largest value.
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
-GRADIENT_ALLOWANCE = 5  # a backward pass rounds again what the forward pass has rounded
+# Vectors and gradients have far more entries to go astray, and the real Pythia magnifies rounding a thousandfold.
+ENTRY_TOLERANCE = {torch.float32: 5e-3, torch.float16: 5e-2, torch.bfloat16: 0.3}
 OFFSET_ROUNDING = 2e-5  # of the logits' common offset, which changes no probability but costs digits
 
 
@@ -104,7 +105,7 @@ class Checker:
             yield self._in_logits(logits.detach(), self._logits[rows])
             for gradient, mask, row in zip(found, batch.mask, rows, strict=True):
                 expected = reference_gradient(row, self.model.entry)[: int(mask.sum())]
-                yield self._relative("gradients", gradient[mask], expected, GRADIENT_ALLOWANCE)
+                yield self._relative("gradients", gradient[mask], expected)
 
         def reference_gradient(row: int, entry: int) -> Tensor:
             leaves: list[Tensor] = []
@@ -223,9 +224,9 @@ class Checker:
         rounding = OFFSET_ROUNDING * self.tolerance / TOLERANCE[torch.float32] * sizes.abs().max()
         return Difference(what, _largest_gap(found, expected), float(self.tolerance * spread + rounding))
 
-    def _relative(self, what: str, found: Tensor, expected: Tensor, allowance: float = 1) -> Difference:
+    def _relative(self, what: str, found: Tensor, expected: Tensor) -> Difference:
         largest = float(expected.nan_to_num(0, 0, 0).abs().max())
-        return Difference(what, _largest_gap(found, expected) / (largest or 1), allowance * self.tolerance)
+        return Difference(what, _largest_gap(found, expected) / (largest or 1), ENTRY_TOLERANCE[self.classifier.dtype])
 
     def _batches(self, *, shortest: bool = False) -> Iterator[tuple[list[int], Batch]]:
         """Yield two rows at a time: unequal ones, which need padding, and a text with its edited copy."""

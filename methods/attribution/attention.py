@@ -11,8 +11,7 @@ from benchmark.core.batching import Rows
 from benchmark.core.explanations import TokenScores
 from benchmark.core.frozen import frozen_weights
 from benchmark.methods.attribution.base import TokenMethod
-from benchmark.models.classifier import TextClassifier
-from benchmark.models.tokens import Batch
+from benchmark.models.tokens import Batch, Mask
 from benchmark.tasks.classification.perturbation import Inputs
 
 Maps = Float[Tensor, "layer batch query key"]
@@ -24,12 +23,12 @@ class AttentionMethod(TokenMethod):
     def combine(self, maps: Maps, read_out: Indices) -> Row:
         """Turn each layer's mean over heads into one row for the position that the classifier reads."""
 
-    def row(self, maps: Maps, read_out: Indices, classifier: TextClassifier, batch: Batch) -> Row:
-        """Combine the maps for what the head reads: one position, or if it pools, the mean over all."""
-        if classifier.backbone.position != "mean":
+    def row(self, maps: Maps, read_out: Indices, mask: Mask, pools: bool) -> Row:
+        """Combine the maps for what the head reads: one position, or if it `pools`, the mean over all."""
+        if not pools:
             return self.combine(maps, read_out)
-        total = sum(self.combine(maps, read_out * 0 + at) * is_real[:, None] for at, is_real in enumerate(batch.mask.T))
-        return total / batch.mask.sum(dim=1, keepdim=True)
+        total = sum(self.combine(maps, read_out * 0 + at) * is_real[:, None] for at, is_real in enumerate(mask.T))
+        return total / mask.sum(dim=1, keepdim=True)
 
     @torch.no_grad()
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
@@ -38,7 +37,9 @@ class AttentionMethod(TokenMethod):
         def process(rows: Rows, batch: Batch) -> None:
             weights, read_out, _ = classifier.attention(batch)
             maps = torch.stack([own.float().mean(dim=1) for own in weights])
-            combined = self.row(maps, read_out, classifier, batch)[:, classifier.blueprint.prompt_length :].cpu()
+            combined = self.row(maps, read_out, batch.mask, classifier.backbone.position == "mean")[
+                :, classifier.blueprint.prompt_length :
+            ].cpu()
             inputs.require_finite(combined, rows, "attention weights")
             scores.update({row: own[: len(inputs.texts.ids[row])] for row, own in zip(rows, combined, strict=True)})
 

@@ -45,16 +45,17 @@ class Saloss(FineTuning, AttentionMethod):
     ) -> None:
         super().__init__(training, validation_size, validate_every, seed)
         require_non_negative("method", weight=weight)
-        self.weight = weight
+        self.weight, self.pools = weight, False
 
     def learn(self, subject: ClassifierSubject) -> History:
         self.classifier = self.pretrained(subject)
+        self.pools = self.classifier.backbone.position == "mean"
         with self.classifier.backbone.eager_attention():  # throughout, as checkpointed blocks run again later
             return self.fine_tune(self.classifier, subject, self.objective, "Tuning with Saloss")
 
     def objective(self, classifier: TextClassifier, batch: Batch, labels: Indices) -> Losses:
         weights, read_out, logits = classifier.attention(batch)
-        alpha = self.row(weights[-1].mean(dim=1)[None], read_out, classifier, batch)
+        alpha = self.row(weights[-1].mean(dim=1)[None], read_out, batch.mask, self.pools)
         alpha = F.normalize(alpha, p=1, dim=1)  # dropout has thinned the weights
         ranks = torch.full(batch.ids.shape, -torch.inf)
         for own, ids, mask in zip(ranks, batch.ids.cpu(), batch.mask.cpu(), strict=True):

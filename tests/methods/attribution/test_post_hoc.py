@@ -164,12 +164,13 @@ def test_a_text_gets_the_same_scores_alone_and_beside_a_longer_one(checkpoint, f
         assert (alone - beside).abs().max() <= 1e-3 * alone.abs().max(), name(method)
 
 
-@pytest.mark.parametrize("family", ["roberta", "deberta-v2", "gpt2", "gpt_neox"])
+@pytest.mark.parametrize("family", ["bert", "roberta", "deberta-v2", "gpt2", "gpt_neox"])
 def test_integrated_gradients_add_up_and_leave_special_and_prompt_tokens_alone(checkpoint, family):
+    baseline = "mask" if family == "roberta" else "pad"  # ids of padding would also move its closing token
     classifier = tiny.classifier(checkpoint(family))
     inputs = Engine(classifier).inputs(TEXTS[:1])
-    (scores,) = IntegratedGradients(steps=100).explain(inputs, torch.tensor([1])).scores
-    expected = change(inputs, replacement_id(classifier.tokenizer, "pad"), 1)
+    (scores,) = IntegratedGradients(100, baseline).explain(inputs, torch.tensor([1])).scores
+    expected = change(inputs, replacement_id(classifier.tokenizer, baseline), 1)
     assert abs(scores.sum() - expected) <= 0.01 * scores.abs().sum()
     assert not scores[~inputs.texts.content[0]].any()
 
