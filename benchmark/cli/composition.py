@@ -22,6 +22,7 @@ from yaml import YAMLError
 
 from benchmark import conf
 from benchmark.cli.arguments import GROUPS, Command, key_of, quoted
+from benchmark.cli.loader import RememberingLoader
 from benchmark.cli.mistakes import check_general_settings, diagnose, resolving
 from benchmark.core.choices import AXES, DESCRIPTIVE, code_of, settings_of
 from benchmark.core.errors import UserError, require, require_choice
@@ -39,6 +40,7 @@ class Composer:
         if config_dirs:  # for the modules that their files name. Last, so that they shadow nothing
             sys.path += [name for folder in (*config_dirs, Path.cwd()) if (name := str(folder)) not in sys.path]
         self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self.loader = RememberingLoader()
         for group in GROUPS:  # Hydra would pass over the later file in silence
             names = self.choices(group)
             for name in names:
@@ -56,7 +58,7 @@ class Composer:
     def sweep_overrides(self, command: Command) -> list[str]:
         """Return the command's overrides after those of its preset's grid, which they replace axis by axis."""
         overrides = command.overrides
-        with _own_hydra():
+        with _own_hydra(self.loader):
             parsed = self._parse(overrides)
         for override in parsed:
             require(
@@ -75,7 +77,7 @@ class Composer:
                 if (group := key_of(override)) in GROUPS:
                     require_choice(group, override.partition("=")[2].strip("'\""), self.choices(group))
             try:
-                with _own_hydra():
+                with _own_hydra(self.loader):
                     self._composed[key] = compose("config", [*self.search_path, *overrides], return_hydra_config=True)
             except (HydraException, OmegaConfBaseException, YAMLError) as error:
                 raise diagnose(error, overrides, self.compose) from None
@@ -133,7 +135,7 @@ class Composer:
         return Cell(config, variant, controls)
 
     def _cells(self, overrides: list[str]) -> list[list[str]]:
-        with _own_hydra():
+        with _own_hydra(self.loader):
             return [list(cell) for cell in BasicSweeper.split_arguments(self._parse(overrides), None)[0]]
 
     def _with_own_parts(self, overrides: list[str]) -> list[str]:
@@ -187,12 +189,12 @@ def _ranking(method: dict[str, Any], seed: int) -> dict[str, Any]:
 
 
 @contextmanager
-def _own_hydra() -> Iterator[None]:
+def _own_hydra(loader: RememberingLoader) -> Iterator[None]:
     """Use our configs for the block, also inside someone else's Hydra application."""
     state = GlobalHydra.instance()
     outer, state.hydra = state.hydra, None
     try:
-        with initialize_config_module("benchmark.conf", version_base="1.3"):
+        with loader.serving(), initialize_config_module("benchmark.conf", version_base="1.3"):
             yield
     finally:
         GlobalHydra.instance().hydra = outer

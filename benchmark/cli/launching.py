@@ -19,6 +19,7 @@ from omegaconf import DictConfig
 from benchmark.cli.arguments import OPEN_PREFIXES, Command, key_of, other_swept, quoted
 from benchmark.cli.assignment import Assignment
 from benchmark.cli.composition import Composer
+from benchmark.cli.loader import CONFIGS
 from benchmark.core.choices import AXES
 from benchmark.core.errors import UserError, require
 from benchmark.core.files import digest, flatten, require_writable
@@ -41,7 +42,7 @@ def launch(command: Command) -> int:
     if command.printing:
         require(len(expanded) == 1, "--cfg shows one cell. Name one value for each setting, or use plan for a sweep.")
         composer.compose(expanded[0])
-        _run_hydra(lambda: None, [*composer.search_path, *expanded[0], *command.printing])
+        _run_hydra(composer, lambda: None, [*composer.search_path, *expanded[0], *command.printing])
         return 0
 
     cells = [composer.cell(overrides) for overrides in expanded]  # every mistake shows before any cell runs
@@ -66,7 +67,7 @@ def launch(command: Command) -> int:
             arguments += [*composer.sweep_overrides(command), "--multirun"]
         else:
             arguments += [*expanded[0], "hydra.mode=RUN"]
-        _run_hydra(partial(_run_current, assignments), arguments)
+        _run_hydra(composer, partial(_run_current, assignments), arguments)
 
     if is_sweep:
         return _conclude(assignments, output_dir)
@@ -113,14 +114,15 @@ def _run_elsewhere(launcher: Launcher, assignments: list[Assignment]) -> None:
         launcher.run(work)
 
 
-def _run_hydra(task: Callable[[], None], arguments: list[str]) -> None:
-    @hydra.main(version_base="1.3", config_path="pkg://benchmark.conf", config_name="config")
+def _run_hydra(composer: Composer, task: Callable[[], None], arguments: list[str]) -> None:
+    @hydra.main(version_base="1.3", config_path=CONFIGS, config_name="config")
     def job(_: DictConfig) -> None:
         task()
 
     typed, sys.argv = sys.argv, ["glassbench", *arguments]  # Hydra reads no other source
     try:
-        with default_environment(HYDRA_FULL_ERROR="1"):  # or it prints a traceback even for a full disk
+        # Without the variable, Hydra prints a traceback even for a full disk.
+        with composer.loader.serving(), default_environment(HYDRA_FULL_ERROR="1"):
             job()
     except HydraException as error:
         raise UserError(str(error)) from None

@@ -1,0 +1,56 @@
+"""Hydra's config loader, with a memory. Hydra's own reads every file, and copies every schema, for each cell."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+from hydra._internal import hydra as hydra_module
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_repository import CachingConfigRepository, IConfigRepository
+from hydra._internal.utils import create_config_search_path
+from hydra.core.default_element import ResultDefault
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import DictConfig
+
+CONFIGS = "pkg://benchmark.conf"
+
+
+class RememberingLoader(ConfigLoaderImpl):
+    """Reads a file once, and merges a list of files once. It misses later edits, so it serves one command."""
+
+    def __init__(self) -> None:
+        super().__init__(create_config_search_path(CONFIGS))
+        self._repositories: dict[tuple[Any, ...], CachingConfigRepository] = {}
+        self._merged: dict[tuple[Any, ...], DictConfig] = {}
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Be the loader of each Hydra that starts in the block. Hydra takes no argument for that."""
+        names = vars(hydra_module)
+        usual, names["ConfigLoaderImpl"] = names["ConfigLoaderImpl"], lambda config_search_path: self
+        try:
+            yield
+        finally:
+            names["ConfigLoaderImpl"] = usual
+
+    def _parse_overrides_and_create_caching_repo(
+        self, config_name: str | None, overrides: list[str]
+    ) -> tuple[list[Override], CachingConfigRepository]:
+        paths = [override for override in overrides if "hydra.searchpath" in override]
+        if (key := (config_name, *paths)) not in self._repositories:
+            self._repositories[key] = super()._parse_overrides_and_create_caching_repo(config_name, paths)[1]
+        return OverridesParser.create().parse_overrides(overrides), self._repositories[key]
+
+    def _load_single_config(self, default: ResultDefault, repo: IConfigRepository) -> ConfigResult:
+        """A merge takes its parts' nodes for its own. Hydra copies only the parts that it moves into a package."""
+        loaded = super()._load_single_config(default, repo)
+        return loaded if default.package else replace(loaded, config=deepcopy(loaded.config))
+
+    def _compose_config_from_defaults_list(self, defaults: list[ResultDefault], repo: IConfigRepository) -> DictConfig:
+        if (key := (repo, *((own.config_path, own.package) for own in defaults))) not in self._merged:
+            self._merged[key] = super()._compose_config_from_defaults_list(defaults, repo)
+        return deepcopy(self._merged[key])
