@@ -1,15 +1,19 @@
 """Hydra's config loader, with a memory. Hydra's own reads every file, and copies every schema, for each cell."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
+from hydra._internal import config_loader_impl
 from hydra._internal import hydra as hydra_module
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import CachingConfigRepository, IConfigRepository
+from hydra._internal.defaults_list import DefaultsList, Overrides, create_defaults_list
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
@@ -25,17 +29,32 @@ class RememberingLoader(ConfigLoaderImpl):
     def __init__(self) -> None:
         super().__init__(create_config_search_path(CONFIGS))
         self._repositories: dict[tuple[Any, ...], CachingConfigRepository] = {}
+        self._lists: dict[tuple[Any, ...], DefaultsList] = {}
         self._merged: dict[tuple[Any, ...], DictConfig] = {}
 
     @contextmanager
     def serving(self) -> Iterator[None]:
-        """Be the loader of each Hydra that starts in the block. Hydra takes no argument for that."""
-        names = vars(hydra_module)
-        usual, names["ConfigLoaderImpl"] = names["ConfigLoaderImpl"], lambda config_search_path: self
-        try:
+        """Be the loader of the first Hydra that starts in the block, and not of one that a cell's own code starts."""
+
+        def once(config_search_path: ConfigSearchPath) -> ConfigLoaderImpl:
+            stack.close()
+            return self
+
+        with ExitStack() as stack:  # Hydra takes no argument for its loader
+            stack.enter_context(_replaced(hydra_module, "ConfigLoaderImpl", once))
             yield
-        finally:
-            names["ConfigLoaderImpl"] = usual
+
+    def load_configuration(self, *arguments: Any, **keywords: Any) -> DictConfig:
+        with _replaced(config_loader_impl, "create_defaults_list", self._defaults_list):
+            return super().load_configuration(*arguments, **keywords)
+
+    def _defaults_list(self, repo: IConfigRepository, overrides_list: list[Override], **options: Any) -> DefaultsList:
+        """Which files make a config depends on the overrides that choose in a group, not on those that set a value."""
+        values = Overrides(repo, overrides_list).config_overrides
+        choices = [own for own in overrides_list if own not in values]
+        if (key := (repo, *options.items(), *(own.input_line for own in choices))) not in self._lists:
+            self._lists[key] = create_defaults_list(repo, overrides_list=choices, **options)
+        return replace(self._lists[key], config_overrides=values)
 
     def _parse_overrides_and_create_caching_repo(
         self, config_name: str | None, overrides: list[str]
@@ -54,3 +73,13 @@ class RememberingLoader(ConfigLoaderImpl):
         if (key := (repo, *((own.config_path, own.package) for own in defaults))) not in self._merged:
             self._merged[key] = super()._compose_config_from_defaults_list(defaults, repo)
         return deepcopy(self._merged[key])
+
+
+@contextmanager
+def _replaced(module: ModuleType, name: str, value: Any) -> Iterator[None]:
+    usual = getattr(module, name)
+    setattr(module, name, value)
+    try:
+        yield
+    finally:
+        setattr(module, name, usual)

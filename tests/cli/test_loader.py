@@ -3,16 +3,18 @@
 from pathlib import Path
 
 import pytest
-from hydra import compose, initialize_config_module
+from hydra import compose, initialize_config_dir, initialize_config_module
 from omegaconf import OmegaConf
 
 from benchmark.cli.composition import Composer
+from benchmark.cli.loader import RememberingLoader
 from benchmark.core.errors import UserError
 
 # In this order, each would show what the ones before it had left behind.
 COMMANDS = [
     ["method=classifsae", "method.k=3", "method.controls=[]", "model.training.lr=1", "resources.gpus=4"],
     ["method=classifsae"],
+    ["seed=2", "method=classifsae", "method.k=5"],
     ["method=classifsae", "model=llama8b", "hydra/launcher=slurm", "hydra.launcher.partition=gpu"],
     ["method=topk_sae", "hydra/launcher=slurm"],
     ["experiment=quickstart", "method=ica"],
@@ -38,3 +40,12 @@ def test_the_next_command_sees_an_edited_file(tmp_path: Path) -> None:
         text = f"# @package _global_\ndefaults: [pca, _self_]\nmethod: {{concepts: {concepts}}}\n"
         (tmp_path / "method" / "few.yaml").write_text(text)
         assert Composer([tmp_path]).compose(["method=few"]).method.concepts == concepts
+
+
+def test_a_hydra_that_starts_after_ours_reads_its_own_files(tmp_path: Path) -> None:
+    (tmp_path / "config.yaml").write_text("answer: 42")
+    with RememberingLoader().serving():
+        with initialize_config_module("benchmark.conf", version_base="1.3"):
+            pass
+        with initialize_config_dir(str(tmp_path), version_base="1.3"):
+            assert compose("config") == {"answer": 42}
