@@ -1,6 +1,7 @@
 """Time glassbench against its peers. Each ratio is the peer's time over ours, in the benchmark's worst case."""
 
 import argparse
+import gc
 import json
 import sys
 import tempfile
@@ -65,6 +66,8 @@ def measure(options, scratch, say):
     if options.no_onednn:
         torch.backends.mkldnn.enabled = False
     setup = Setup(Runtime(None, requested_device=options.device).device, scratch, options.smoke)
+    if setup.smoke:
+        gc.freeze()  # or the collection before each timing takes longer than all the tiny races
     peak = race.peak_flops(setup.device) if options.limit else None
     say(f"{setup.device}, threads: {torch.get_num_threads()}" + (f", limit: {peak / 1e9:.0f} GFLOPS" if peak else ""))
     ratios = {}
@@ -74,6 +77,8 @@ def measure(options, scratch, say):
         try:
             outcomes = []
             for case in getattr(import_module(f"tests.speed.{module}"), name)(setup):
+                if setup.smoke:
+                    gc.freeze()
                 outcomes.append(race.run(case, options.rounds, count_flops=options.limit))
                 say(describe(outcomes[-1], peak))
             ratios[name] = round(min(outcome.ratio for outcome in outcomes), 2)

@@ -9,6 +9,8 @@ from benchmark.cli.arguments import parse
 from benchmark.cli.composition import Composer
 from benchmark.runner import Job
 
+COMPOSER = Composer()
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -25,5 +27,5 @@ class Setup:
 
     def job(self, *overrides):
         """A cell as a user would get it, with its data and its default `batch_tokens`. Nothing runs yet."""
-        composer, place = Composer(), [f"device={self.device}", f"output_dir={self.scratch / 'outputs'}"]
-        return Job(composer.cell(composer.expand(parse([*overrides, *place]))[0]))
+        place = [f"device={self.device}", f"output_dir={self.scratch / 'outputs'}"]
+        return Job(COMPOSER.cell(COMPOSER.expand(parse([*overrides, *place]))[0]))
