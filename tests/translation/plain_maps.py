@@ -9,16 +9,21 @@ from torch import nn
 from torch.nn.functional import cosine_similarity
 
 
+def _with_own_modules(module: nn.Module) -> nn.Module:
+    """Return a copy to hook and rearrange. It shares the weights, which nothing here changes."""
+    return copy.deepcopy(module, {id(weight): weight for weight in module.parameters()})
+
+
 class Probability(nn.Module):
     """p_t as a function of both sides' embeddings, which are put in by hooks and so need no `inputs_embeds`."""
 
     def __init__(self, teacher, source, target):
         super().__init__()
-        self.model = copy.deepcopy(teacher.model)
+        self.model = _with_own_modules(teacher.model)
         self.ids = torch.tensor([source]), torch.tensor([[teacher.start, *target[:-1]]])
         self.stacks = self.model.get_encoder(), self.model.get_decoder()
         for stack in self.stacks:  # T5 has one module for both
-            stack.embed_tokens = copy.deepcopy(stack.embed_tokens)
+            stack.embed_tokens = _with_own_modules(stack.embed_tokens)
         self.scale = getattr(self.stacks[0], "embed_scale", 1)  # only Marian scales outside its embedding module
         self.target, self.eos = target, teacher.eos
 
