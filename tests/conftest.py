@@ -1,9 +1,11 @@
 import gc
 import os
 import signal
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+import omegaconf.base
 import pytest
 import torch
 
@@ -19,24 +21,53 @@ from tests import tiny
 REAL_DATA = os.environ.get("GLASSBENCH_DATA")
 STARTED_IN = Path.cwd()
 COMPOSER = Composer()
+# What tests marked `warm` share. Fits, controls and results stay each test's own.
+SUBJECT_STAGES = ("classifier", "check", "predictions", "activations", "tail", "embeddings")
 # A shell starts a background job with Ctrl-C ignored. The commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
-    """The long tests first, so that parallel workers end together."""
-    items.sort(key=lambda item: not item.get_closest_marker("longest"))
+    """The longest first. One worker starts on them, the other takes the rest and then helps, so both end together."""
+
+    def seconds(item: pytest.Item) -> float:
+        marker = item.get_closest_marker("longest")
+        return marker.kwargs.get("seconds", 30) if marker else 0
+
+    items.sort(key=seconds, reverse=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup() -> None:
+    """Each cell collects garbage twice. Spare it the walk through all that earlier tests have imported and cached."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
     """No test sees the user's cache, data, cluster settings or W&B account."""
-    gc.freeze()  # each cell collects garbage, which would otherwise walk through every imported library
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("GLASSBENCH_DATA", raising=False)
         patch.setenv("GLASSBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("GLASSBENCH_CONFIG", str(tmp_path_factory.mktemp("config")))
         patch.setenv("WANDB_MODE", "disabled")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_loader(isolated: None) -> Iterator[None]:
+    """Commands that read only the package's own configs share one loader. The others start afresh, as a user's do."""
+    start, plain = Composer.__init__, Composer()
+
+    def start_and_share(composer: Composer, config_dirs: Sequence[Path] = ()) -> None:
+        start(composer, config_dirs)
+        if composer.search_path == plain.search_path:
+            composer.loader = COMPOSER.loader
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Composer, "__init__", start_and_share)
+        patch.setattr(omegaconf.base, "parse", cache(omegaconf.base.parse))  # it parses a `${...}` at every look-up
         yield
 
 
@@ -92,11 +123,22 @@ class Bench:
         return benchmark.run(overrides=[*self.defaults, *overrides])
 
 
+@pytest.fixture(scope="session")
+def warm_cache(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return tmp_path_factory.mktemp("warm")
+
+
 @pytest.fixture
 def bench(tmp_path, checkpoint, monkeypatch, request):
     if not request.node.get_closest_marker("pages"):  # drawing a page takes longer than the cell itself
         monkeypatch.setattr(Job, "_write_page", lambda self, result: None)
-    return Bench(tmp_path, checkpoint("bert"))
+    bench = Bench(tmp_path, checkpoint("bert"))
+    if request.node.get_closest_marker("warm"):
+        bench.cache_dir.mkdir()
+        for stage in SUBJECT_STAGES:
+            (shared := request.getfixturevalue("warm_cache") / stage).mkdir(exist_ok=True)
+            (bench.cache_dir / stage).symlink_to(shared, target_is_directory=True)
+    return bench
 
 
 @pytest.fixture(scope="session")

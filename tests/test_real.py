@@ -36,6 +36,7 @@ def checked_controls(result):
     return controls
 
 
+@pytest.mark.longest(seconds=40)
 def test_the_quick_start_finds_the_planted_subtopics(run):
     result = run("+experiment=quickstart")
     own, controls = values(result.metrics), checked_controls(result)
@@ -51,7 +52,7 @@ def test_the_quick_start_finds_the_planted_subtopics(run):
     assert run("+experiment=quickstart", "method=ica").metrics["recovery"].value >= 0.7
 
 
-@pytest.mark.longest
+@pytest.mark.longest(seconds=180)
 def test_the_five_methods_on_ag_news(run, real_data, monkeypatch):
     monkeypatch.setattr(Job, "_write_page", lambda self, result: None)  # the quick start draws one
     run = partial(run, *FEWER, f"data_dir={real_data}")

@@ -171,6 +171,7 @@ def test_an_empty_cache_gives_the_same_numbers(checkpoint, tmp_path):
     pd.testing.assert_frame_equal(first.examples, second.examples)
 
 
+@pytest.mark.warm
 def test_a_sweep_pays_for_each_control_once_and_a_control_scores_as_it_would_alone(bench):
     settings = "method.controls=[kmeans]", "method.concepts=8", "seed=3"
     first, second = (bench.run(f"method={name}", *settings) for name in ("ica", "kmeans"))
@@ -180,6 +181,7 @@ def test_a_sweep_pays_for_each_control_once_and_a_control_scores_as_it_would_alo
     assert first.examples["kmeans/racc"].equals(second.examples["racc"])
 
 
+@pytest.mark.warm
 @pytest.mark.pages
 def test_a_repeat_imports_no_torch_and_needs_no_cache(bench):
     result = bench.run()
@@ -220,6 +222,7 @@ def test_a_cell_that_runs_out_of_memory_says_so_and_its_model_is_gone_before_the
     assert alive == [0, 0]
 
 
+@pytest.mark.warm
 def test_a_failure_is_recorded_and_the_retry_keeps_the_fit(bench, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Evaluator, "evaluate", lambda *_: 1 / 0)
@@ -230,6 +233,7 @@ def test_a_failure_is_recorded_and_the_retry_keeps_the_fit(bench, monkeypatch):
     assert (retried.status, retried.cost["fit"].cached) == ("ok", True)
 
 
+@pytest.mark.warm
 def test_force_fits_again_and_a_forced_failure_loses_nothing(bench, monkeypatch):
     first, forced = bench.run(), bench.run("force=true")
     assert cached(forced) == {"tuning": True, "activations": True, "embeddings": True, "fit": False}
@@ -242,8 +246,16 @@ def test_force_fits_again_and_a_forced_failure_loses_nothing(bench, monkeypatch)
     assert Result.load(first.path).metrics == first.metrics
 
 
-@pytest.mark.pages
-@pytest.mark.parametrize("name", ["result.json", "examples.parquet", "report.html", "method/weights.safetensors"])
+@pytest.mark.warm
+@pytest.mark.parametrize(
+    "name",
+    [
+        "result.json",
+        "examples.parquet",
+        pytest.param("report.html", marks=pytest.mark.pages),
+        "method/weights.safetensors",
+    ],
+)
 def test_a_cell_with_a_missing_or_broken_file_is_made_whole(bench, name):
     result = bench.run()
     (result.path / name).write_text("{") if name == "result.json" else (result.path / name).unlink()
@@ -251,6 +263,7 @@ def test_a_cell_with_a_missing_or_broken_file_is_made_whole(bench, name):
     assert (result.path / name).stat().st_size > 100
 
 
+@pytest.mark.warm
 @pytest.mark.pages
 def test_a_report_that_fails_does_not_lose_the_result(bench, monkeypatch, capsys):
     monkeypatch.setattr("benchmark.report.page.write_page", lambda result: 1 / 0)

@@ -173,6 +173,7 @@ def test_list_names_every_choice(cli):
     }
 
 
+@pytest.mark.warm
 def test_a_single_run_ends_with_the_controls_beside_the_method(cli, bench):
     code, printed = cli(*bench.defaults, "method=ica", "method.controls=[kmeans,pca]")
     result = bench.run("method=ica", "method.controls=[kmeans,pca]")
@@ -183,6 +184,7 @@ def test_a_single_run_ends_with_the_controls_beside_the_method(cli, bench):
     assert str(result.path / "report.html") in printed
 
 
+@pytest.mark.warm
 def test_a_sweep_goes_on_past_skipped_and_failed_cells(cli, bench):
     sweep = "model.tuning=soft_prompt,none,top_layers", "method=random_concepts,pca", "method.concepts=5"
     code, printed = cli("-m", *bench.defaults, *sweep)
@@ -197,6 +199,7 @@ def test_a_sweep_goes_on_past_skipped_and_failed_cells(cli, bench):
     assert cli(*bench.defaults, "model.tuning=soft_prompt")[0] == 1
 
 
+@pytest.mark.warm
 def test_a_cell_that_failed_before_it_had_an_id_is_listed_until_it_runs(cli, bench, tmp_path):
     for name in ("first", "second"):
         cli(*bench.defaults, f"model.path={tmp_path / name}")
@@ -206,6 +209,7 @@ def test_a_cell_that_failed_before_it_had_an_id_is_listed_until_it_runs(cli, ben
     assert set(benchmark.load_results(bench.output_dir)["status"]) == {"ok"}
 
 
+@pytest.mark.warm
 def test_a_sweep_over_a_glob_and_a_preset_with_one_cell_left_both_run(cli, bench):
     assert "2 ok" in cli("-m", *bench.defaults, "method=glob([class_l*,class_s*])")[1]
     code, printed = cli("+experiment=concepts_small", *bench.defaults, "seed=0")
@@ -224,6 +228,7 @@ def test_plan_shows_what_is_cached_and_runs_nothing(cli, bench):
     assert states() == ["finished tuning, activations", "to run tuning, activations 0.00 scoring 0.00"]
 
 
+@pytest.mark.warm
 def test_a_config_dir_adds_choices_but_may_not_shadow_ours(cli, bench, tmp_path):
     (folder := tmp_path / "my conf" / "method").mkdir(parents=True)
     (folder / "few.yaml").write_text("# @package _global_\ndefaults: [pca, _self_]\nmethod: {concepts: 3}\n")
@@ -233,6 +238,7 @@ def test_a_config_dir_adds_choices_but_may_not_shadow_ours(cli, bench, tmp_path)
     assert "has a name that is taken" in cli("--config-dir", folder.parent, "method=ica")[1]
 
 
+@pytest.mark.warm
 def test_run_works_inside_another_hydra_application_and_refuses_a_sweep(bench, tmp_path):
     (tmp_path / "theirs.yaml").write_text("answer: 42")
     with initialize_config_dir(str(tmp_path), version_base="1.3"):
@@ -242,6 +248,7 @@ def test_run_works_inside_another_hydra_application_and_refuses_a_sweep(bench, t
         benchmark.run(overrides=["+experiment=concepts_small"])
 
 
+@pytest.mark.warm
 def test_the_manuals_method_from_outside_the_package_runs(cli, bench, tmp_path, monkeypatch):
     manual = (Path(__file__).parents[2] / "docs" / "development.md").read_text("utf-8")
     (tmp_path / "method").mkdir()

@@ -46,7 +46,9 @@ def stop_once(monkeypatch, title, step):
     monkeypatch.setattr(trainer, "SAVING_SHARE", 1e9)
 
 
-@pytest.mark.parametrize("title", CASES)
+@pytest.mark.parametrize(
+    "title", [own if own == "Tuning the classifier" else pytest.param(own, marks=pytest.mark.warm) for own in CASES]
+)
 def test_a_stopped_training_goes_on_to_the_same_numbers(bench, checkpoint, tmp_path, monkeypatch, capsys, title):
     alone = Bench(tmp_path / "alone", checkpoint("bert")).run(*CASES[title])
     stop_once(monkeypatch, title, step=6)

@@ -32,6 +32,7 @@ def test_with_no_login_a_run_is_kept_offline_whole_and_nothing_prompts(full_resu
     assert any(record.HasField("exit") for record in run.records)
 
 
+@pytest.mark.warm
 def test_a_failure_of_wandb_does_not_lose_the_result_and_a_repeat_makes_up_for_it(bench, monkeypatch, cli):
     sweep = "-m", *bench.defaults, "wandb.mode=offline", "seed=0,1"
     media, seen = tracking._media, []

@@ -16,7 +16,7 @@ from tests.speed import against_captum, race
 PEERS = {"against_captum": "captum", "against_interpreto": "interpreto", "against_inseq": "inseq"}
 
 
-@pytest.mark.longest
+@pytest.mark.longest(seconds=25)
 def test_every_benchmark_runs_and_agrees_with_its_peer():
     # In a process of its own, as importing a peer patches torch.
     arguments = [sys.executable, "-m", "tests.speed", "--smoke", "--json", "--rounds", "1", "--limit"]

@@ -14,6 +14,7 @@ from tests.sweeps.faults import FAULTY, PATIENCE, wait_until
 TWO_WORKERS = "-m", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", FAULTY
 
 
+@pytest.mark.longest(seconds=35)
 def test_a_killed_worker_costs_only_its_cell_and_two_workers_tune_one_classifier(start, bench):
     sweep = *TWO_WORKERS, *bench.defaults, "method.concepts=2", "dataset.name=sound,dies", "seed=0,1"
     first = start(*sweep)

@@ -37,7 +37,7 @@ def jobs(bench):
 
 
 @needs_slurm
-@pytest.mark.longest
+@pytest.mark.longest(seconds=45)
 def test_a_sweep_ends_though_its_cells_fail_die_and_are_preempted_and_its_command_is_killed(start, bench, tmp_path):
     settings = *bench.defaults, FAULTY, "method.concepts=2"
     sweep = "-m", SLURM, *settings, "dataset.name=preempted,raises,dies"

@@ -112,6 +112,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+@pytest.mark.warm
 def test_a_disk_that_fills_at_any_stage_leaves_no_half_written_result(small_disk, bench, checkpoint, cli):
     cramped, ballast, failures = Bench(small_disk, checkpoint("bert")), small_disk / "ballast", 0
     for free_kb in (0, 8, 40, 80, 120, 160, 200, 4000):
@@ -131,6 +132,7 @@ def test_a_disk_that_fills_at_any_stage_leaves_no_half_written_result(small_disk
     assert result.metrics == bench.run().metrics
 
 
+@pytest.mark.warm
 def test_a_forced_cell_that_fills_the_disk_keeps_its_earlier_result(bench, cli, monkeypatch):
     def fill(folder, *_):
         (folder / "examples.parquet").write_text("half")
@@ -143,6 +145,7 @@ def test_a_forced_cell_that_fills_the_disk_keeps_its_earlier_result(bench, cli, 
     assert list(bench.output_dir.rglob("examples.parquet")) == [earlier.path / "examples.parquet"]
 
 
+@pytest.mark.warm
 def test_a_cell_that_calls_exit_is_a_failure_like_any_other(bench, cli, monkeypatch):
     compute = runner.Job._compute
     monkeypatch.setattr(runner.Job, "_compute", lambda job: compute(job) if job.config["seed"] else sys.exit(3))
@@ -150,6 +153,7 @@ def test_a_cell_that_calls_exit_is_a_failure_like_any_other(bench, cli, monkeypa
     assert (code, "seed 0: failed. SystemExit: 3" in printed, "1 ok" in printed) == (1, True, True)
 
 
+@pytest.mark.warm
 def test_hydra_runs_the_cells_in_the_order_of_the_manifest(bench, cli):
     skipped = "model.tuning=soft_prompt"
     cli("-m", "seed=0,1", *bench.defaults, skipped, "model.layer=1,2", "method=pca,kmeans")

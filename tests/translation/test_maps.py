@@ -89,6 +89,7 @@ def test_the_products_for_frozen_weights_change_no_map(teacher_folder, tmp_path,
     assert error(name, extractor, codec, codec.encode(["bal kin", "dil bam kon"], ["nik lab", "mik lob nad"])) < 1e-3
 
 
+@pytest.mark.longest(seconds=20)
 @pytest.mark.real
 def test_the_maps_of_t5_small_equal_their_plain_forms(tmp_path):
     require_weights("google-t5/t5-small")
