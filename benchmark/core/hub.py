@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -64,10 +64,15 @@ class Checkpoint:
         raise UnavailableError(f"{setting}: {self.path} holds no whole set of weights (.safetensors or .bin).")
 
     def file(self, name: str) -> Path | None:
-        """Return one of the checkpoint's files, fetched if need be, or None if it cannot be had."""
-        with suppress(HubError):
-            return self._local(name) or (fetch(self.path, name, self.commit) if self.commit else None)
-        return None
+        """Return one of the checkpoint's files, fetched if need be, or None if it has no such file."""
+        if (local := self._local(name)) or self.commit is None:
+            return local
+        try:
+            return fetch(self.path, name, self.commit) if _on_hub(self.path, name, self.commit, "model") else None
+        except HubError:
+            if any(map(self._local, WEIGHT_FILES)):  # it has been downloaded, and must work with no network
+                return None
+            raise
 
     def settings(self, name: str) -> dict[str, Any]:
         """Return one of the checkpoint's JSON files, or nothing if it has none."""

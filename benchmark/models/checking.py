@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from benchmark.core.errors import InapplicableError, UserError, describe, is_out_of_memory
 from benchmark.core.frozen import frozen_weights, prefers_onednn
+from benchmark.models.anatomy import on_input
 from benchmark.models.hooked import Context, HookedModel
 from benchmark.models.patches import evaluating
 from benchmark.models.tokens import Batch, Tokenized
@@ -22,8 +24,9 @@ if TYPE_CHECKING:
 VERSION = 1
 # The largest difference that rounding explains, as a share of the largest value.
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
-# Vectors and gradients have far more entries to go astray, and the real Pythia magnifies rounding a thousandfold.
-ENTRY_TOLERANCE = {torch.float32: 5e-3, torch.float16: 5e-2, torch.bfloat16: 0.3}
+ENTRY_TOLERANCE = {torch.float32: 1e-3, torch.float16: 5e-2, torch.bfloat16: 0.3}  # for vectors and gradients
+NUDGE = 2e-6  # a few roundings of float32. Pythia magnifies them a thousandfold, which is no shortcut's fault
+SPARE = 4  # one nudge is only one draw of that noise
 OFFSET_ROUNDING = 2e-5  # of the logits' common offset, which changes no probability but costs digits
 
 
@@ -77,9 +80,8 @@ class Checker:
                 fault = steps[need]()
         if fault and need == "removal":
             raise InapplicableError(
-                f"{type(self.model.model).__name__} does not run on ids as its tokenizer would call it: {fault}. If "
-                "it takes further inputs, wrap it in a class that needs only ids, token types and a mask, and save "
-                "that with register_for_auto_class()."
+                f"{type(self.model.model).__name__} does not run on ids as its tokenizer would call it: {fault}. "
+                + cure_for(self.classifier.dtype)
             )
         if fault:
             self.check.lacking[need] = fault
@@ -181,35 +183,52 @@ class Checker:
     def _sift(self, differences: Callable[[], Iterator[Difference]], exempt: str = "") -> str | None:
         """Keep the shortcuts that agree. Return what is wrong if the model disagrees with none of them on."""
 
-        def fault() -> str | None:
+        def measure(shortcuts: set[str]) -> list[Difference]:
+            model.shortcuts = shortcuts | (before & {exempt})
+            with frozen_weights(self.classifier.device):
+                return list(differences())
+
+        @cache
+        def rounding() -> list[Difference]:
+            with ExitStack() as hooks:
+                for block in model.blocks:
+                    hooks.enter_context(on_input(block, _nudged))
+                return measure(set())
+
+        def fault(shortcuts: set[str]) -> str | None:
             try:
-                with frozen_weights(self.classifier.device):
-                    found = list(differences())
+                found = measure(shortcuts)
+                for index, (what, size, allowed) in enumerate(found):
+                    if not size <= allowed and not (
+                        shortcuts and size <= (allowed := allowed + SPARE * rounding()[index].size)
+                    ):
+                        return f"{what} differ by {size:.2g}, where rounding explains {allowed:.2g}"
             except Exception as error:
                 return _fault(error)
-            if wrong := next((one for one in found if not one.size <= one.allowed), None):
-                return f"{wrong.what} differ by {wrong.size:.2g}, where rounding explains {wrong.allowed:.2g}"
             agreed[:] = found
             return None
 
         model, check, before = self.model, self.check, set(self.model.shortcuts)
+        names = [name for name in model.offered_shortcuts if name in before - {exempt}]
         agreed: list[Difference] = []
-        model.shortcuts = before & {exempt}
         try:
-            if why := fault():
+            if why := fault(set()):
                 return why
-            for name in (name for name in model.offered_shortcuts if name in before - {exempt}):
-                model.shortcuts.add(name)
-                if why := fault():
+            # Those of every model mostly agree, so they are first tried together.
+            kept = set(names) & set(HookedModel.offered_shortcuts)
+            kept = set() if kept and fault(kept) else kept
+            for name in (name for name in names if name not in kept):
+                if why := fault(kept | {name}):
                     self._switch_off(name, why)
-                elif name not in check.shortcuts:
-                    check.shortcuts.append(name)
+                else:
+                    kept.add(name)
         finally:
             model.shortcuts = before - check.switched_off.keys()
+        check.shortcuts += [name for name in names if name in kept and name not in check.shortcuts]
         check.largest_difference = max(
-            [check.largest_difference, *(one.size for one in agreed if "logits" in one.what)]
+            [check.largest_difference, *(size for what, size, _ in agreed if "logits" in what)]
         )
-        if gradients := [one.size for one in agreed if one.what == "gradients"]:
+        if gradients := [size for what, size, _ in agreed if what == "gradients"]:
             check.largest_gradient_difference = max(gradients)
         return None
 
@@ -251,6 +270,16 @@ class Checker:
         return torch.cat([self.classifier.reference(inputs) for inputs in self._inputs])
 
 
+def cure_for(dtype: torch.dtype) -> str:
+    """Say what to do about a model that does not run."""
+    if dtype != torch.float32:
+        return "Try model.precision=float32."
+    return (
+        "Check its config.json. If it takes further inputs, wrap it in a class that needs only ids, token types and a "
+        "mask, and save that with register_for_auto_class()."
+    )
+
+
 def telling_texts(texts: Sequence[str], special_tokens: Sequence[str]) -> list[str]:
     """Pick the longest text, the shortest, a short one, and any that holds a special token."""
     ordered = sorted(texts, key=len)
@@ -262,6 +291,11 @@ def _edited(rows: Tokenized) -> Tensor:
     """Return the middle and the last content position of the last row."""
     positions = rows.content[-1].nonzero()[:, 0]
     return positions[[len(positions) // 2, -1]] if len(positions) else positions
+
+
+def _nudged(states: Tensor) -> Tensor:
+    signs = torch.arange(states.numel(), device=states.device).view(states.shape).sin().sign()
+    return states * (1 + NUDGE * signs).to(states.dtype)
 
 
 def _padded_left(context: Context) -> Context:

@@ -47,6 +47,8 @@ class Blueprint:
     paired: bool = False
     lora: dict[str, Any] | None = None
     """The fields of a `Lora` that is merged into the base model."""
+    prompted: bool = False
+    """A decoder of any architecture answers our prompt. Those of the built-in models do unless `with_head`."""
 
 
 class Attended(NamedTuple):
@@ -227,9 +229,8 @@ class TextClassifier(nn.Module, ABC):
     @property
     def _unread(self) -> int | None:
         """A decoder's head reads the last token that is not padding, even if the text itself ends in padding."""
-        has_head = self.backbone.causal and (
-            self.blueprint.with_head or (not self.prompt and not self.backbone.own_head)
-        )
+        is_ours = self.prompt or self.backbone.own_head is not None
+        has_head = self.backbone.causal and (self.blueprint.with_head or not is_ours)
         return getattr(self.backbone.config, "pad_token_id", None) if has_head else None
 
     def _prepared(self, batch: Batch) -> Batch:

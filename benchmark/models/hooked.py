@@ -18,7 +18,7 @@ from benchmark.core.errors import InapplicableError
 from benchmark.core.frozen import plain_products
 from benchmark.models import parts
 from benchmark.models.anatomy import Edit, Position, examine, on_input, on_output, watching
-from benchmark.models.patches import evaluating, replaced
+from benchmark.models.patches import evaluating, replaced, restore_sparse_attention
 from benchmark.models.read_out import ReadOut, class_head, last_position, next_token
 from benchmark.models.tokens import Batch, Ids, Mask
 
@@ -309,6 +309,7 @@ class HookedModel(nn.Module):
     def _call(self, inputs: dict[str, Any]) -> Logits:
         mask = inputs.get("attention_mask")
         mask = torch.ones_like(inputs["input_ids"], dtype=torch.bool) if mask is None else mask.bool()
+        restore_sparse_attention(self.trunk, mask.shape[1])
         accepted = inspect.signature(self.model.forward).parameters
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
             inputs = {name: value for name, value in inputs.items() if name in accepted}

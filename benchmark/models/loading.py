@@ -19,12 +19,12 @@ from transformers.utils import logging
 
 from benchmark.core.errors import InapplicableError, UnavailableError, describe, is_out_of_memory
 from benchmark.models import NO_TRUST, Trust
-from benchmark.models.checking import TOLERANCE
+from benchmark.models.checking import TOLERANCE, cure_for
 from benchmark.models.fast.decoders import Gpt2, GptJ, GptNeoX, Llama
 from benchmark.models.fast.encoders import Bert, Deberta, DistilBert, Roberta
 from benchmark.models.hooked import HookedModel
 from benchmark.models.lora import Lora
-from benchmark.models.shapes import ROBERTAS, is_decoder
+from benchmark.models.shapes import DECODERS, ROBERTAS
 
 ADAPTERS: dict[str, type[HookedModel]] = {
     "bert": Bert,
@@ -39,7 +39,9 @@ ADAPTERS: dict[str, type[HookedModel]] = {
 }
 TIED_TO_PLACE = ("conv_kernel_size", "scale_attn_by_inverse_layer_idx")  # an adapter's saved tail renumbers its blocks
 # Left over from pre-training, or computed from the config: no classifier reads these.
-IDLE_WEIGHTS = re.compile(r"^(cls|lm_head|embed_out)\.|\bpooler\.|position_ids|inv_freq|attn\.(masked_)?bias$")
+IDLE_WEIGHTS = re.compile(
+    r"^(cls|lm_head|embed_out|lm_predictions|mask_predictions)\.|\bpooler\.|deberta\.embeddings\.position_emb|position_ids|inv_freq|(attn|attention)\.(masked_)?bias$"
+)
 PRETRAINING = ("ForMaskedLM", "ForCausalLM", "ForPreTraining", "LMHeadModel", "ForConditionalGeneration")
 
 
@@ -72,7 +74,7 @@ def load_backbone(
     **options: Any,
 ) -> tuple[HookedModel, set[str]]:
     """As `load`, with only the model and the names of the weights that the checkpoint lacked."""
-    return load(path, dtype, device, prompted=is_decoder(family) and not with_head, lora=lora, **options)[:2]
+    return load(path, dtype, device, prompted=family in DECODERS and not with_head, lora=lora, **options)[:2]
 
 
 def load(
@@ -107,7 +109,7 @@ def load(
         if not merged:
             del wrapped, model
             lora.attach_to(model := read()[0])
-    is_pretrained = all(name.endswith(PRETRAINING) for name in model.config.architectures or ())
+    is_pretrained = any(name.endswith(PRETRAINING) for name in model.config.architectures or ())
     dropped = [] if is_pretrained else [name for name in report["unexpected_keys"] if not IDLE_WEIGHTS.search(name)]
     try:
         backbone = hooked(model).requires_grad_(False).eval()
@@ -115,8 +117,7 @@ def load(
         if is_out_of_memory(error):
             raise
         raise InapplicableError(
-            f"{type(model).__name__} does not run on token ids alone ({describe(error):.200}). Set what it lacks in "
-            "its config.json, or save it in a class that supplies its other inputs."
+            f"{type(model).__name__} does not run on token ids alone ({describe(error):.200}). {cure_for(dtype)}"
         ) from error
     return Loaded(backbone, fresh, sorted(dropped), merged)
 
@@ -124,6 +125,7 @@ def load(
 @torch.no_grad()
 def _merges(wrapped: Any, model: Any, inputs: Sequence[dict[str, Tensor]]) -> bool:
     """Merge the adapter in place, and return whether the model still computes the same."""
+    inputs = [row for row in inputs if row["input_ids"].max() < model.config.get_text_config().vocab_size]
     before = [model.eval()(**encoding).logits for encoding in inputs]
     wrapped.merge_and_unload()
     vars(model).pop("peft_config", None)
@@ -200,6 +202,11 @@ def reading_checkpoint(path: str) -> Iterator[None]:
             f"The weights in {path} are a pickle that holds more than tensors, or a damaged one. Loading it could run "
             "code. If you trust it, set model.allow_pickle=true."
         ) from None
+    except AssertionError as error:  # as torch's layers refuse a config
+        raise UnavailableError(
+            f"Could not load {path}: {error}. If its pad_token_id lies past the embeddings, call "
+            "resize_token_embeddings and save it again."
+        ) from error
     except (OSError, ValueError, ImportError, SafetensorError) as error:
         if "trust_remote_code" in str(error):
             raise UnavailableError(

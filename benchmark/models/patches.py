@@ -44,6 +44,14 @@ def evaluating(model: nn.Module) -> Iterator[None]:
             module.training = mode
 
 
+def restore_sparse_attention(trunk: Any, length: int) -> None:
+    """Undo what BigBird does to itself: after one short text, it would give all long ones full attention."""
+    if getattr(config := trunk.config, "attention_type", None) == "block_sparse":
+        owner = trunk.encoder if config.is_encoder_decoder else trunk
+        if length > (5 + 2 * config.num_random_blocks) * config.block_size:
+            owner.set_attention_type("block_sparse")
+
+
 def is_plain(module: nn.Module) -> bool:
     """Whether nobody has hooked or wrapped a module. transformers' own hooks do nothing unless it asks them to."""
     kinds = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks

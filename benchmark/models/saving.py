@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from transformers import AutoModelForSequenceClassification
 
 from benchmark.core.errors import UserError, require
+from benchmark.core.files import read_json, write_json
 from benchmark.core.progress import warn
 from benchmark.models import Trust
 from benchmark.models.checking import TOLERANCE
@@ -17,6 +19,7 @@ from benchmark.models.loading import load_tokenizer, reading_checkpoint
 from benchmark.models.patches import evaluating, is_plain
 from benchmark.models.read_out import class_head
 
+SETTINGS = ("truncation_side", "model_input_names", "model_max_length", "split_special_tokens")
 CURE = (
     "Give its class a module of its own and call register_for_auto_class('AutoModelForSequenceClassification') on it, "
     "with model.trust_remote_code=true. For an adapter, pass the folder that its save_pretrained writes."
@@ -34,13 +37,7 @@ def save_model(model: Any, tokenizer: Any, folder: Path) -> None:
     finally:  # saving writes the architecture and the type into the config
         vars(whole.config).clear()
         vars(whole.config).update(before)
-    tokenizer.save_pretrained(folder)
-    reloaded = load_tokenizer(str(folder), None, Trust(remote_code=bool(tokenizer._auto_class)))
-    require(
-        reloaded(list(SAMPLE_TEXTS))["input_ids"] == tokenizer(list(SAMPLE_TEXTS))["input_ids"],
-        f"Saved beside this model, the {type(tokenizer).__name__} loads as a {type(reloaded).__name__} that gives "
-        "other ids. Save both with save_pretrained, and mend the files until AutoTokenizer gives the right ones.",
-    )
+    _save_tokenizer(tokenizer, folder)
 
     # A class can be loaded again if transformers has it, or if its code was saved with it.
     kinds: Sequence[Any] = type(whole).__mro__
@@ -61,8 +58,32 @@ def save_model(model: Any, tokenizer: Any, folder: Path) -> None:
         warn("the model's hooks and wrapped modules are left out. They change no output, but may change gradients.")
 
 
+def _save_tokenizer(tokenizer: Any, folder: Path) -> None:
+    """Also store the settings that were assigned after it was made, which `save_pretrained` leaves out."""
+
+    def encodings(one: Any) -> list[dict[str, Any]]:
+        calls = (SAMPLE_TEXTS[2:], SAMPLE_TEXTS[1:])  # a text and a pair
+        return [dict(one(*texts, truncation=True, max_length=limit)) for texts in calls for limit in (16, 512)]
+
+    tokenizer.save_pretrained(folder)
+    load = partial(load_tokenizer, str(folder), None, Trust(remote_code=bool(tokenizer._auto_class)))
+    reloaded, file = load(), folder / "tokenizer_config.json"
+    if lost := {name: value for name in SETTINGS if (value := getattr(tokenizer, name)) != getattr(reloaded, name)}:
+        write_json(file, read_json(file) | lost)
+        reloaded = load()
+    require(
+        encodings(reloaded) == encodings(copy.deepcopy(tokenizer)),  # a call leaves its limit in the tokenizer
+        f"Saved beside this model, the {type(tokenizer).__name__} loads as a {type(reloaded).__name__} that gives "
+        "other ids. Save both with save_pretrained, and mend the files until AutoTokenizer gives the right ones.",
+    )
+
+
 def _merged(model: Any) -> Any:
     """Return a copy with the adapters merged, whether peft wrapped the model or transformers took them in."""
+    kinds = [
+        config.peft_type.value for config in getattr(model, "peft_config", {}).values() if config.is_prompt_learning
+    ]
+    require(not kinds, f"This is a {', '.join(kinds)} adapter, which cannot be merged into its model. Train a LoRA.")
     if hasattr(model, "merge_and_unload"):
         return copy.deepcopy(model).merge_and_unload()
     if not getattr(model, "peft_config", None):

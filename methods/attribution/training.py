@@ -110,6 +110,7 @@ class FineTuning(TokenMethod):
 
         lora = subject.task.lora
         model = asdict(self.blueprint(subject)) | {"path": None, "lora": lora and lora.fingerprint}
+        del model["prompted"]  # it follows from the rest
         recipe = [asdict(self.schedule), self.validation_size, self.validate_every]
         entry = subject.task.runtime.cache.get(
             "twin", [TWIN_VERSION + subject.task.is_corrected, model, recipe, subject.recipe["data"]["train"]], build

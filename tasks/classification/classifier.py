@@ -18,7 +18,7 @@ from benchmark.models.classifier import SAMPLE_TEXTS, Blueprint, TextClassifier
 from benchmark.models.loading import Loaded, differs_from_its_file, load, load_tokenizer, without_unembedded
 from benchmark.models.lora import Lora
 from benchmark.models.read_out import label_tokens
-from benchmark.models.shapes import is_decoder
+from benchmark.models.shapes import DECODERS
 from benchmark.models.template import options_prompt
 
 CONFIG, WEIGHTS = "classifier.json", "changed.safetensors"
@@ -36,7 +36,8 @@ class Classifier(TextClassifier):
     ) -> None:
         super().__init__()
         self.blueprint, self.device, self.dtype = blueprint, device, getattr(torch, blueprint.precision)
-        classes, is_prompted = len(blueprint.class_names), is_decoder(blueprint.family) and not blueprint.with_head
+        classes = len(blueprint.class_names)
+        is_prompted = blueprint.prompted or (blueprint.family in DECODERS and not blueprint.with_head)
         self.tokenizer = tokenizer_of(blueprint, trust)
         self.prompt = options_prompt(blueprint.class_names) if is_prompted else ""
         self.label_tokens = label_tokens(self.tokenizer, classes) if is_prompted else []
@@ -128,7 +129,7 @@ class Classifier(TextClassifier):
     def _require_whole(self, loaded: Loaded) -> None:
         """Refuse a model that is not the checkpoint's, and note where it may not be. Only a head may start afresh."""
         model, blueprint, notes = self.backbone.model, self.blueprint, self.check.notes
-        ours, saved = type(model).__name__, (model.config.architectures or ["its class"])[0]
+        ours, saved = type(model).__name__, (model.config.architectures or ["a class that it does not name"])[0]
         is_as_saved = blueprint.tuning == "none"
         cure = (
             "To run its own code, save it with register_for_auto_class('AutoModelForSequenceClassification') and set "
@@ -136,8 +137,12 @@ class Classifier(TextClassifier):
         )
         if loaded.dropped:
             dropped = f"{ours} has no place for {len(loaded.dropped)} of its weights, such as {loaded.dropped[0]}."
-            require(not is_as_saved, f"{blueprint.path} was saved by {saved}, and {dropped} {cure}")
-            notes.append(f"the model is tuned without some of the checkpoint: {dropped}")
+            is_stray = saved == ours and not any(name.endswith(".weight") for name in loaded.dropped)
+            require(
+                is_stray or not is_as_saved,
+                f"{blueprint.path} was saved by {saved}, and transformers' {dropped} {cure}",
+            )
+            notes.append(f"some of the checkpoint is left out: {dropped}")
         head = set() if self.prompt else set(self.backbone.head.parameters())
         body = {name for name, value in model.named_parameters() if name in loaded.fresh and value not in head}
         require(not body, f"{blueprint.path} lacks weights that its config calls for, such as {min(body, default='')}.")
@@ -152,7 +157,7 @@ class Classifier(TextClassifier):
                 not code or code.endswith(f".{ours}"),
                 f"{blueprint.path} needs code of its own, {code}. If you trust it, set model.trust_remote_code=true.",
             )
-            if code or (model.config.architectures and saved != ours and not blueprint.lora):
+            if code or (saved != ours and not blueprint.lora):
                 notes.append(
                     f"the checkpoint was saved by {code or saved} and runs as transformers' {ours}, which is the same "
                     f"model only if the two have the same forward. {cure}"

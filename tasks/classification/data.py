@@ -59,15 +59,17 @@ class LabelledTexts(Corpus):
 
     def recipe(self, split: str) -> dict[str, Any]:
         settings = self.settings
+        files = [file for name in self._sources(split) for file in self._files(name)] if self.is_local else []
+        is_json = any("json" in "".join(file.suffixes).lower() for file in files)  # version 1 stripped their texts
         if self.is_local:
-            source = [self.runtime.cache.digest_of(file) for name in self._sources(split) for file in self._files(name)]
+            source = [self.runtime.cache.digest_of(file) for file in files]
         else:
             source = [settings.hub_id, str(settings.hub_config), self._commit, *self._sources(split)]
         unused = {"hub_id", "hub_config", "revision", "test_splits", "train_rows", "test_rows", "longest"}
         if settings.evaluate_on == "test":
             unused.add("test_size" if split == "train" else "train_size")
         kept = {key: value for key, value in settings.of_rows().items() if key not in unused}
-        return {"version": VERSION, "split": split, "source": source, **kept}
+        return {"version": VERSION + is_json, "split": split, "source": source, **kept}
 
     def expected_rows(self, split: str) -> int:
         return getattr(self.settings, f"{split}_size") or getattr(self.settings, f"{split}_rows")

@@ -181,7 +181,7 @@ class ClassifierSubject:
             save_file({"logits": inputs.titled("Predicting").logits()}, folder / "logits.safetensors")
             write_json(folder / "shortened.json", inputs.texts.shortened)
 
-        key = [self.recipe["explaining"]["version"], self._identity, self.recipe["data"]["test"]]
+        key = [self.recipe["explaining"]["version"], self._identity, self.recipe["data"]["test"], *library_patches()]
         entry = self.task.runtime.cache.get("predictions", key, build)
         self.logits: Logits = load_file(entry.path / "logits.safetensors")["logits"]
         if len(self.logits) > len(self.class_names) and len(self.logits.argmax(dim=1).unique()) == 1:

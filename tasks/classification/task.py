@@ -19,7 +19,7 @@ from benchmark.core.runtime import Runtime
 from benchmark.models import heads
 from benchmark.models.lora import Lora, find_model
 from benchmark.models.needs import require_offered
-from benchmark.models.shapes import PUBLISHED, UNLIMITED, Shape, is_decoder
+from benchmark.models.shapes import DECODERS, PUBLISHED, UNLIMITED, Shape
 from benchmark.tasks.classification.columns import label_key
 from benchmark.tasks.classification.corpus import SPLITS, Corpus
 from benchmark.tasks.classification.memory import Footprint
@@ -81,8 +81,9 @@ class ClassificationTask:
     @cached_property
     def trained_classes(self) -> list[str] | None:
         """The classes of the checkpoint's own head, if it has one and that is to be used."""
-        is_prompted = self.shape.causal and self._given.decoder_head == "prompt"
-        return None if is_prompted else heads.trained_classes(self.checkpoint)
+        # Beyond the built-in architectures, a trained head that is used as it is wins over the prompt.
+        prompt_wins = self.shape.family in DECODERS or self._given.tuning not in ("none", "auto")
+        return None if self._asks_for_prompt and prompt_wins else heads.trained_classes(self.checkpoint)
 
     @cached_property
     def shape(self) -> Shape:
@@ -90,8 +91,11 @@ class ClassificationTask:
 
     @property
     def with_head(self) -> bool:
-        has_head = self._given.decoder_head == "classification" or self.shape.has_decoder
-        return has_head and is_decoder(self.shape.family)
+        return self.shape.causal and (not self._asks_for_prompt or bool(self.trained_classes))
+
+    @property
+    def _asks_for_prompt(self) -> bool:
+        return self.shape.causal and self._given.decoder_head == "prompt"
 
     @cached_property
     def layer(self) -> int:
@@ -153,6 +157,7 @@ class ClassificationTask:
             with_head=self.with_head,
             paired=self.corpus.is_paired,
             lora=asdict(self.lora) if self.lora else None,
+            prompted=self.shape.causal and not self.with_head,
         )
 
     @cached_property
@@ -314,7 +319,7 @@ class ClassificationTask:
     def is_corrected(self) -> bool:
         """Whether version 1 ran this model otherwise than its own code does. Only such classifiers get a new id."""
         config = self.checkpoint.config
-        is_own_class = not all(heads.is_stock(name, config) for name in config.get("architectures") or ())
+        is_own_class = not all(heads.is_stock(name, config) for name in config.get("architectures") or ["unnamed"])
         return (
             not self.shape.is_known
             or (is_own_class and self.settings.tuning == "none")
@@ -322,6 +327,7 @@ class ClassificationTask:
             or self.lora is not None
             or self.corpus.is_paired
             or (self.with_head and config.get("pad_token_id") is not None)
+            or (self.with_head and "token_type_ids" in self._tokenizer_config.get("model_input_names", ()))
             or self._tokenizer_config.get("truncation_side") == "left"
         )
 

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from benchmark.core.activations import Indices
 from benchmark.core.batching import Rows, step_budget, training_batches
 from benchmark.core.errors import NotEnoughMemoryError, UserError, is_out_of_memory
+from benchmark.core.progress import warn
 from benchmark.core.runtime import seeded
 from benchmark.core.trainer import History, scheduled, train
 from benchmark.models.classifier import TextClassifier
@@ -137,7 +138,9 @@ def tune(
     tuner = Tuner(classifier, tokenized, torch.tensor(labels), ids, training, regimen)
     for module in classifier.tuned_modules():
         module.train()
-    if training.gradient_checkpointing:
+    if training.gradient_checkpointing and not classifier.backbone.model.supports_gradient_checkpointing:
+        warn(f"{type(classifier.backbone.model).__name__} has no gradient checkpointing, and is tuned without.")
+    elif training.gradient_checkpointing:
         classifier.backbone.model.activation_checkpointing_enable({"use_reentrant": False})
         classifier.backbone.model.disable_input_require_grads()  # or the backward pass runs through frozen blocks
         for block in classifier.backbone.blocks:

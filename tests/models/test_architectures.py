@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import transformers
 
 from benchmark.core.errors import InapplicableError
 from benchmark.methods.attribution.attention import MeanAttention, Rollout
@@ -36,7 +37,7 @@ def assert_tails_give_the_logits(ours, expected, folder):
     torch.testing.assert_close(IsolatedTail(model)(at_the_top, rows), expected, atol=5e-4, rtol=1e-4)
 
 
-@pytest.mark.longest
+@pytest.mark.longest(seconds=60)
 def test_every_architecture_runs_as_itself_or_is_refused(tmp_path, subtests):
     unbuilt, occluded, with_concepts = [], set(), set()
     for family in architectures.ARCHITECTURES:
@@ -153,8 +154,8 @@ def test_tuning_finds_the_top_block_and_the_head(tmp_path, family, precision, ch
 
 def test_a_prompted_decoder_keeps_what_its_own_forward_does_to_the_logits(tmp_path):
     model, _ = architectures.classifier("gemma2", final_logit_softcapping=0.5, vocab_size=len(tiny.tokenizer("llama")))
-    model = architectures.transformers.AutoModelForCausalLM.from_config(model.config).eval()
-    ours = tiny.classifier(tiny.save(tmp_path, model, tiny.tokenizer("llama")), tuning="none")
+    model = transformers.AutoModelForCausalLM.from_config(model.config).eval()
+    ours = tiny.classifier(tiny.save(tmp_path, model, tiny.tokenizer("llama")), tuning="none", prompted=True)
     rows = [stock_logits(model, ours.tokenizer, [text + ours.prompt])[0, -1, ours.label_tokens] for text in TEXTS]
     torch.testing.assert_close(ours.predict(TEXTS), torch.stack(rows), **CLOSE)
 
@@ -177,6 +178,20 @@ def test_decompx_and_bcos_add_up_to_the_logit(tmp_path, family, changes):
     BcosClassifier(ours.backbone, ours.tokenizer, ours.blueprint, b=1.5).save(tmp_path / "bcos")
     for explained in BcosClassifier.load(tmp_path / "bcos").explain(TEXTS):
         assert sum(explained.scores) == pytest.approx(explained.logit, abs=1e-4 * sum(map(abs, explained.scores)))
+
+
+@pytest.mark.parametrize("family", ["big_bird", "bigbird_pegasus"])
+def test_a_short_text_does_not_take_bigbirds_sparse_attention_from_long_ones(tmp_path, family):
+    model, tokenizer = architectures.classifier(family, block_size=2, num_random_blocks=1)
+    ours = as_it_is(tmp_path, model, tokenizer)
+    ours.predict(TEXTS[:1])
+    torch.testing.assert_close(ours.predict(TEXTS[1:2]), stock_logits(model, tokenizer, TEXTS[1:2]), **CLOSE)
+
+
+def test_a_model_without_checkpointing_is_tuned_without(tmp_path, capsys):
+    ours = tiny.classifier(tiny.save(tmp_path, *architectures.classifier("mpnet")))
+    assert tune(ours, TEXTS, [0, 1, 2], TEXTS, Training(steps=1, gradient_checkpointing=True))
+    assert "has no gradient checkpointing" in capsys.readouterr().err
 
 
 def test_decoders_are_told_from_encoders_without_torch():

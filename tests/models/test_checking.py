@@ -7,6 +7,7 @@ from transformers.models.bert import modeling_bert
 from benchmark.core import frozen
 from benchmark.core.errors import InapplicableError
 from benchmark.methods.attribution.gradients import InputXGradient
+from benchmark.models import checking
 from benchmark.models.checking import telling_texts
 from benchmark.models.fast.decoders import Llama
 from benchmark.models.fast.encoders import Encoder
@@ -48,6 +49,14 @@ def test_wrong_packing_is_switched_off(tmp_path, monkeypatch, precision, factor)
     assert "packing" not in ours.check.shortcuts
     if precision == "float32":
         assert_runs_as_itself(ours, *parts, TEXTS)
+
+
+def test_rounding_that_the_model_itself_magnifies_switches_nothing_off(tmp_path, monkeypatch):
+    monkeypatch.setitem(checking.TOLERANCE, torch.float32, 1e-12)
+    monkeypatch.setattr(checking, "OFFSET_ROUNDING", 0)
+    assert not as_it_is(tmp_path, *classifier("bert")).check.switched_off
+    monkeypatch.setattr(checking, "NUDGE", 0)
+    assert as_it_is(tmp_path, *classifier("bert")).check.switched_off
 
 
 def test_a_wrong_tail_is_switched_off(checkpoint, monkeypatch):

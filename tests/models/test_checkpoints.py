@@ -1,6 +1,7 @@
 """What a checkpoint or its tokenizer can do differently. Each runs as itself, or is refused with the cause."""
 
 import copy
+from dataclasses import replace
 
 import peft
 import pytest
@@ -219,6 +220,35 @@ def test_weights_that_the_stock_class_has_no_place_for_are_never_dropped_unsaid(
     assert weight in opened(task(tuning="top_layers")).check.notes[0]
 
 
+def test_a_checkpoint_that_names_no_class_is_held_to_its_weights(task, tmp_path):
+    stock, tokenizer = classifier("bert")
+    task(stock.config, tokenizer)
+    torch.save(Deeper(stock.config).state_dict(), tmp_path / "model" / "pytorch_model.bin")
+    with pytest.raises(UserError, match=r"no place for 2 of its weights"):
+        opened(task())
+
+
+def test_a_stray_tensor_beside_the_stock_classes_weights_is_only_noted(task):
+    model, tokenizer = classifier("bert")
+    model.register_buffer("stray", torch.zeros(1))
+    assert "such as stray" in opened(task(model, tokenizer)).check.notes[0]
+
+
+def test_a_trained_decoder_beyond_the_built_in_ones_keeps_its_head_as_released(task):
+    model, tokenizer = classifier("qwen2")
+    found = task(model, tokenizer, tuning="none", decoder_head="prompt")
+    assert_runs_as_itself(opened(found), model, tokenizer, TEXTS[:1])
+    released = Classifier(replace(found.blueprint, with_head=False), found.runtime.device)
+    assert_runs_as_itself(released, model, tokenizer, TEXTS[:1])
+
+
+def test_a_padding_id_past_the_embeddings_of_a_model_that_cannot_be_built_so(task):
+    model, tokenizer = classifier("llama")
+    model.config.pad_token_id = len(tokenizer)
+    with pytest.raises(UserError, match="resize_token_embeddings"):
+        opened(task(model, tokenizer))
+
+
 def test_a_pooler_that_the_class_never_used_is_no_fault(task):
     model, tokenizer = classifier("roberta")
     model.roberta.pooler = transformers.RobertaModel(model.config).pooler
@@ -329,4 +359,6 @@ def test_only_classifiers_that_were_run_wrongly_get_a_new_id(task):
     assert version(model, tokenizer) == version(*classifier("llama")) == 1
     assert version(model, tokenizer, paired=True) == version(Deeper(model.config), tokenizer) == 2
     assert version(*classifier("llama", pad_token_id=0)) == version(*classifier("electra")) == 2
+    decoder, its_tokenizer = classifier("gpt2")
+    assert version(decoder, with_settings(its_tokenizer, model_input_names=tiny.WITH_TYPES)) == 2
     assert version(model, with_settings(tokenizer, truncation_side="left")) == 2

@@ -123,6 +123,21 @@ def test_a_tokenizer_in_memory_that_would_load_otherwise_is_refused(run):
         run("occlusion", classifier("qwen2")[0], tokenizer=tiny.tokenizer("mistral"))
 
 
+def test_settings_assigned_to_a_tokenizer_in_memory_hold(run):
+    model, tokenizer = classifier("bert")
+    tokenizer.truncation_side, tokenizer.model_input_names = "left", ["input_ids", "attention_mask"]
+    frame = pd.DataFrame({"premise": FRAME["review"][:20], "hypothesis": "The storm hit Tokyo"})
+    result = run("random_tokens", model, FEW, "model.max_length=14", frame=frame, tokenizer=tokenizer)
+    assert_as_stock(result, model, tokenizer, truncation=True, max_length=14)
+
+
+def test_an_adapter_that_cannot_be_merged_is_refused(run):
+    model, tokenizer = classifier("bert")
+    model = peft.get_peft_model(model, peft.PromptTuningConfig(task_type="SEQ_CLS", num_virtual_tokens=2))
+    with pytest.raises(UserError, match="PROMPT_TUNING adapter"):
+        run("occlusion", model, tokenizer=tokenizer)
+
+
 def test_a_model_with_transformers_own_adapter_keeps_its_head_and_classes(run):
     model, tokenizer = classifier("bert")
     model.add_adapter(
