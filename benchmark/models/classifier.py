@@ -145,10 +145,12 @@ class TextClassifier(nn.Module, ABC):
 
     def run(self, batch: Batch, layer: int | None = None, *, with_context: bool = False) -> Reading:
         """Return the logits and, from the same pass, the vectors after `layer` blocks."""
+        batch, embeddings = self._prepared(batch), None
         if self.soft_prompt is not None:
-            return self.read(self.embed(batch), batch.mask, layer or 0, with_context=with_context)
+            embeddings, mask = self._after_soft_prompt(self.embed(batch), batch.mask)
+            batch = self.backbone.blank(mask)
         with self.autocast():
-            return self.backbone.run(self._prepared(batch), layer, with_context=with_context)
+            return self.backbone.run(batch, layer, embeddings=embeddings, with_context=with_context)
 
     def forward(self, batch: Batch) -> Logits:
         return self.run(batch).logits

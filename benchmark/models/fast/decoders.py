@@ -39,6 +39,11 @@ class Decoder(Adapter):
         self, batch: Batch, layer: int | None = None, *, embeddings: States | None = None, with_context: bool = False
     ) -> Reading:
         """With the `tail` shortcut, a context is the keys and values of the blocks above `layer`."""
+        if layer is None and "packing" in self.shortcuts and self.blocks[-1].training and self.own_head is None:
+            # The head's gradients then come from one token of each text, as in a packed pass, and round alike.
+            _, last = self._pass(batch, EMBEDDINGS, embeddings, len(self.blocks))
+            assert last is not None
+            return Reading(hidden := self.vector(last, batch.mask), self.logits(hidden), None)
         if not with_context or "tail" not in self.shortcuts:
             return super().run(batch, layer, embeddings=embeddings, with_context=with_context)
         cache: Any = DynamicCache()
