@@ -9,5 +9,6 @@ method:
   description: Removes tokens in the order of any attribution method (method.ranking)
   _target_: benchmark.methods.causal.greedy.GreedySet
   task: classification
+  needs: [removal]
   ranking: occlusion
   procedure: pure
