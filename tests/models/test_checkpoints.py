@@ -9,6 +9,7 @@ import torch
 import transformers
 from tokenizers import processors
 
+from benchmark.core import hub
 from benchmark.core.cache import Cache
 from benchmark.core.errors import UserError
 from benchmark.core.runtime import Runtime
@@ -341,6 +342,18 @@ def test_a_lora_adapter_runs_as_peft_runs_it(task, tmp_path, options):
     assert (found.shape.blocks, found.shape.vocabulary) == (len(ours.backbone.blocks), len(tokenizer))
     top = ours.hidden(texts, found.layer)
     torch.testing.assert_close(ours.backbone.logits(top), stock_logits(adapter, tokenizer, texts), **CLOSE)
+
+
+def test_a_passing_hub_error_does_not_read_as_a_missing_file(monkeypatch, tmp_path):
+    def busy(*_):
+        raise hub.HubError("HTTP 429")
+
+    monkeypatch.setattr(hub, "_on_hub", busy)
+    checkpoint = hub.Checkpoint("someone/model", "0" * 40, "", {})
+    with pytest.raises(hub.HubError, match="429"):
+        checkpoint.settings("tokenizer_config.json")
+    monkeypatch.setattr(hub.Checkpoint, "_local", lambda _, name: tmp_path if name == "model.safetensors" else None)
+    assert checkpoint.settings("tokenizer_config.json") == {}  # a downloaded model needs no network
 
 
 def test_no_kernels_are_fetched(task, monkeypatch):
