@@ -180,9 +180,8 @@ class ClassificationTask:
             return self.classifier_recipe() | {"reading": reading}
         if (families := self.method.get("model_families")) and (family := self.shape.family) not in families:
             raise InapplicableError(f"{self.method['name']} works on {', '.join(families)} models, not on {family}.")
-        # RoBERTa numbers its positions by the ids, and a token of an unspaced script is shared among its words.
-        differs = self.shape.family == "roberta" or self.corpus.has_unspaced_text
-        explaining = {"version": EXPLAINING_VERSION + differs, "rows": self.corpus.sample.explain_size}
+        version = EXPLAINING_VERSION + self.corpus.has_unspaced_text  # version 1 gave a token's score to one word
+        explaining = {"version": version, "rows": self.corpus.sample.explain_size}
         return self.classifier_recipe() | {"explaining": explaining}
 
     def classifier_recipe(self) -> dict[str, Any]:
@@ -322,6 +321,7 @@ class ClassificationTask:
         is_own_class = not all(heads.is_stock(name, config) for name in config.get("architectures") or ["unnamed"])
         return (
             not self.shape.is_known
+            or self.shape.family == "roberta"  # its positions follow the ids, and a closing space is one of its tokens
             or (is_own_class and self.settings.tuning == "none")
             or "auto_map" in config
             or self.lora is not None

@@ -16,6 +16,7 @@ from benchmark.core.runtime import Runtime
 from benchmark.methods.attribution.gradients import IntegratedGradients
 from benchmark.models import PAIR
 from benchmark.models.loading import load_tokenizer
+from benchmark.models.template import tokenize
 from benchmark.models.words import words_of
 from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.corpus import Corpus
@@ -118,6 +119,15 @@ def test_a_path_from_padding_adds_up_although_padding_moves_positions(task, fami
 def test_reserved_positions_are_not_overrun(task, family):
     model, tokenizer = architectures.classifier(family, max_position_embeddings=22)
     assert_runs_as_itself(opened(task(model, tokenizer)), model, tokenizer, TEXTS, truncation=True, max_length=20)
+
+
+def test_a_closing_space_is_content_and_is_cut_like_any_although_its_offsets_are_empty():
+    tokenizer = copy.deepcopy(tiny.tokenizer("gpt2"))
+    tokenizer.backend_tokenizer.post_processor = processors.RobertaProcessing(("<|endoftext|>", 0), ("<s>", 1))
+    texts = ["Yes ", f"{LONG} "]
+    tokenized = tokenize(tokenizer, texts, "", 12, with_spans=True)
+    assert [ids.tolist() for ids in tokenized.ids] == tokenizer(texts, truncation=True, max_length=12)["input_ids"]
+    assert tokenized.content[0][1:-1].all() and tokenized.spans[0][-2].tolist() == [4, 4]
 
 
 def test_a_model_with_no_limit_of_its_own_reads_long_texts_whole(task):
@@ -372,6 +382,7 @@ def test_only_classifiers_that_were_run_wrongly_get_a_new_id(task):
     assert version(model, tokenizer) == version(*classifier("llama")) == 1
     assert version(model, tokenizer, paired=True) == version(Deeper(model.config), tokenizer) == 2
     assert version(*classifier("llama", pad_token_id=0)) == version(*classifier("electra")) == 2
+    assert version(*classifier("roberta")) == 2
     decoder, its_tokenizer = classifier("gpt2")
     assert version(decoder, with_settings(its_tokenizer, model_input_names=tiny.WITH_TYPES)) == 2
     assert version(model, with_settings(tokenizer, truncation_side="left")) == 2
