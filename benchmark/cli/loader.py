@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import replace
-from types import ModuleType
 from typing import Any
 
 from hydra._internal import config_loader_impl
@@ -19,6 +18,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig
+
+from benchmark.core.runtime import replaced
 
 CONFIGS = "pkg://benchmark.conf"
 
@@ -41,11 +42,11 @@ class RememberingLoader(ConfigLoaderImpl):
             return self
 
         with ExitStack() as stack:  # Hydra takes no argument for its loader
-            stack.enter_context(_replaced(hydra_module, "ConfigLoaderImpl", once))
+            stack.enter_context(replaced(hydra_module, "ConfigLoaderImpl", once))
             yield
 
     def load_configuration(self, *arguments: Any, **keywords: Any) -> DictConfig:
-        with _replaced(config_loader_impl, "create_defaults_list", self._defaults_list):
+        with replaced(config_loader_impl, "create_defaults_list", self._defaults_list):
             return super().load_configuration(*arguments, **keywords)
 
     def _defaults_list(self, repo: IConfigRepository, overrides_list: list[Override], **options: Any) -> DefaultsList:
@@ -73,13 +74,3 @@ class RememberingLoader(ConfigLoaderImpl):
         if (key := (repo, *((own.config_path, own.package) for own in defaults))) not in self._merged:
             self._merged[key] = super()._compose_config_from_defaults_list(defaults, repo)
         return deepcopy(self._merged[key])
-
-
-@contextmanager
-def _replaced(module: ModuleType, name: str, value: Any) -> Iterator[None]:
-    usual = getattr(module, name)
-    setattr(module, name, value)
-    try:
-        yield
-    finally:
-        setattr(module, name, usual)

@@ -1,6 +1,5 @@
 """A cache of folders, keyed by everything that decides their content. Safe to share and to delete."""
 
-import json
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -58,14 +57,7 @@ class Cache:
     def gather(self, files: Mapping[str, tuple[Entry, str]], folder: Path, records: Mapping[str, Any] = {}) -> Path:
         """As `export`, for files of several entries under new names. `records` go beside them as JSON files."""
         with sole_writer(folder, f"copying to {folder}"):
-            is_whole = False
-            with suppress(OSError, ValueError):
-                is_whole = all(
-                    read_json(folder / name) == json.loads(json.dumps(records[name])) for name in records
-                ) and all(
-                    self.digest_of(folder / name) == entry.digests[source] for name, (entry, source) in files.items()
-                )
-            if not is_whole:
+            if not self._holds(folder, files, records):
                 with staged(folder) as draft:
                     for name, (entry, source) in files.items():
                         shutil.copyfile(entry.path / source, draft / name)
@@ -87,6 +79,15 @@ class Cache:
             with suppress(OSError):
                 write_json(memo, value)
             return value
+
+    def _holds(self, folder: Path, files: Mapping[str, tuple[Entry, str]], records: Mapping[str, Any]) -> bool:
+        try:
+            written = {name: read_json(folder / name) for name in records}
+            return digest(written) == digest(dict(records)) and all(
+                self.digest_of(folder / name) == entry.digests[source] for name, (entry, source) in files.items()
+            )
+        except (OSError, ValueError):
+            return False
 
     def _path(self, stage: str, key: Any) -> Path:
         return self.root / stage / digest(key)

@@ -94,6 +94,19 @@ def default_environment(**variables: str) -> Iterator[None]:
             os.environ.pop(name, None)
 
 
+@contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Give an object an attribute of its own for the block."""
+    attributes = vars(owner)
+    before = {name: attributes[name]} if name in attributes else {}
+    attributes[name] = value
+    try:
+        yield
+    finally:
+        del attributes[name]
+        attributes.update(before)
+
+
 def release_memory() -> None:
     """Hand back what dropped models held: hooks and trainers leave them in reference cycles."""
     gc.collect()

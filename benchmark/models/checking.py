@@ -199,9 +199,9 @@ class Checker:
             try:
                 found = measure(shortcuts)
                 for index, (what, size, allowed) in enumerate(found):
-                    if not size <= allowed and not (
-                        shortcuts and size <= (allowed := allowed + SPARE * rounding()[index].size)
-                    ):
+                    if shortcuts and not size <= allowed:
+                        allowed += SPARE * rounding()[index].size
+                    if not size <= allowed:  # which NaN is not either
                         return f"{what} differ by {size:.2g}, where rounding explains {allowed:.2g}"
             except Exception as error:
                 return _fault(error)

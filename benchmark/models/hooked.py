@@ -16,9 +16,10 @@ from transformers import AutoModelForSequenceClassification
 from benchmark.core.activations import Hidden, Indices, Logits
 from benchmark.core.errors import InapplicableError
 from benchmark.core.frozen import plain_products
+from benchmark.core.runtime import replaced
 from benchmark.models import parts
 from benchmark.models.anatomy import Edit, Position, examine, on_input, on_output, watching
-from benchmark.models.patches import evaluating, replaced, restore_sparse_attention
+from benchmark.models.patches import evaluating, restore_sparse_attention
 from benchmark.models.read_out import ReadOut, class_head, last_position, next_token
 from benchmark.models.tokens import Batch, Ids, Mask
 

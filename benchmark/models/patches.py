@@ -20,19 +20,6 @@ LAYER_MODULES = ("transformers.models.", "transformers.activations", "transforme
 
 
 @contextmanager
-def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Give an object an attribute of its own for the block."""
-    attributes = vars(owner)
-    before = {name: attributes[name]} if name in attributes else {}
-    attributes[name] = value
-    try:
-        yield
-    finally:
-        del attributes[name]
-        attributes.update(before)
-
-
-@contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Switch dropout off for the block, and give each module its own mode back."""
     modes = {module: module.training for module in model.modules()}
