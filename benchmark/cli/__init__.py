@@ -1,5 +1,6 @@
 """The command line. With `composition`, the only code that knows Hydra."""
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -55,6 +56,7 @@ Flags:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    gc.set_threshold(50_000)  # at Python's 700, the collector takes a fifth of the time of importing and composing
     if isinstance(sys.stdout, io.TextIOWrapper):  # a cluster's log file may be ASCII, and our tables are not
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -157,12 +157,14 @@ class Composer:
         check_general_settings(config)
         objectives(config)
         method, setting = config["method"], {key: config[key] for key in ("model", "dataset", "scale", "seed")}
+        root = cache(lambda: OmegaConf.create(setting))
 
         def defaults_of(name: str) -> Any:
             """Resolve a method's own file against this cell's model and data, once for all cells that share them."""
             if (key := (name, digest(setting))) not in self._defaults:
-                (root := OmegaConf.create(setting)).method = self.compose([f"method={name}"], PRIMARY).method
-                self._defaults[key] = OmegaConf.to_container(root.method, resolve=True)
+                root().method = self.compose([f"method={name}"], PRIMARY).method
+                self._defaults[key] = OmegaConf.to_container(root().method, resolve=True)
+                del root().method
             return deepcopy(self._defaults[key])
 
         defaults = flatten(defaults_of(method["name"] if method["name"] in self.choices("method") else chosen_method))

@@ -3,7 +3,6 @@
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import takewhile
@@ -11,14 +10,14 @@ from operator import eq
 from pathlib import Path
 from typing import Any
 
-from hydra._internal import config_loader_impl
+from hydra._internal import config_loader_impl, defaults_list
 from hydra._internal import hydra as hydra_module
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import CachingConfigRepository, IConfigRepository
-from hydra._internal.defaults_list import DefaultsList, Overrides, create_defaults_list
+from hydra._internal.defaults_list import DefaultsList, Overrides, _create_interpolation_map, create_defaults_list
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
-from hydra.core.default_element import ResultDefault
+from hydra.core.default_element import InputDefault, ResultDefault
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.plugins.config_source import ConfigResult
@@ -56,6 +55,7 @@ class RememberingLoader(ConfigLoaderImpl):
         self._times: dict[Any, str] = {}
         self._repositories: dict[tuple[Any, ...], CachingConfigRepository] = {}
         self._lists: dict[tuple[Any, ...], DefaultsList] = {}
+        self._parts: dict[tuple[Any, ...], bytes] = {}
         self._merged: dict[tuple[Any, ...], bytes] = {}
         self._latest: tuple[Any, ...] = ()
 
@@ -82,7 +82,8 @@ class RememberingLoader(ConfigLoaderImpl):
         values = Overrides(repo, overrides_list).config_overrides
         choices = [_first_choice(override) for override in overrides_list if override not in values]
         if (key := (repo, *options.items(), *(choice.input_line for choice in choices))) not in self._lists:
-            self._lists[key] = create_defaults_list(repo, overrides_list=choices, **options)
+            with replaced(defaults_list, "_create_interpolation_map", _choices_if_interpolated):
+                self._lists[key] = create_defaults_list(repo, overrides_list=choices, **options)
         return replace(self._lists[key], config_overrides=values)
 
     def _parse_overrides_and_create_caching_repo(
@@ -94,11 +95,12 @@ class RememberingLoader(ConfigLoaderImpl):
         return OverridesParser.create().parse_overrides(overrides), self._repositories[key]
 
     def _load_single_config(self, default: ResultDefault, repo: IConfigRepository) -> ConfigResult:
-        """A merge takes its parts' nodes for its own. Hydra copies only the parts that it moves into a package."""
+        """A merge takes its parts' nodes for its own, so each gets a copy."""
         if isinstance(default, _Merged):
             return ConfigResult("glassbench", "", pickle.loads(default.config), {})
-        loaded = super()._load_single_config(default, repo)
-        return loaded if default.package else replace(loaded, config=deepcopy(loaded.config))
+        if (key := (repo, default.config_path, default.package)) not in self._parts:
+            self._parts[key] = pickle.dumps(super()._load_single_config(default, repo))
+        return pickle.loads(self._parts[key])
 
     def _compose_config_from_defaults_list(self, defaults: list[ResultDefault], repo: IConfigRepository) -> DictConfig:
         """The cells of a sweep begin with the same files, so the part in common with the last cell is kept too."""
@@ -120,3 +122,9 @@ def _first_choice(override: Override) -> Override:
         first = next(override.sweep_string_iterator())
         return OverridesParser.create().parse_override(f"{override.key_or_group}={first}")
     return override
+
+
+def _choices_if_interpolated(overrides: Overrides, defaults: list[InputDefault], self_added: bool) -> DictConfig | None:
+    """Hydra builds a config of all choices for every file, and reads it only for a `${...}` in a defaults list."""
+    is_read = any(default.is_interpolation() for default in (*defaults, *overrides.append_group_defaults))
+    return _create_interpolation_map(overrides, defaults, self_added) if is_read else None

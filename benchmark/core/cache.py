@@ -1,6 +1,7 @@
 """A cache of folders, keyed by everything that decides their content. Safe to share and to delete."""
 
 import shutil
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -87,7 +88,7 @@ class Cache:
     def digest_of(self, file: Path) -> str:
         """Return the digest of a file's bytes. That of a large file is remembered by its path, size and times."""
         stat = file.stat()
-        if stat.st_size < 2**24:
+        if stat.st_size < 2**20 or time.time() - stat.st_ctime < 2:  # a file system's clock may tick this seldom
             return file_digest(file)
         # ctime, unlike mtime, also moves when a copy keeps the old file's date.
         memo = self._path("digests", [str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])

@@ -13,4 +13,4 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      method: bcos,saloss,attention,rollout,saliency,input_x_gradient,integrated_gradients,occlusion,decompx,lime,shapley_sampling,sequential_ig
+      method: bcos,saloss,cp_lrp,attn_lrp,gim,attention,rollout,saliency,input_x_gradient,integrated_gradients,occlusion,decompx,lime,shapley_sampling,sequential_ig

@@ -152,3 +152,14 @@ def test_equal_rows_keep_their_own_tangents_and_a_global_hook_sees_every_block(c
     with torch.nn.modules.module.register_module_forward_hook(lambda module, _, output: seen.append((module, output))):
         fast.from_first_states(states, mask)
     assert [output.shape for module, output in seen if module in fast.backbone.blocks] == [(2, 5, 32)] * 3
+
+
+@pytest.mark.parametrize(
+    ("window", "expected"),
+    [(None, ["111000", "111100", "111010", "111011"]), (2, ["011000", "001100", "001010", "000011"])],
+)
+def test_after_a_cached_prefix_a_slot_sees_it_and_its_own_text(window, expected):
+    """Two prefix keys, then the rows `1 2 padding` and `1 3 4`, which share their first slot."""
+    states, mask = torch.tensor([[1.0, 2, 0], [1, 3, 4]])[..., None], torch.tensor([[1, 1, 0], [1, 1, 1]]).bool()
+    visible = Packing.of(states, mask, causal=True).visible_slots(window, before=2)[0, 0]
+    assert ["".join(map(str, row)) for row in visible.int().tolist()] == expected

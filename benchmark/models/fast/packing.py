@@ -1,11 +1,12 @@
 """Stock blocks on a batch's tokens laid end to end, so that neither padding nor a shared prefix costs a product.
 
-All of a block but its attention treats each token alone. Attention is shown the padded batch again.
+All of a block but its attention treats each token alone. Attention is shown the padded batch again or, after a cached
+prefix, the slots under a mask.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import torch
@@ -17,6 +18,7 @@ from transformers import AttentionInterface
 from benchmark.models.prefix import PrefixCache
 
 PACKED = "glassbench_packed"
+COPYING_COST = 3  # attention on padded rows takes this many times as long for a score, with its copies of the keys
 Slots = Float[Tensor, "slot ..."]
 Padded = Float[Tensor, "batch token ..."]
 Kernel = Callable[..., tuple[Tensor, Any]]
@@ -34,6 +36,7 @@ class Packing:
     """The first token of each slot, in the flattened batch."""
     hides_padding: bool
     """Whether some token would attend to padding without a mask."""
+    _masks: dict[tuple[int | None, int], Tensor] = field(default_factory=dict, kw_only=True, compare=False)
 
     @classmethod
     def of(cls, states: Float[Tensor, "batch token hidden"], mask: Bool[Tensor, "batch token"], causal: bool) -> Self:
@@ -81,6 +84,22 @@ class Packing:
         distance = (positions := torch.arange(length, device=keys.device))[before:, None] - positions
         return (keys & (distance >= 0) & (distance < (window or length))) | (distance == 0)  # no row may be empty
 
+    def attends_packed(self, before: int) -> bool:
+        """Whether it is quicker to attend among all slots at once than to copy a prefix's keys into every row."""
+        slots, (rows, length) = len(self.sources), self.mask.shape
+        return slots * (before + slots) <= COPYING_COST * rows * length * (before + length)
+
+    def visible_slots(self, window: int | None, before: int) -> Bool[Tensor, "1 1 slot key"]:
+        """As `visible` after a cached prefix, for the slots as one row: each sees the prefix and its own text."""
+        if (window, before) not in self._masks:
+            visible = self.visible(window, before)
+            assert visible is not None
+            of_prefix, of_row = self.pack(visible[:, 0]).split([before, self.mask.shape[1]], dim=1)
+            row_slots = self.slots[self.sources // self.mask.shape[1]]
+            of_slots = row_slots.new_zeros(len(row_slots), len(row_slots)).scatter_add_(1, row_slots, of_row.long())
+            self._masks[window, before] = torch.cat([of_prefix, of_slots > 0], dim=1)[None, None]
+        return self._masks[window, before]
+
 
 @contextmanager
 def packed_attention(config: Any) -> Iterator[Kernel]:
@@ -106,10 +125,14 @@ def _attend(
     **rest: Any,
 ) -> tuple[Tensor, None]:
     """Queries, keys and values come as 1 × head × slot × channel."""
+    window = rest.get("sliding_window")
+    if prefix is not None and prefix.states is not None and packing.attends_packed(prefix.length):
+        key, value = prefix.joined(module, key, value)
+        return kernel(module, query, key, value, packing.visible_slots(window, prefix.length), **rest)[0], None
     query, key, value = (packing.unpack(states[0].transpose(0, 1)).transpose(1, 2) for states in (query, key, value))
     if prefix is not None:
         key, value = prefix.joined(module, key, value)
-    visible = packing.visible(rest.get("sliding_window"), before=key.shape[2] - query.shape[2])
+    visible = packing.visible(window, before=key.shape[2] - query.shape[2])
     attended, _ = kernel(module, query, key, value, visible, **rest)
     return packing.pack(attended)[None], None
 

@@ -258,7 +258,9 @@ def test_smollm2_instruct_equals_her_own_loop(chat):
 @pytest.mark.parametrize(
     ("family", "words"), [("llama", WORDS), ("gpt2", LONG_WORDS), ("mistral", WORDS), ("gpt_neox", WORDS)]
 )
-def test_a_long_prompt_runs_once_and_gives_the_stock_scores(checkpoint, family, words):
+@pytest.mark.parametrize("copying_cost", [0, 1000], ids=["padded", "packed"])
+def test_a_long_prompt_runs_once_and_gives_the_stock_scores(checkpoint, family, words, copying_cost, monkeypatch):
+    monkeypatch.setattr("benchmark.models.fast.packing.COPYING_COST", copying_cost)
     fast = prompted(checkpoint(family), words, template="The jury said the storm hit Tokyo. " * 3 + PROMPT)
     fast.require(["gradients"])
     (plain := copy.deepcopy(fast)).backbone.packed_kernels = ()
