@@ -22,32 +22,23 @@ from benchmark.core.cards import tf32
 from benchmark.core.choices import AXES, method_recipe, settings_of
 from benchmark.core.choices import DESCRIPTIVE as DESCRIPTIVE  # released under this module's name
 from benchmark.core.cost import Cost, measure
-from benchmark.core.errors import (
-    DISK_FULL,
-    InapplicableError,
-    NotEnoughMemoryError,
-    UserError,
-    describe,
-    is_disk_full,
-    is_out_of_memory,
-)
+from benchmark.core.errors import InapplicableError, UserError, describe
 from benchmark.core.files import digest, read_json, require_writable, staged, write_json
 from benchmark.core.journal import journaling
 from benchmark.core.kinds import kind_named
 from benchmark.core.locks import sole_writer
+from benchmark.core.memory import explaining_lack_of_room, fit_into_memory
 from benchmark.core.progress import collecting_warnings, say, warn
 from benchmark.core.protocols import (
     ChecksTask,
     Downloads,
     Method,
     ServesInputs,
-    Spreads,
-    Stage,
     Subject,
     Task,
     TrainsSubject,
 )
-from benchmark.core.runtime import GB, Runtime, release_memory
+from benchmark.core.runtime import Runtime, release_memory
 from benchmark.core.scores import Scores
 from benchmark.evaluator import Evaluator
 from benchmark.report.tracking import is_enabled
@@ -180,21 +171,6 @@ class Job:
         if download := kind_named(self.evaluator.kind).part("composing", "download"):
             download(self.config, self.runtime)
 
-    def fit_into(self, capacity: int) -> Stage:
-        """Halve `batch_tokens` for as long as that helps a stage to fit. Return the largest stage that is to run."""
-
-        def largest() -> Stage:
-            return max((stage for stage in self.task.plan() if not stage.cached), key=lambda stage: stage.memory)
-
-        stage = largest()
-        while stage.memory > capacity and (tokens := self.runtime.batch_tokens) > 1:
-            self.runtime.requested_batch_tokens = tokens // 2
-            if (smaller := largest()).memory == stage.memory:
-                self.runtime.requested_batch_tokens = tokens
-                break
-            stage = smaller
-        return stage
-
     def record_failure(self, error: BaseException) -> None:
         """Never over numbers: those of a forced or incomplete cell stay, as does a record that we cannot read."""
         with suppress(OSError, UserError):
@@ -242,7 +218,7 @@ class Job:
 
     def _compute_or_record_failure(self) -> Result:
         try:
-            with _explaining_lack_of_room(self.evaluator.kind), self._on_device():
+            with explaining_lack_of_room(kind_named(self.evaluator.kind).memory_settings), self._on_device():
                 result = self._compute()
         except Exception as error:
             self.record_failure(error)
@@ -361,35 +337,11 @@ class Job:
         return Scores.load_figures(entry.path), entry.cost
 
     def _check_memory(self) -> None:
-        """Fit the cell into the device by smaller batches or, failing that, by spreading the model over more cards."""
-        runtime, asked = self.runtime, self.runtime.batch_tokens
         is_long = sum(not stage.cached for stage in self.task.plan()) > 1 and self.config["scale"] == "paper"
-        if runtime.device.type == "cpu" and is_long:
+        if self.runtime.device.type == "cpu" and is_long:
             warn("scale=paper on a CPU can take days. Use a GPU, or scale=small.")
-        if not self.config["check_memory"]:
-            return
-        stage = self.fit_into(capacity := runtime.device_memory())
-        if stage.memory > capacity and isinstance(self.task, Spreads):
-            self._spread(self.task, asked)
-        if runtime.block_cards:
-            say(f"The model does not fit one card, and is spread over {len(set(runtime.block_cards))}.")
-        elif stage.memory > capacity:
-            raise NotEnoughMemoryError(
-                f"Not enough memory: {stage.name} for {self.config['model']['name']} needs about "
-                f"{stage.memory / GB:.1f} GB, and {runtime.device} has {capacity / GB:.1f} GB to give. Use a larger "
-                f"device, a smaller model, or {stage.advice}. To try anyway, set check_memory=false."
-            )
-        if runtime.batch_tokens < asked:
-            say(f"Going on with batch_tokens={runtime.batch_tokens}, to fit the memory.")
-
-    def _spread(self, task: Spreads, asked: int) -> None:
-        """Take the fewest cards that hold the smallest batch, and then the largest batch that they hold."""
-        runtime, memories = self.runtime, self.runtime.card_memories()
-        cards, smallest = task.spread(memories), runtime.batch_tokens
-        runtime.requested_batch_tokens = asked
-        while runtime.batch_tokens > smallest and task.spread(memories) != cards:
-            runtime.requested_batch_tokens = runtime.batch_tokens // 2
-        runtime.block_cards = cards
+        if self.config["check_memory"]:
+            fit_into_memory(self.task, self.runtime, self.config["model"]["name"])
 
     def _provenance(self, subject: Subject) -> dict[str, Any]:
         versions = {"glassbench": __version__, "python": platform.python_version()}
@@ -440,22 +392,6 @@ def _build(config: dict[str, Any], *arguments: Any, **keywords: Any) -> Any:
             f"Cannot import {config['_target_']} for {config['name']}: {error.__cause__ or error}"
         ) from error
     return target(*arguments, **settings_of(config), **keywords)
-
-
-@contextmanager
-def _explaining_lack_of_room(kind: str) -> Iterator[None]:
-    settings = kind_named(kind).memory_settings
-    try:
-        yield
-    except Exception as error:
-        if is_disk_full(error):
-            raise UserError(DISK_FULL) from None
-        if not is_out_of_memory(error):
-            raise
-        raise NotEnoughMemoryError(
-            f"Out of memory ({str(error).partition('. ')[0]}). Free the device or use a larger one; or lower "
-            f"{settings}. `plan` estimates what each cell needs."
-        ) from None
 
 
 def _optional(what: str, step: Callable[[Result], None], result: Result) -> None:
