@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from benchmark.core.metrics import Metric
     from benchmark.results import Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Metric",
     "Result",

@@ -119,6 +119,7 @@ def explain(
         concepts it scores what the text's strongest concept loses without it.
 
     Example:
+        >>> result = benchmark.evaluate(pipeline, texts, "occlusion")
         >>> benchmark.explain(result, ["a dull movie"])[0].word_scores
     """
     from benchmark.core.cache import Cache
@@ -213,7 +214,7 @@ def load_concepts(result: Result | str | Path, device: str = "cpu", **options: A
     """Return the concepts of a result, to describe, find and steer by. The arguments are those of `load_classifier`.
 
     Example:
-        >>> concepts = benchmark.load_concepts(result)
+        >>> concepts = benchmark.load_concepts(benchmark.run("subclasses", "minilm", "ag_news"))
         >>> concepts.describe()
         >>> concepts.predict(["Oil prices rose again."], remove=[3])
     """

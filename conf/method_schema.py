@@ -22,11 +22,17 @@ class AnyMethod(Choice):
 
     kind: str = MISSING
     version: int = MISSING
+    """Raise it when code that the method imports has changed, so that its cells run again."""
     controls: list[str] = MISSING
+    """The methods that are scored beside it. `[]` leaves them out."""
     control_settings: dict[str, Any] = MISSING
+    """Settings that those controls take from it."""
     extras: list[str] = MISSING
+    """Costly metrics to add: `shapley` for concepts; `seqpg`, `normalized` or `timing` for token scores; `diagnostics`
+    or `stability` for token sets.
+    """
     needs: list[str] = field(default_factory=list, kw_only=True)
-    """What it asks of a classifier: any of `benchmark.core.needs.NEEDS`."""
+    """What it asks of a classifier, such as `gradients`. A model that lacks it is refused before any tuning."""
     proper_name: str | None = field(default=None, kw_only=True)
     """Its name in a paper's tables and figures."""
     bibtex: str | None = field(default=None, kw_only=True)

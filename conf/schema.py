@@ -28,18 +28,29 @@ EXPLAIN_SIZE = SI("${by_scale:8,100,null}")
 @dataclass
 class Wandb:
     mode: str = "auto"
+    """`auto` takes `$WANDB_MODE` if it is set, and else uploads if you are logged in. Or `online`, `offline` or
+    `disabled`.
+    """
     project: str = "glassbench"
+    """The W&B project."""
     entity: str | None = None
+    """The W&B team. None is your own account."""
     group: str | None = None
+    """None groups a sweep by its preset and a hash of its cells, so a repeated command keeps its group."""
     examples: int = MISSING
+    """Test rows in `tables/examples`. Your own texts are uploaded only if you set this."""
 
 
 @dataclass
 class Resources:
     gpus: int = MISSING
+    """GPUs that a SLURM job asks for. A large model has its own defaults for all four keys."""
     cpus: int = MISSING
+    """Its cores."""
     memory_gb: int = MISSING
+    """Its RAM."""
     minutes: int = MISSING
+    """Its time limit."""
 
 
 @dataclass
@@ -52,16 +63,29 @@ class Config:
     resources: Resources = field(default_factory=Resources)
     description: str = ""
     seed: int = MISSING
+    """Seeds the method and its controls. The classifier has `model.seed`, so all seeds share one classifier."""
     scale: str = MISSING
+    """`smoke` (for tests), `small` (minutes on a CPU) or `paper`. It sets sizes and steps. Each model has its own
+    default.
+    """
     output_dir: str = MISSING
+    """Where results go."""
     cache_dir: str | None = MISSING
+    """None takes `$GLASSBENCH_CACHE`, or else your cache folder."""
     data_dir: str | None = MISSING
+    """Holds local copies of datasets, a folder for each. None takes `$GLASSBENCH_DATA`."""
     device: str = MISSING
+    """`auto` takes CUDA if there is one. Or `cpu`, `cuda` or `cuda:N`."""
     batch_tokens: int | None = MISSING
+    """Padded tokens in an inference batch, halved until it fits. None is 8,192 on a GPU and 1,024 on a CPU."""
     check_memory: bool = MISSING
+    """Whether to refuse a cell whose estimate cannot be made to fit the memory."""
     force: bool = MISSING
+    """Fit and score a finished cell again. The classifier and the controls still come from the cache."""
     tf32: bool = field(default=False, kw_only=True)
+    """Let CUDA multiply float32 matrices with 10 bits of mantissa. Such cells have ids of their own."""
     objective: Any = field(default=None, kw_only=True)
+    """The metric, or the list of metrics, that a search tunes for and `decide` waits for."""
 
 
 @dataclass

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from benchmark.core.errors import UserError, require
 from benchmark.core.files import require_writable
-from benchmark.core.kinds import kinds
 from benchmark.core.progress import warn
 from benchmark.report.formatting import LEADS, LEGEND
 from benchmark.report.overview import across_tables
@@ -15,6 +14,7 @@ from benchmark.report.tables import write_report
 from benchmark.report.terminal import show, show_comparison, show_overview
 from benchmark.results import Result, find_results
 from benchmark.results.compare import Comparison, compare
+from benchmark.results.describing import family
 from benchmark.results.runs import find_missing
 
 
@@ -24,7 +24,7 @@ def show_comparisons(
     comparisons = compare(results, on_damage, margins=margins)
     for comparison in comparisons:
         show_comparison(comparison)
-    for kind in kinds():
+    for kind in dict.fromkeys(family(comparison.example) for comparison in comparisons):
         for overview in across_tables(kind, comparisons):
             show_overview(overview)
     if comparisons:

@@ -1,12 +1,14 @@
 """From overrides to cells."""
 
+import json
 import os
+import pickle
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -157,14 +159,13 @@ class Composer:
         check_general_settings(config)
         objectives(config)
         method, setting = config["method"], {key: config[key] for key in ("model", "dataset", "scale", "seed")}
-        root = cache(lambda: OmegaConf.create(setting))
 
         def defaults_of(name: str) -> Any:
             """Resolve a method's own file against this cell's model and data, once for all cells that share them."""
             if (key := (name, digest(setting))) not in self._defaults:
-                root().method = self.compose([f"method={name}"], PRIMARY).method
-                self._defaults[key] = OmegaConf.to_container(root().method, resolve=True)
-                del root().method
+                root = pickle.loads(_pickled_config(json.dumps(setting)))
+                root.method = self.compose([f"method={name}"], PRIMARY).method
+                self._defaults[key] = OmegaConf.to_container(root.method, resolve=True)
             return deepcopy(self._defaults[key])
 
         defaults = flatten(defaults_of(method["name"] if method["name"] in self.choices("method") else chosen_method))
@@ -230,6 +231,12 @@ def _parsed(line: str) -> Override:
         return OverridesParser.create().parse_override(line)
     except HydraException:
         raise UserError(f"Cannot read the value in {line}. Put it in quotes: \"key='value'\".") from None
+
+
+@lru_cache(maxsize=16)
+def _pickled_config(settings: str) -> bytes:
+    """A config is unpickled in a fraction of the time that creating it takes."""
+    return pickle.dumps(OmegaConf.create(json.loads(settings)))
 
 
 def _last_of_each_key(overrides: list[str]) -> list[str]:

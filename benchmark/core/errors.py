@@ -64,7 +64,8 @@ def require(condition: object, message: str) -> None:
 
 
 def require_choice(key: str, value: str, choices: Collection[str]) -> None:
-    require(value in choices, f"Unknown {key} '{value}'.{suggest(value, choices)} Choices: {', '.join(choices)}.")
+    if value not in choices:
+        raise UserError(f"Unknown {key} '{value}'.{suggest(value, choices)} Choices: {', '.join(choices)}.")
 
 
 def require_positive(section: str, **values: float | None) -> None:

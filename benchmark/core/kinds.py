@@ -58,6 +58,7 @@ class Kind:
         return Path(import_module(self.package).__path__[0])
 
     def register(self) -> Self:
+        """Make the kind known to the runner and the report."""
         taken = _kinds.get(self.name, self).package
         require(taken == self.package, f"{self.package} cannot be a kind of explanation, since {taken} has its name.")
         _kinds[self.name] = self

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib.util import find_spec
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -53,8 +54,8 @@ def collecting_warnings(collected: list[str], *, muted: bool = False) -> Iterato
 
 @contextmanager
 def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances a bar. A log file gets a line now and then instead."""
-    if console.is_interactive or console.is_jupyter:
+    """Yield a function that advances a bar. A log file, or a notebook without widgets, gets a line now and then."""
+    if console.is_interactive or (console.is_jupyter and find_spec("ipywidgets")):
         remaining = TimeRemainingColumn(elapsed_when_finished=True)
         columns = TextColumn(f"{title:<32}", markup=False), BarColumn(), MofNCompleteColumn(), remaining
         with Progress(*columns, console=console) as bar:

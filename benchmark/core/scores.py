@@ -11,6 +11,8 @@ from benchmark.core.metrics import Metric, define
 
 @dataclass
 class Scores:
+    """All that the evaluator measured for one method."""
+
     metrics: dict[str, Metric] = field(default_factory=dict)
     per_example: dict[str, Any] = field(default_factory=dict)
     explanation: dict[str, Any] = field(default_factory=dict)

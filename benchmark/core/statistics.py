@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -29,6 +30,25 @@ def weight_blocks(examples: int, resamples: int, draws: int) -> Iterator[Weights
         for draw in block[start == 0 :]:
             draw[:] = np.bincount(generator.integers(examples, size=examples), minlength=examples)
         yield block
+
+
+class CompactWeights:
+    """The same weights at a byte each. They become floats a few draws at a time, or where they are indexed."""
+
+    def __init__(self, examples: int, resamples: int) -> None:
+        blocks = weight_blocks(examples, resamples, DRAWS_AT_ONCE)
+        self._counts = np.concatenate([block.astype(np.uint8) for block in blocks])
+        self.shape = self._counts.shape
+
+    def __len__(self) -> int:
+        return len(self._counts)
+
+    def __getitem__(self, index: Any) -> Weights:
+        return self._counts[index].astype(np.float64)
+
+    def __matmul__(self, values: np.ndarray) -> np.ndarray:
+        starts, values = range(0, len(self), DRAWS_AT_ONCE), values.astype(np.float64, copy=False)
+        return np.concatenate([self[start : start + DRAWS_AT_ONCE] @ values for start in starts])
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:

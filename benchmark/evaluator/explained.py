@@ -17,7 +17,13 @@ Values = Float[np.ndarray, "example"]
 
 
 class Explained:
-    """A method's explanation of a subject's test rows. A kind's subclass adds the work that its metrics share."""
+    """A method's explanation of a subject's test rows. A kind's subclass adds the work that its metrics share.
+
+    Attributes:
+        subject: The model with its data. `subject.examples` is the table of test rows.
+        explainer: The fitted method, and `explanation` what it returned.
+        settings: The `evaluator.*` keys.
+    """
 
     no_value = "no example has a value"
     """The reason that a metric gets if its function returns only NaN."""
@@ -43,6 +49,11 @@ class Explained:
     def weights(self) -> Weights:
         """How often each of those rows is drawn: once in the first draw, and then by the bootstrap."""
         return bootstrap_weights(len(self.rows), self.settings.resamples)
+
+    @property
+    def lean_weights(self) -> Any:
+        """`weights`, or `CompactWeights` in their place, for code that only multiplies and indexes them."""
+        return self.weights
 
     def score(self, definitions: Mapping[str, Definition]) -> Scores:
         """Return these metrics and, unless this is a control, all else that a result keeps."""
@@ -98,7 +109,7 @@ class Explained:
         if (answer := self.answer(name, definition)) is None or isinstance(answer, Metric):
             return answer
         self.scores.per_example[name] = self.for_all_rows(answer)
-        return mean_where_defined(name, answer, self.weights, self.no_value)
+        return mean_where_defined(name, answer, self.lean_weights, self.no_value)
 
     def _lacks(self, need: str) -> str | None:
         return self.subject.why_not(need) if hasattr(self.subject, "why_not") else None

@@ -9,6 +9,7 @@ from benchmark.core.kinds import built_in_kinds
 @dataclass
 class SharedSettings:
     resamples: int = 1000
+    """Bootstrap resamples, which all methods share."""
     imports: list[str] = field(default_factory=list, kw_only=True)
     """Modules to import, for the metrics and kinds that they define."""
 

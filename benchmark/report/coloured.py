@@ -47,6 +47,7 @@ class Explanation:
     label: str
     word_scores: list[float]
     word_spans: list[list[int]] = field(repr=False)
+    """Each word's start and end in `text`."""
     caption: str = ""
     """What the scores mean."""
     details: dict[str, Any] = field(default_factory=dict, repr=False)

@@ -102,7 +102,7 @@ def about(comparison: Comparison, with_subject: bool = True) -> str:
 
 def cost(comparison: Comparison) -> str:
     """Return the sentences that say what a table's cells cost, and on what hardware."""
-    results = [result for row in comparison.rows for result in row.results.values()]
+    results = comparison.results
     stages = defaultdict(list)
     for result in results:
         for name, stage in result.cost.items():

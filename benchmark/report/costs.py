@@ -81,7 +81,7 @@ def panels(comparison: Comparison) -> list[dict[str, Any]]:
 
 def hardware(comparison: Comparison) -> list[str]:
     """Name what the times were measured on. They compare well only if that is one thing."""
-    facts = [result.provenance.get("hardware") for row in comparison.rows for result in row.results.values()]
+    facts = [result.provenance.get("hardware") for result in comparison.results]
     return sorted({machine.get("gpu") or f"a CPU, threads: {machine.get('threads')}" for machine in facts if machine})
 
 

@@ -32,7 +32,7 @@ def warning_lines(comparison: Comparison) -> list[str]:
 
 
 def findings(comparison: Comparison) -> dict[str, Any]:
-    """Return a table's part of findings.json. docs/reports.md describes its keys, which do not change."""
+    """Return a table's part of findings.json. docs/format.md describes its keys, which do not change."""
     name = main_metric(comparison)
     leader = _leader(comparison, name) if name else None
     as_good, not_worse = (
@@ -150,7 +150,7 @@ def _cheapest(comparison: Comparison, name: str) -> Iterator[str]:
     elif equals := _judged(comparison, name, "as good"):
         sentence = f"As good (within {margin}), but not known to be cheaper: {listed(row.label for row in equals)}."
     else:
-        sentence = f"No method is shown to be as good (within {margin})."
+        sentence = f"No other method is shown to be as good (within {margin})."
     if not_worse is not None and not_worse is not leader and not_worse is not as_good:
         sentence += f" The cheapest that is not shown to be worse is {cost(not_worse)}."
     elif not_worse is leader and all(row.seconds is not None for row in _judged(comparison, name, "undecided")):

@@ -13,6 +13,8 @@ from benchmark.results.describing import family
 
 @dataclass(frozen=True)
 class Overview:
+    """A table across cells, which a kind adds to the report."""
+
     title: str
     note: str
     table: pd.DataFrame

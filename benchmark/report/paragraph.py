@@ -141,7 +141,7 @@ def _variances(comparison: Comparison) -> str:
 
 
 def _version(comparison: Comparison) -> Iterator[str]:
-    results = [result for row in comparison.rows for result in row.results.values()]
+    results = comparison.results
     versions = {str(result.provenance.get("versions", {}).get("glassbench", "")) for result in results} - {""}
     version = f" {listed(sorted(versions))}" if versions else ""
     yield escape(f"All results come from glassbench{version}, at its scale “{comparison.example.scale}”.")

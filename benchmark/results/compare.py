@@ -81,6 +81,10 @@ class Comparison:
         return known
 
     @property
+    def results(self) -> list[Result]:
+        return [result for row in self.rows for result in row.results.values()]
+
+    @property
     def headline(self) -> list[str]:
         return [name for name, definition in self.definitions.items() if definition.headline]
 

@@ -38,8 +38,12 @@ class DamagedResultError(UserError):
 
 @dataclass
 class Result:
+    """One stored cell. A notebook shows its table."""
+
     path: Path
+    """The cell's folder, which holds its `report.html`."""
     status: str
+    """`ok`, `failed` or `skipped`. `reason` says why."""
     reason: str | None
     method: str
     variant: str
@@ -50,9 +54,13 @@ class Result:
     scale: str
     comparable: str | None = None
     metrics: dict[str, Metric] = field(default_factory=dict)
+    """Each metric by its key."""
     controls: dict[str, dict[str, Metric]] = field(default_factory=dict)
+    """The same for each control."""
     cost: dict[str, Cost] = field(default_factory=dict)
+    """The seconds and the peak memory of each stage."""
     config: dict[str, Any] = field(default_factory=dict, repr=False)
+    """Every setting, resolved."""
     provenance: dict[str, Any] = field(default_factory=dict, repr=False)
     warnings: list[str] = field(default_factory=list, kw_only=True)
     """All that the run warned of, as sentences."""
@@ -115,14 +123,17 @@ class Result:
 
     @property
     def method_path(self) -> Path:
+        """The folder of the fitted method."""
         return self.path / METHOD
 
     @property
     def subject_path(self) -> Path:
+        """The folder of the model that is explained."""
         return self.path.parents[3] / SUBJECTS / self.provenance["subject"]
 
     @cached_property
     def examples(self) -> pd.DataFrame:
+        """A row for each test text, with its prediction, its explanation and its metrics."""
         return self._table(EXAMPLES)
 
     @cached_property
@@ -151,6 +162,7 @@ class Result:
 
     @cached_property
     def details(self) -> dict[str, Any]:
+        """What the cell's page needs besides: curves, checks, and figures for each concept."""
         with self._reading(DETAILS) as path:
             return dict(read_json(path))
 
@@ -178,6 +190,7 @@ class Result:
 
     @classmethod
     def load(cls, folder: str | Path) -> Result:
+        """Open a cell's folder."""
         file = Path(folder) / RECORD
         try:
             record = read_json(file)

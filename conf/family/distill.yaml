@@ -1,6 +1,6 @@
 # @package _global_
 # What the student and its controls share; at paper scale, the authors' settings.
-# docs/reference/translation.md explains them.
+# docs/reference/methods.md explains them.
 defaults:
   - /family/translation
   - /recipe/attributor@method.attributor

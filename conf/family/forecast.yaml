@@ -1,5 +1,5 @@
 # @package _global_
-# What all forecasts share. docs/reference/forecast.md explains the settings.
+# What all forecasts share. docs/reference/methods.md explains the settings.
 defaults:
   - override /model: dyck_population
   - override /dataset: parentheses

@@ -1,5 +1,5 @@
 # @package _global_
-# What all searches for token sets share. docs/reference/causal.md explains the settings.
+# What all searches for token sets share. docs/reference/methods.md explains the settings.
 defaults:
   - /settings/token_sets@method
   - _self_

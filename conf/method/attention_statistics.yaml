@@ -6,6 +6,6 @@ defaults:
 
 method:
   name: attention_statistics
-  description: Control; predicts a model's rule from attention statistics that ignore the task
+  description: "Control: predicts a model's rule from attention statistics that ignore the task"
   _target_: benchmark.methods.forecast.baselines.AttentionStatistics
   trees: ${by_scale:5,300,300}

@@ -6,5 +6,5 @@ defaults:
 
 method:
   name: blind_attributor
-  description: Control; an Attributor that sees positions, but no words
+  description: "Control: an Attributor that sees positions, but no words"
   _target_: benchmark.methods.distillation.attributor.BlindAttributor

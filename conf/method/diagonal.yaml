@@ -6,5 +6,5 @@ defaults:
 
 method:
   name: diagonal
-  description: Control; maps that follow the diagonal
+  description: "Control: maps that follow the diagonal"
   maps: diagonal

@@ -6,5 +6,5 @@ defaults:
 
 method:
   name: exhaustive_search
-  description: Control; CLEANN on the complete graph, which tries every set
+  description: "Control: CLEANN on the complete graph, which tries every set"
   _target_: benchmark.methods.causal.controls.ExhaustiveSearch

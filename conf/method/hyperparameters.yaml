@@ -6,5 +6,5 @@ defaults:
 
 method:
   name: hyperparameters
-  description: Control; predicts a model's rule from its depth, heads and weight decay
+  description: "Control: predicts a model's rule from its depth, heads and weight decay"
   _target_: benchmark.methods.forecast.baselines.Hyperparameters

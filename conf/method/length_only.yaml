@@ -6,5 +6,5 @@ defaults:
 
 method:
   name: length_only
-  description: Control; maps of ones, which tell only the target's length
+  description: "Control: maps of ones, which tell only the target's length"
   maps: length_only

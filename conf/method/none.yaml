@@ -6,6 +6,6 @@ defaults:
 
 method:
   name: none
-  description: Control; the student with no maps
+  description: "Control: the student with no maps"
   maps: none
   controls: []

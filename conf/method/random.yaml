@@ -6,5 +6,5 @@ defaults:
 
 method:
   name: random
-  description: Control; maps of uniform noise
+  description: "Control: maps of uniform noise"
   maps: random

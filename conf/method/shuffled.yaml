@@ -7,5 +7,5 @@ defaults:
 
 method:
   name: shuffled
-  description: Control; a teacher's maps with their rows in a random order
+  description: "Control: a teacher's maps with their rows in a random order"
   maps: shuffled

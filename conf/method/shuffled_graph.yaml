@@ -6,5 +6,5 @@ defaults:
 
 method:
   name: shuffled_graph
-  description: Control; CLEANN on ABCD's graph with its tokens shuffled
+  description: "Control: CLEANN on ABCD's graph with its tokens shuffled"
   _target_: benchmark.methods.causal.controls.ShuffledGraph

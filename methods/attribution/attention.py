@@ -51,7 +51,7 @@ class AttentionMethod(TokenMethod):
 
 
 class MeanAttention(AttentionMethod):
-    """The mean over heads and layers."""
+    """The attention from the position that the head reads, as a mean over heads and layers."""
 
     def combine(self, maps: Maps, read_out: Indices) -> Row:
         return maps[:, torch.arange(len(read_out)), read_out].mean(dim=0)

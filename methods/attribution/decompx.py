@@ -1,8 +1,4 @@
-"""DecompX (Modarressi et al., 2023): carry each token's part of every state through an encoder, up to the logit.
-
-Attention weights, the norms' denominators and the activations' ratios keep their values of the real pass, which
-makes each step linear. A bias is shared among the parts in proportion to |part · bias|.
-"""
+"""DecompX, for encoders."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -26,6 +22,13 @@ Weights = Float[Tensor, "head query key"]
 
 
 class DecompX(TokenMethod):
+    """Modarressi et al. (2023): each token's part of every state is carried through an encoder, up to the logit.
+
+    Attention weights, the norms' denominators and the activations' ratios keep their values of the real pass, which
+    makes each step linear. So does ModernBERT's gate. A bias is shared among the parts in proportion to |part · bias|.
+    Memory grows with the square of the length, and each position counts as one pass.
+    """
+
     is_by_text, tokens_per_part = True, 256
 
     @torch.no_grad()

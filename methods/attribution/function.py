@@ -22,6 +22,8 @@ NO_FUNCTION = (
 
 
 class WordFunction(TokenMethod):
+    """Calls a user's function on each text, and shares each word's score equally among its tokens."""
+
     function: Callable[[str, str], Any] | None = None
 
     def use(self, function: Callable[[str, str], Any] | None) -> None:

@@ -105,13 +105,15 @@ class GradientMethod(TokenMethod, settings=GradientSettings):
 
 
 class Saliency(GradientMethod, settings=SaliencySettings):
-    """The gradient's length."""
+    """The length of the logit's gradient at the states that enter the first block, which include the positions."""
 
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
         return TokenScores(gradient_scores(inputs, targets, times="one", reduction=self.reduction))
 
 
 class InputXGradient(GradientMethod):
+    """The logit's gradient at the states that enter the first block, times those states."""
+
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
         return TokenScores(gradient_scores(inputs, targets, reduction=self.reduction))
 

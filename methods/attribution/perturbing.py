@@ -23,6 +23,8 @@ VariantLogits = Float[Tensor, "variant class"]
 
 
 class PerturbingMethod(TokenMethod, settings=OcclusionSettings):
+    """Scores tokens from the model's outputs on copies of a text that lack some of them."""
+
     is_by_text, tokens_per_part = True, 256
     adds_up_to: ClassVar[Literal["change"] | None] = None
 
@@ -34,7 +36,8 @@ class PerturbingMethod(TokenMethod, settings=OcclusionSettings):
         """Return which of a text's content tokens each copy lacks."""
 
     @abstractmethod
-    def estimate(self, removed: Removed, logits: VariantLogits, target: int) -> Float[np.ndarray, "content"]: ...
+    def estimate(self, removed: Removed, logits: VariantLogits, target: int) -> Float[np.ndarray, "content"]:
+        """Return a score for each content token, from the logits of those copies."""
 
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
         texts, baseline = inputs.texts, replacement_id(inputs.engine.classifier.tokenizer, self.baseline)

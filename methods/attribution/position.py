@@ -16,7 +16,7 @@ class LastToken(TokenMethod):
 
 
 class FirstToken(TokenMethod):
-    """The reverse."""
+    """A text's first token scores highest, and each one after it lower."""
 
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
         return TokenScores([rising(content.flip(0)).flip(0) for content in inputs.texts.content])

@@ -10,6 +10,8 @@ from benchmark.tasks.classification.perturbation import Inputs
 
 
 class RandomTokens(TokenMethod, settings=RandomTokensSettings):
+    """Uniform noise. Each metric is the mean over several draws."""
+
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
         uniform = [torch.from_numpy(self.generator(ids).random((self.draws, len(ids)))) for ids in inputs.texts.ids]
         first, *others = ([scores[draw].float() for scores in uniform] for draw in range(self.draws))

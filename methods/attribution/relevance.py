@@ -39,19 +39,29 @@ class RelevanceMethod(TokenMethod):
 
 
 class CpLrp(RelevanceMethod):
-    """Ali et al. (2022): attention weights, gates and the norms' denominators are constants."""
+    """Ali et al. (2022): attention weights, gates and the norms' denominators are constants.
+
+    An activation y = φ(x) has the slope y / x. The forward pass stays as it is.
+    """
 
     rules = relevance.CP_LRP
 
 
 class AttnLrp(RelevanceMethod):
-    """Achtibat et al. (2024): relevance also flows through attention weights and gates, half to each factor."""
+    """Achtibat et al. (2024): relevance also flows through attention weights and gates, half to each factor.
+
+    The norms' denominators are constants, an activation has the slope y / x, and the softmax keeps its Jacobian.
+    """
 
     rules = relevance.ATTN_LRP
 
 
 class Gim(RelevanceMethod, settings=GimSettings):
-    """Edin et al. (2025): AttnLRP's halving, a softer softmax Jacobian, and the input less a baseline."""
+    """Edin et al. (2025): AttnLRP's halving, a softer softmax Jacobian, and the input less a baseline.
+
+    The Jacobian is that at temperature 2, and activations keep their true slope. It needs eager attention, which is
+    slower. Its authors' baseline is the space token, and ours is padding.
+    """
 
     rules = relevance.GIM
 

@@ -1,9 +1,4 @@
-"""Saloss (Chrysostomou and Aletras, 2021): train attention to follow TextRank, then use it as the explanation.
-
-The loss is cross-entropy + λ·KL(α ‖ s). α is the last block's attention from the read-out position, averaged over
-heads, and s is the softmax of the tokens' TextRank scores. The authors' code also applies a second softmax to α
-and squares the batch's summed KL; we follow the formula.
-"""
+"""Saloss, and the TextRank scores that it follows."""
 
 from pathlib import Path
 
@@ -39,6 +34,13 @@ def text_rank(ids: Int[np.ndarray, "token"]) -> Float[np.ndarray, "token"]:
 
 
 class Saloss(FineTuning, AttentionMethod, settings=SalossSettings):
+    """Chrysostomou and Aletras (2021): attention is trained to follow TextRank, and is then the explanation.
+
+    The loss is cross-entropy + λ·KL(α ‖ s). α is the last block's attention from the read-out position, averaged over
+    heads, and s is the softmax of the tokens' TextRank scores (window 8, damping 0.85, 10 iterations). The authors'
+    code also applies a second softmax to α and squares the batch's summed KL; we follow the formula.
+    """
+
     pools = False
 
     def learn(self, subject: ClassifierSubject) -> History:

@@ -40,7 +40,7 @@ class FromFileSettings(TokenSettings):
 @method_settings("gradient")
 class GradientSettings(TokenSettings):
     reduction: str = "sum"
-    """Over the hidden axis: `sum`, `l1` or `l2`."""
+    """How the hidden axis is folded: `sum`, `l1` or `l2`. It can decide a result."""
 
     def check(self) -> None:
         require_choice("method.reduction", self.reduction, REDUCTIONS)
@@ -49,7 +49,7 @@ class GradientSettings(TokenSettings):
 @method_settings("saliency")
 class SaliencySettings(GradientSettings):
     reduction: str = "l2"
-    """The gradient's plain sum is zero wherever a LayerNorm comes first."""
+    """`l2`, `l1` or `sum`. The sum is zero wherever a LayerNorm comes first, as in GPT-2."""
 
 
 @method_settings("path_integral")
@@ -92,7 +92,8 @@ class ShapleySamplingSettings(OcclusionSettings):
 @method_settings("kernel_shap")
 class KernelShapSettings(OcclusionSettings):
     samples: int = 2048
-    """Copies of each text, in complementary pairs."""
+    """Copies of each text, in complementary pairs. For n tokens, 2ⁿ − 2 is exact, and under 2(n − 1) gives a warning.
+    """
 
     def check(self) -> None:
         require(self.samples >= 2, f"method.samples must be at least 2, not {self.samples}.")
@@ -107,6 +108,7 @@ class LimeSettings(OcclusionSettings):
     ridge: float = 1
     """The regression's L2 penalty."""
     baseline: str = "mask"
+    """What a removed token becomes, as for `occlusion`."""
 
     def check(self) -> None:
         require_positive("method", samples=self.samples, kernel_width=self.kernel_width)
@@ -118,13 +120,21 @@ class TuningSchedule:
     """The keys of `model.training` that apply when all weights are tuned, with the B-cos authors' values."""
 
     steps: int | None = None
+    """Training steps. Give either this or `epochs`, and set the other to null."""
     epochs: float | None = None
+    """Passes over the training rows, in place of `steps`."""
     batch_size: int = 16
+    """Rows in a training batch."""
     lr: float = 2e-5
+    """The peak learning rate. Short runs need a far higher one than the paper's."""
     schedule: str = "linear"
+    """How the rate falls: `linear` or `cosine`."""
     warmup: float = 0.1
+    """The share of the steps over which the rate rises."""
     weight_decay: float = 0.0
+    """AdamW's weight decay."""
     gradient_checkpointing: bool = False
+    """Saves memory at the cost of a second pass."""
 
 
 @method_settings("fine_tuning")
@@ -164,7 +174,7 @@ class BcosSettings(FineTuningSettings):
 @method_settings("saloss")
 class SalossSettings(FineTuningSettings):
     weight: float = 0.01
-    """λ, the weight of the attention's divergence from TextRank."""
+    """λ, the weight of the divergence from TextRank. Of 0.01, 0.1 and 1, the first did best on validation rows."""
 
     def check(self) -> None:
         super().check()

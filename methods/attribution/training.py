@@ -105,7 +105,7 @@ class FineTuning(TokenMethod, settings=FineTuningSettings):
 
         def build(folder: Path) -> None:
             classifier = self.pretrained(subject)
-            self.fine_tune(classifier, subject, cross_entropy, "Tuning the conventional twin")
+            self.fine_tune(classifier, subject, cross_entropy, "Tuning the conventional model")
             classifier.save(folder)
 
         lora = subject.task.lora

@@ -1,8 +1,4 @@
-"""ABCD (Rohekar, Gurwicz and Nisimov, NeurIPS 2023): a causal graph of one input's tokens, from its attention.
-
-A head computes A·V. If the rows of V are independent noises, its outputs have the covariance A·Aᵀ, as those of a
-linear structural model with total effects A do. Tests of independence on that matrix then reveal the model's graph.
-"""
+"""ABCD (Rohekar, Gurwicz and Nisimov, NeurIPS 2023): a causal graph of one input's tokens, from its attention."""
 
 from collections.abc import Sequence
 
@@ -22,6 +18,18 @@ from benchmark.tasks.classification.cases import Case
 
 
 class Abcd(Cleann, settings=AbcdSettings):
+    """Learns a causal graph from one input's attention, and tries the sets that the graph links to the prediction.
+
+    1. A head computes A·V. If the rows of V are independent noises, its outputs have the covariance A·Aᵀ, as those of
+       a linear structural model with total effects A do.
+    2. The nodes are the content tokens and the target: the position that a classifier's head reads, or the slot that
+       a recommender fills. Special and prompt tokens count as hidden causes.
+    3. Iterative causal discovery (ICD) tests the correlations with Fisher's z, given sets of growing size, and orients
+       the remaining edges by rules R0 to R10.
+    4. CLEANN tries the sets whose members are all linked to the target inside the set, by size and then nearest first.
+       The set that it finds is the smallest of these, and a smaller one may lie elsewhere.
+    """
+
     def graphs(self, case: Case) -> Sequence[LearnedGraph]:
         maps = case.attention(self.layer, self.head)
         noises: list[Square | None] = [None] * len(maps)

@@ -68,7 +68,8 @@ class SetMethod(Method, settings=SetSettings):
             self._rank_by(rebuild(TokenMethod, ranking, "method.ranking"))  # type: ignore[type-abstract]
 
     @abstractmethod
-    def search(self, case: Case, queries: Queries) -> TokenSet: ...
+    def search(self, case: Case, queries: Queries) -> TokenSet:
+        """Return a set whose removal flips this input's prediction. `queries` tries sets, and counts them."""
 
     def check_task(self, task: ClassificationTask | RecommendationTask) -> None:
         if isinstance(task, RecommendationTask):

@@ -15,12 +15,13 @@ class SetSettings(MethodSettings):
     max_queries: int | None = 1000
     """Sets tried for one input."""
     max_set_size: int | None = None
+    """The most tokens in a set. None sets no limit, as for all budgets."""
     max_seconds: float | None = None
-    """For one input. A search that it stops may not repeat."""
+    """The time for one input. A search that it stops may not repeat."""
     layer: int | None = None
     """Whose attention is read, counted from 1. None: the last."""
     head: Any = "mean"
-    """`mean`, `all`, or a head's index from 0."""
+    """`mean`, a head's index from 0, or `all`, which learns a graph for each head."""
     ranking: str | None = None
     """The attribution method that ranks the tokens; the constructor gets its description. None: attention does."""
 
@@ -47,10 +48,11 @@ class GreedySetSettings(SetSettings):
 @method_settings("cleann")
 class CleannSettings(SetSettings):
     max_set_size: int | None = 8
+    """The most tokens in a set."""
     max_nodes: int = 128
-    """Beyond it, the graph keeps the tokens that the target attends to most."""
+    """The most nodes. Beyond it, the graph keeps the tokens that the target attends to most."""
     max_sets: int | None = 100_000
-    """Sets listed, by ICD and by CLEANN each."""
+    """The most sets that ICD and CLEANN each list. The search goes on with what they have."""
     returns: str = "first"
     """Or `all_minimal`, for every flipping set of the smallest size."""
 
@@ -63,7 +65,7 @@ class CleannSettings(SetSettings):
 @method_settings("abcd")
 class AbcdSettings(CleannSettings):
     alpha: float = 0.01
-    """The level of the tests of independence."""
+    """The level of the tests of independence. Nothing is sampled, so with `n_eff` it only sets a threshold."""
     n_eff: int | None = None
     """The sample size that they assume. None: the model's hidden size."""
     schedule: str = "sequential"
@@ -83,6 +85,7 @@ class AbcdSettings(CleannSettings):
     max_range: int | None = None
     """Leave out tokens that lie more edges from the target."""
     max_graph_seconds: float | None = None
+    """The time for one graph, after which the search goes on with it as it is."""
 
     def check(self) -> None:
         super().check()

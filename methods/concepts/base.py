@@ -29,19 +29,23 @@ class ConceptMethod(Method, settings=ConceptSettings):
     """Describes a vector by a few concepts. `build` makes the weights once the sizes are known."""
 
     @abstractmethod
-    def build(self, width: int, classes: int) -> None: ...
+    def build(self, width: int, classes: int) -> None:
+        """Make the weights, for vectors of this width."""
 
     @abstractmethod
-    def learn(self, data: Activations) -> None: ...
+    def learn(self, data: Activations) -> None:
+        """Fit the weights to the training vectors and the classifier's predictions."""
 
     def select(self, data: Activations) -> None:
         """Pick the concepts among more features, if there are more. Timed apart from learning."""
 
     @abstractmethod
-    def encode(self, hidden: Hidden) -> Codes: ...
+    def encode(self, hidden: Hidden) -> Codes:
+        """Return each vector's concept activations."""
 
     @abstractmethod
-    def decode(self, codes: Codes) -> Hidden: ...
+    def decode(self, codes: Codes) -> Hidden:
+        """Return the vectors that these activations stand for."""
 
     @property
     @abstractmethod

@@ -24,8 +24,12 @@ class ClassifSAE(SparseAutoencoder, settings=ClassifSAESettings):
 
         L = λ1 (L_rec + L_ghost) + λ2 cross-entropy(head(z_class), ŷ) + λ3 L_rate
 
-    The head serves training only; no metric uses it. `tail_weight` is our addition and is 0 by default: it adds
-    the cross-entropy of the classifier's own tail on decode(z_class).
+    The head serves training only; no metric uses it. `tail_weight` is our addition and is 0 by default: it adds the
+    cross-entropy of the classifier's own tail on decode(z_class).
+
+    The input is h at the norm √d, and the concepts compete with all other features for the k slots. L_rate is an L1
+    penalty on what a feature fires beyond its γ·B largest activations in a batch, so rates land near γ. L_ghost revives
+    dead features. In the second half of training, reconstruction no longer moves the concepts' encoder rows.
     """
 
     def __post_init__(self) -> None:

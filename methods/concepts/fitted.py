@@ -51,7 +51,11 @@ class FittedConcepts:
         return pd.DataFrame(columns, pd.Index(concepts, name="concept")).sort_index()
 
     def errors(self) -> pd.DataFrame:
-        """Return the concepts that gather the classifier's errors, as the result's page lists them."""
+        """Return the concepts that gather the classifier's errors, as the result's page lists them.
+
+        It picks up to five candidates on one half of the test texts, and takes their figures from the other half. A
+        concept is `confirmed` if Fisher's one-sided test holds there too, with Bonferroni's correction.
+        """
         require(self._stored.examples["label"].notna().any(), "The test texts have no labels, so no known errors.")
         return self._stored.errors
 

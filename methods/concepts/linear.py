@@ -15,6 +15,8 @@ Basis = Float[Tensor, "concept hidden"]
 
 
 class LinearConcepts(ConceptMethod):
+    """Concepts that are linear in the centred vector. A subclass needs only `bases`."""
+
     mean: Tensor
     unmixing: Tensor
     mixing: Tensor
@@ -29,7 +31,7 @@ class LinearConcepts(ConceptMethod):
 
     @abstractmethod
     def bases(self, centred: Hidden) -> tuple[Basis, Basis]:
-        """Return U and A."""
+        """Return the encoder U and the decoder A, each with a row for each concept."""
 
     def learn(self, data: Activations) -> None:
         self.mean.copy_(data.hidden.mean(dim=0))

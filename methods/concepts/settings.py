@@ -7,7 +7,9 @@ from benchmark.core.settings import REQUIRED, MethodSettings, method_settings
 @method_settings("concepts")
 class ConceptSettings(MethodSettings):
     concepts: int = 20
-    """K, the number of concepts."""
+    """K, the number of concepts. Above 20 classes the default is twice the classes, within the model's width and half
+    of the training rows.
+    """
 
     def check(self) -> None:
         require_positive("method", concepts=self.concepts)
@@ -30,9 +32,11 @@ class AutoencoderSettings(ConceptSettings):
     expansion: int = 2
     """Features for each hidden unit."""
     steps: int = REQUIRED
+    """Training steps."""
     batch_size: int = REQUIRED
+    """Rows in a training batch."""
     lr: float = 5e-5
-    """It falls to a hundredth along a cosine."""
+    """Adam's learning rate. It falls to a hundredth along a cosine."""
     dead_after: int | None = 100
     """Idle steps before a feature gets ghost gradients. None: never."""
 
@@ -46,15 +50,17 @@ class AutoencoderSettings(ConceptSettings):
 @method_settings("classifsae")
 class ClassifSAESettings(AutoencoderSettings):
     rate: float = 0.1
-    """γ, the share of texts on which a feature may fire for free."""
+    """γ, the share of texts on which a feature may fire for free. A batch needs 1/γ rows, and K·γ should be well above
+    1.
+    """
     reconstruction_weight: float = REQUIRED
-    """λ1."""
+    """λ1. L_rec grows with ‖h‖ and the other terms do not, so a value means something else on each model."""
     classification_weight: float = 1.0
-    """λ2."""
+    """λ2, the weight of the head's cross-entropy."""
     rate_weight: float = REQUIRED
-    """λ3."""
+    """λ3, the weight of L_rate."""
     tail_weight: float = 0.0
-    """Ours: also learn through the classifier's tail."""
+    """Ours: the weight of the real tail's cross-entropy on the decoded concepts."""
 
     def check(self) -> None:
         super().check()
@@ -65,7 +71,9 @@ class ClassifSAESettings(AutoencoderSettings):
 @method_settings("classifsae_refit")
 class RefitSettings(ClassifSAESettings):
     refit_steps: int = 300
+    """Steps of the refit. Its three settings were chosen on held-out training rows."""
     refit_lr: float = 3e-3
+    """Its learning rate."""
     refit_anchor: float = 0.3
     """How closely the decoded concepts must stay to h, while they learn to give its class."""
 
@@ -80,6 +88,7 @@ class TopKSAESettings(AutoencoderSettings):
     probe_inverse_strengths: list[float] = REQUIRED
     """Of the L1 probe that picks the concepts. Among several, 3-fold accuracy chooses."""
     probe_steps: int = REQUIRED
+    """Proximal-gradient steps of that probe."""
 
     def check(self) -> None:
         super().check()
@@ -96,11 +105,13 @@ class PretrainedSAESettings(ConceptSettings):
     path: str = ""
     """A folder of SAELens or sparsify, or `owner/name/folder` on the hub."""
     revision: str | None = None
+    """The commit, branch or tag on the hub."""
     centre: bool | None = None
     """Whether to subtract each vector's mean over its width first. None: if its config has center_writing_weights."""
     probe_inverse_strengths: list[float] = REQUIRED
     """As for `topk_sae`."""
     probe_steps: int = REQUIRED
+    """As for `topk_sae`."""
 
     def check(self) -> None:
         super().check()
@@ -122,17 +133,21 @@ class SubclassesSettings(ConceptSettings):
 @method_settings("conceptshap")
 class ConceptSHAPSettings(ConceptSettings):
     threshold: float = REQUIRED
-    """β, how close to a text a concept must be to count."""
+    """β, how close to a text a concept must be to count. A fit in which nothing passes it fails."""
     decoder_width: int = 512
+    """The hidden size of the decoding network."""
     near_weight: float = 0.1
     """Of the pull of each concept towards its closest texts."""
     far_weight: float = 0.5
     """Of the push between concepts."""
     steps: int | None = None
+    """Training steps. Give either this or `epochs`, and set the other to null."""
     epochs: float | None = None
-    """Exactly one of `steps` and `epochs` is given."""
+    """Passes over the training rows, in place of `steps`."""
     batch_size: int = REQUIRED
+    """Rows in a training batch."""
     lr: float = REQUIRED
+    """The learning rate."""
 
     def check(self) -> None:
         super().check()
@@ -145,11 +160,13 @@ class ConceptSHAPSettings(ConceptSettings):
 @method_settings("hi_concept")
 class HIConceptSettings(ConceptSHAPSettings):
     threshold: float | None = None  # type: ignore[assignment]
-    """None: 1 / K."""
+    """The least softmax weight at which a concept counts. None is 1 / K."""
     mask_probability: float = 0.2
     """The chance that the causal term masks a concept."""
     autoencoding_weight: float = 1.0
+    """The weight of L_ae."""
     causal_weight: float = 1.0
+    """The weight of L_causal."""
 
     def check(self) -> None:
         require(self.concepts > 1, "HI-Concept needs method.concepts of 2 or more.")

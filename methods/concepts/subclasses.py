@@ -22,10 +22,14 @@ OTHER_CLASS = -3  # added to a cosine, it ranks a text after all those of the co
 
 
 class Subclasses(Groups, settings=SubclassesSettings):
-    """With μ_c the mean of a class, and P the whitened top directions of h − μ_ŷ:  x = unit((h − μ_c) P).
+    """With μ_c the mean of a class, and P the whitened top directions of h − μ_ŷ: x = unit((h − μ_c) P).
 
-    A linear gate, fitted to ŷ, picks the class c. The text's concept is that class's cluster nearest to x.
-    Tuning stretches the class directions until k-means on h finds little but degrees of confidence, hence the detour.
+    A linear gate, fitted to ŷ, picks the class c. The text's concept is that class's cluster nearest to x. Tuning
+    stretches the class directions until k-means on h finds little but degrees of confidence, hence the detour.
+
+    Each class gets concepts in proportion to its size, and at least one. A concept decodes to its cluster's mean h. We
+    designed it on `clinc`'s slice A and on `topics`, where none of 13 further variants gained more than 0.014 in
+    Recovery.
     """
 
     class_means: Tensor

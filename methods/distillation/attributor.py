@@ -1,10 +1,4 @@
-"""The Attributor (Nourbakhsh et al., 2026): a network that predicts a teacher's maps from the two sentences.
-
-    Q_t = softmax_s(Σ_h w_th · L_h[t,s]),    loss = KL(P_t ‖ Q_t)
-
-L_h are one head's logits between a causal stream over the target and a bidirectional one over the source, w is a gate
-on the target's state, and P is the raw map with rows that sum to 1.
-"""
+"""The Attributor (Nourbakhsh et al., 2026), and its control."""
 
 from dataclasses import replace
 from typing import Any
@@ -52,6 +46,15 @@ class Stream(nn.Module):
 class Attributor(
     MapLearner, settings=AttributorSettings, positional=["network", "training", "see_current_token", "seed", "section"]
 ):
+    """A network that predicts a teacher's maps from the two sentences.
+
+        Q_t = softmax_s(Σ_h w_th · L_h[t,s]),    loss = KL(P_t ‖ Q_t)
+
+    L_h are one head's logits between a causal stream over the target and a bidirectional one over the source, w is a
+    gate on the target's state, and P is the raw map with rows that sum to 1. Only `attention` and `value_zeroing`
+    follow from what it sees.
+    """
+
     shares_vocabulary = True
     title = "Training the Attributor"
 

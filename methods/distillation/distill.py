@@ -1,7 +1,4 @@
-"""Attention-guided distillation (Nourbakhsh et al., 2026): a student learns to translate with a teacher's maps.
-
-The authors test with maps of the references themselves. That is `protocol=oracle` here, and the default is not.
-"""
+"""Attention-guided distillation (Nourbakhsh et al., 2026)."""
 
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
@@ -51,6 +48,13 @@ class Sources(NamedTuple):
 
 
 class Distill(MapLearner, settings=DrawnMapsSettings, positional=POSITIONAL):
+    """A new student learns to translate with a teacher's maps mixed into its attention.
+
+    It uses the teacher's token boundaries, renumbered to the tokens seen in training. All students of one seed share
+    their first weights, batches and dropout. The authors test with maps of the references themselves. That is
+    `protocol=oracle` here, and the default is not.
+    """
+
     def __post_init__(
         self,
         student: dict[str, Any],

@@ -20,9 +20,9 @@ class TeacherMapsSettings(MethodSettings):
     """The settings that only the teacher's own maps have."""
 
     nodes: int = MapSettings.nodes
-    """Of `integrated_gradients`."""
+    """Gauss-Legendre nodes of `integrated_gradients`."""
     draws: int = MapSettings.draws
-    """Of `gradient_shap`."""
+    """Uniform draws of `gradient_shap`."""
     shuffles: str = MapSettings.shuffles
     """The map whose rows `maps=shuffled` reorders."""
 
@@ -46,18 +46,23 @@ class StudentSettings(MethodSettings):
     """How maps reach a student, and how it decodes."""
 
     scaler: str = MapSettings.scaler
-    """What is done to a map first: `minmax`, `sum`, `one_hot` or `none`."""
+    """What is done to each row: `minmax`, `sum`, `one_hot` or `none`. Raw gradient rows differ by orders of magnitude.
+    """
     protocol: str = "teacher_maps"
     """Where the maps of a test come from. Or `train_only`, `attributor`, `oracle` or `oracle_teacher`."""
     train_on: str = MapSettings.train_on
     """The targets in training: `gold` or `teacher`."""
     operator: str = "add"
-    """How a map meets the attention logits. Or `multiply`, `average` or `replace`."""
+    """How a map M meets the attention logits Z: `add`, `multiply`, `average` or `replace`. Rows that M lacks are zeros.
+    """
     site: str = "cross"
-    """The attention that takes the maps. Or `encoder`."""
+    """The attention that takes the maps. At `encoder`, target row t meets source query t, which gives away the word
+    order.
+    """
     heads: str = "all"
     """Or `even`, for heads 0, 2, 4 and so on."""
     beams: int = 1
+    """The student's beams."""
     length_factor: float | None = 1.5
     """Decoding ends at this times the source's tokens, plus 5. None: at `dataset.max_tokens`."""
     map_weight: float = 1.0

@@ -20,7 +20,8 @@ class Forecaster(Method):
     """
 
     @abstractmethod
-    def explain(self, inputs: InDistribution, targets: None = None) -> Forecasts: ...
+    def explain(self, inputs: InDistribution, targets: None = None) -> Forecasts:
+        """Return the features from which each model's behaviour is forecast."""
 
     def inputs(self, subject: Any) -> tuple[InDistribution, None]:
         return subject.familiar, None

@@ -17,7 +17,7 @@ class HeadForecastSettings(ForecastSettings):
     version: Any = REQUIRED
     """Here it may be a string, which includes the digest of a user's scorer."""
     scorer: str = "hierarchical"
-    """Or `detector`, `sign_matching`, or your own as `module.function`."""
+    """`hierarchical`, `detector`, `sign_matching`, or your own as `module.function`."""
     threshold: float = 0.8
     """The score from which a model counts as hierarchical."""
 

@@ -29,6 +29,7 @@ JOINED = {"paradigm": "paradigm", "text": "prefix", "target": "target", "foil": 
 @dataclass
 class BlimpSettings(NextTokenSettings):
     paradigms: list[str] = field(default_factory=list)
+    """The files to read."""
 
 
 class Blimp(NextTokens):

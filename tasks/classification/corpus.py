@@ -23,9 +23,11 @@ HOLD_OUT = "Set dataset.evaluate_on=validation to score on rows held out from th
 @dataclass
 class SampleSettings:
     train_size: int | None = None
+    """A seeded, stratified sample, which tunes the classifier and fits the method. None takes all rows."""
     test_size: int | None = None
-    """None takes all rows."""
+    """The same of the test rows. A smaller sample is a prefix of a larger one."""
     seed: int = 0
+    """Seeds the samples."""
     evaluate_on: str = "test"
     """To choose settings: `validation` holds out training rows, and `validation_file` takes the validation split."""
     explain_size: int | None = field(default=None, kw_only=True)

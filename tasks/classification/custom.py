@@ -36,16 +36,28 @@ class CustomSettings(answers.AnswerSettings):
     test_path: str | None = None
     """A file whose rows are the test split, all of them and in their order."""
     test_share: float = 0.2
+    """The share of one file that is held out, class by class."""
     text: str | None = None
+    """The column of texts. None looks for `text`, and then for `sentence`, `review`, `content`, `tweet` and the like.
+    """
     text_pair: str | None = None
+    """The column of second texts. None looks for `hypothesis`, `sentence2`, `text_b` and the like; `none` reads no
+    pair.
+    """
     label: str | None = None
-    """None looks for a usual name."""
+    """The column of labels. None looks for `label`, and then for `class`, `sentiment` and the like; `none` ignores
+    them.
+    """
     class_names: list[str] | None = None
     """In the order of the ids. None takes a ready classifier's, or else those in the file."""
     encoding: str | None = None
+    """The file's encoding, if it is neither Unicode nor Windows-1252."""
     sheet: str | None = None
+    """The sheet of a workbook that has several tables."""
     hub_config: str | None = None
+    """The name of the hub dataset's configuration."""
     revision: str | None = None
+    """A commit, branch or tag on the hub. None keeps the commit that was downloaded."""
 
 
 class Source(NamedTuple):

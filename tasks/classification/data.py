@@ -28,17 +28,25 @@ VERSION = 1
 @dataclass
 class TextSettings(answers.AnswerSettings):
     hub_id: str = "???"
+    """The dataset on the hub."""
     hub_config: str | None = None
+    """The name of the hub dataset's configuration."""
     revision: str | None = None
+    """A commit, branch or tag on the hub. None keeps the commit that was downloaded."""
     text: str = "text"
+    """The column of texts."""
     label: str = "label"
+    """The column of labels."""
     class_names: list[str] = field(default_factory=list)
     """In the order of the label ids. A decoder sees them in its prompt."""
     test_splits: list[str] = field(default_factory=lambda: ["test"])
+    """The splits that are scored."""
     train_rows: int = 0
+    """The published size of the train split, for memory estimates only."""
     test_rows: int = 0
+    """The same of the test split."""
     longest: int = 512
-    """The published sizes and the tokens of the longest text, for memory estimates only."""
+    """The tokens of the longest text, for memory estimates only."""
 
 
 class LabelledTexts(Corpus):

@@ -28,16 +28,21 @@ COLUMNS = ["example_id", "text", "label", "target", "foil"]
 @dataclass
 class NextTokenSettings(SampleSettings):
     path: str | None = None
+    """Your file. All its rows are test rows."""
     prefix: str = "prefix"
+    """The column of the text so far."""
     target: str = "target"
+    """The column of the word whose choice is explained."""
     foil: str = "foil"
-    """The names of the three columns."""
+    """The column of the word that could have stood in its place."""
     rationale: str | None = None
     """The column of the words that decide the choice, in any form of a rationale. None looks for `evidence`."""
     paradigm: str | None = None
     """The column of groups, which then count equally in every mean. None looks for `paradigm`."""
     encoding: str | None = None
+    """The file's encoding, if it is neither Unicode nor Windows-1252."""
     sheet: str | None = None
+    """The sheet of a workbook that has several tables."""
 
 
 class NextTokens(Corpus):

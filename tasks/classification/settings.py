@@ -21,21 +21,29 @@ class Training:
     """How the classifier is tuned: AdamW, with a warm-up and a decay."""
 
     steps: int | None = None
+    """Training steps. Give either this or `epochs`, and set the other to null."""
     epochs: float | None = None
-    """Exactly one of `steps` and `epochs` is given."""
+    """Passes over the training rows, in place of `steps`."""
     batch_size: int = 16
+    """Rows in a training batch."""
     lr: float = 3e-5
+    """AdamW's peak learning rate. The gradient's norm is clipped at 1."""
     head_lr: float | None = None
-    """For the last linear layer; None means `lr`."""
+    """That of the last linear layer. None takes `lr`."""
     schedule: str = "linear"
+    """How the rate falls: `linear` or `cosine`."""
     warmup: float = 0.1
-    """The share of the steps."""
+    """The share of the steps over which the rate rises."""
     final_lr_share: float = 0.0
+    """The last rate, as a share of `lr`."""
     weight_decay: float = 0.01
+    """AdamW's weight decay."""
     top_layers: int = 2
+    """The blocks that `tuning=top_layers` tunes."""
     prompt_length: int = 10
+    """The vectors of a soft prompt."""
     gradient_checkpointing: bool | None = False
-    """None: where tuning would otherwise take over 80% of the device's memory."""
+    """Saves memory at the cost of a second pass. None: where tuning would take over 80% of the device."""
 
     def check(self, section: str = "model.training") -> None:
         require_steps_or_epochs(section, self.steps, self.epochs)
@@ -52,23 +60,37 @@ class ClassifierSettings:
     path: str = "???"
     """A hub id or a checkpoint folder."""
     revision: str | None = None
+    """A commit, branch or tag on the hub. None keeps the commit that was downloaded."""
     precision: str = "float32"
-    """Of the frozen weights and the blocks' arithmetic. Tuned weights and the head are always float32."""
+    """`float32`, `bfloat16` or `float16`, for frozen weights and the blocks. Tuned weights, the head and all metrics
+    are float32.
+    """
     max_length: int | None = None
-    """In tokens: with our prompt, but without the user's. The model's own limit always holds."""
+    """In tokens: with our prompt, but without yours. None takes the tokenizer's limit, and the model's own always
+    holds.
+    """
     tuning: str = "top_layers"
-    """`auto` is `none` for a trained classifier, and else `top_layers`."""
+    """`full`, `top_layers` (and the head), `soft_prompt` or `none`. `auto` is `none` for a trained classifier, and else
+    `top_layers`.
+    """
     training: Training = field(default_factory=Training)
     seed: int = 42
+    """Seeds the new head, the soft prompt and the tuning."""
     layer: int | None = None
-    """How many blocks lie below the vector read. None: all for an encoder, all but the last for a decoder."""
+    """The blocks below the vector that concept methods read. None: all of an encoder's, and all but the last of a
+    decoder's.
+    """
     tail: str = "isolated"
+    """`isolated` runs that vector alone through the blocks above, as published. `context` puts it back into its text.
+    """
     decoder_head: str = "prompt"
     """`prompt`: a decoder answers with a label's number. `classification`: it has a head, as an encoder does."""
     base: str | None = None
-    """For a LoRA adapter whose base model is not where the adapter says."""
+    """The base model of a LoRA adapter, if it is not where the adapter says."""
     trust_remote_code: bool = False
+    """Whether the checkpoint's own code may run. A result does not store this permission."""
     allow_pickle: bool = False
+    """Whether a `.bin` file may hold more than tensors. A result does not store this permission."""
     prompt: str | None = field(default=None, kw_only=True)
     """Makes a language model a classifier. It holds `{text}`, and for pairs `{text_pair}`."""
     label_words: list[str] | None = field(default=None, kw_only=True)
@@ -76,6 +98,7 @@ class ClassifierSettings:
     chat: bool = field(default=False, kw_only=True)
     """Whether the prompt is a user's message in the tokenizer's chat template."""
     system: str | None = field(default=None, kw_only=True)
+    """The chat's system message. With none, the template may write its own."""
     answer_prefix: str | None = field(default=None, kw_only=True)
     """Text that starts the answer, before the label word."""
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import random
 import re
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +35,11 @@ CLAUSE_ORDERS = (
 )
 
 
+@cache
+def _phrases() -> dict[str, Any]:
+    return dict(yaml.safe_load(PHRASES.read_text(encoding="utf-8")))
+
+
 class Topics(Corpus):
     longest = 48
     origin = "generated"
@@ -50,7 +55,7 @@ class Topics(Corpus):
                 f"dataset.{split}_size must be a multiple of {CELLS} up to a million for {name}, so that every "
                 f"sub-topic meets every place equally often; {size} is not.",
             )
-        self.phrases = yaml.safe_load(PHRASES.read_text(encoding="utf-8"))
+        self.phrases = _phrases()
         self.class_names = list(self.phrases["classes"])
         self.subtopics = {
             name: (label, slots)

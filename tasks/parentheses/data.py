@@ -27,9 +27,11 @@ class Splits(NamedTuple):
 @dataclass
 class ParenthesesSettings:
     train_size: int = 200_000
+    """Training strings."""
     test_size: int = 1000
-    """Of each test set."""
+    """Strings in each of the ID and the OOD test."""
     seed: int = 0
+    """Seeds the strings."""
 
     def generate(self) -> Splits:
         """No string occurs twice. The test sets come first, so that they do not depend on `train_size`."""

@@ -13,7 +13,9 @@ class Training:
     examples: list[int] = field(default_factory=lambda: [1_000_000])
     """How many a model of one layer sees, one of two, and so on. The last holds for all deeper ones."""
     batch_size: int = 8
+    """Strings in a training batch."""
     lr: float = 1e-4
+    """The learning rate of Adam, whose weight decay is coupled."""
     cooldown: float = 0.0
     """The last share of the steps, over which the learning rate falls to 0."""
 
@@ -52,14 +54,20 @@ class StackSettings:
 @dataclass
 class PopulationSettings:
     layers: list[int] = field(default_factory=lambda: [1, 2, 3])
+    """The depths in the population."""
     heads: list[int] = field(default_factory=lambda: [2, 4])
+    """The numbers of heads."""
     weight_decays: list[float] = field(default_factory=lambda: [0.0, 0.001, 0.01])
+    """The weight decays."""
     initialisations: int = 5
+    """Initial weights for each setting and order."""
     orders: int = 3
     """Orders of the training data. Each setting has `initialisations` × `orders` models."""
     width: int = 64
+    """The hidden size."""
     training: Training = field(default_factory=Training)
     seed: int = 42
+    """Another seed gives another population."""
 
     def check(self) -> None:
         training, section = self.training, "model.training"

@@ -21,7 +21,7 @@ from benchmark.tasks.parentheses.workers import on_cores, worker_count
 
 
 class Population:
-    """Its examples are models. docs/reference/forecast.md lists their columns."""
+    """Its examples are models. docs/format.md describes their columns."""
 
     def __init__(self, task: PopulationTask) -> None:
         self.task, self.data, runtime, stacks = task, task.data.load(), task.runtime, task.settings.stacks()

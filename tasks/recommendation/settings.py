@@ -10,12 +10,19 @@ class Cloze:
     """Training by masked items: AdamW, with a linear warm-up and decay."""
 
     steps: int = 400_000
+    """Training steps. The `paper` recipe is that of FeiSun/BERT4Rec for MovieLens 1M."""
     batch_size: int = 256
+    """Histories in a batch."""
     lr: float = 1e-4
+    """The peak learning rate."""
     warmup_steps: int = 100
+    """The steps over which the rate rises."""
     weight_decay: float = 0.01
+    """AdamW's weight decay."""
     mask_rate: float = 0.2
+    """The share of a history that is masked."""
     max_masks: int = 40
+    """The most masked movies in a history."""
     last_only: float = 0.1
     """The share of windows in which only the final item is masked, as it is when recommending."""
 
@@ -23,13 +30,18 @@ class Cloze:
 @dataclass
 class RecommenderSettings:
     layers: int = 2
+    """Blocks."""
     heads: int = 2
+    """Attention heads."""
     hidden: int = 64
+    """The hidden size."""
     dropout: float = 0.2
+    """Dropout in training."""
     max_length: int = 200
     """The latest movies that the model sees, and the slot that it fills."""
     training: Cloze = field(default_factory=Cloze)
     seed: int = 42
+    """Seeds the weights and the training."""
 
     def check(self) -> None:
         training, section = self.training, "model.training"

@@ -25,37 +25,49 @@ Files = tuple[Path, ...]  # a table, or two aligned text files
 @dataclass
 class CorpusSettings:
     source: str | None = None
+    """The source's column, or its suffix among aligned text files. None looks for a usual name."""
     target: str | None = None
-    """Names of columns, or suffixes of aligned text files. None looks for a usual name."""
+    """The same for the target."""
     source_language: str | None = None
+    """A two-letter code, which a ready teacher needs. None takes `source`."""
     target_language: str | None = None
-    """Two-letter codes. None takes `source` and `target` for them."""
+    """The same for the target."""
     path: str | None = None
     """A table; text files, without their suffixes; a folder of split files; or a hub id."""
     target_path: str | None = None
     """A text file whose lines translate those of `path`."""
     test_path: str | None = None
-    test_target_path: str | None = None
     """The test split, all of it and in its order."""
+    test_target_path: str | None = None
+    """A text file whose lines translate those of `test_path`."""
     columns: list[str] | None = None
     """The columns of a tab-separated file that has no header."""
     encoding: str | None = None
+    """The file's encoding, if it is neither Unicode nor Windows-1252."""
     sheet: str | None = None
+    """The sheet of a workbook that has several tables."""
     hub_id: str | None = None
+    """The corpus on the hub."""
     hub_config: str | None = None
+    """The name of the hub dataset's configuration."""
     revision: str | None = None
+    """A commit, branch or tag on the hub. None keeps the commit that was downloaded."""
     published: str | None = None
     """The address of the archive, for a corpus that the hub lacks."""
     pool_size: int | None = 400_000
     """At most so many training rows are kept. `marian_tiny` learns from them all."""
     train_size: int | None = None
+    """A seeded sample of the training pairs, for the student. None takes all."""
     validation_size: int | None = None
+    """The same of the validation pairs."""
     test_size: int | None = None
+    """The same of the test pairs."""
     test_share: float = 0.1
     """Held out of the training rows where there is no test split; half as many where there is none to validate."""
     max_tokens: int = 128
     """A pair with a longer side is dropped."""
     seed: int = 0
+    """Seeds the samples."""
     evaluate_on: str = "test"
     """`validation` scores on that split: use it to choose settings."""
 

@@ -34,13 +34,19 @@ class Schedule:
     """AdamW, with a linear warm-up and decay."""
 
     steps: int | None = None
+    """Training steps. Give either this or `epochs`, and set the other to null."""
     epochs: float | None = None
+    """Passes over the training rows, in place of `steps`."""
     batch_size: int = 32
+    """Pairs in a training batch."""
     lr: float = 1e-3
+    """The peak learning rate."""
     warmup: float = 0.1
-    """A share of the steps."""
+    """The share of the steps over which the rate rises."""
     weight_decay: float = 0.01
+    """AdamW's weight decay."""
     beta2: float = 0.98
+    """AdamW's second moment."""
     patience: int | None = None
     """Stop after so many epochs with no better validation loss, and keep the best. None keeps the last step."""
 
@@ -57,9 +63,13 @@ class Shape:
     """A Transformer with this many blocks on each side."""
 
     layers: int = 2
+    """Blocks on each side."""
     hidden: int = 64
+    """The hidden size."""
     heads: int = 4
+    """Attention heads."""
     dropout: float = 0.0
+    """Dropout in training."""
 
     def check(self, section: str) -> None:
         require_positive(section, layers=self.layers, hidden=self.hidden, heads=self.heads)
@@ -73,8 +83,11 @@ class Shape:
 @dataclass
 class StudentShape(Shape):
     style: str = "tiny"
-    """`marian` has its norms after the sublayers, one embedding for both sides, and dropout on every branch."""
+    """`tiny` has its norms first, and an embedding for each side. `marian` has them last, one embedding, and more
+    dropout.
+    """
     activation: str = "relu"
+    """`relu`, `silu` or `gelu`."""
 
     def check(self, section: str) -> None:
         super().check(section)
@@ -87,8 +100,9 @@ class TeacherSettings:
     path: str = "???"
     """A folder or a hub id. `{source}` and `{target}` stand for the corpus's languages."""
     revision: str | None = None
+    """A commit, branch or tag on the hub. None keeps the commit that was downloaded."""
     prefix: str | None = None
-    """Goes before each source, for the teacher only. None takes a T5's own for the two languages."""
+    """A task prefix, or a Marian's `>>fra<<`, which only the teacher sees. None takes a T5's own."""
     translates: bool = True
     """False for a model that is only pretrained: it has maps, but no translations."""
 
@@ -96,8 +110,10 @@ class TeacherSettings:
 @dataclass
 class TinySettings(Shape):
     vocabulary: int = 4000
+    """The pieces of its own SentencePiece vocabulary."""
     training: Schedule = field(default_factory=Schedule)
     seed: int = 42
+    """Seeds the weights and the training."""
 
     def check(self, section: str) -> None:
         super().check(section)

@@ -15,7 +15,7 @@ from benchmark.core.metrics import Definition, Metric, NotMeasuredError
 from benchmark.core.progress import warn
 from benchmark.core.protocols import Classified, Method
 from benchmark.core.scores import Scores
-from benchmark.core.statistics import Draws, mean_draws, ratio
+from benchmark.core.statistics import CompactWeights, Draws, mean_draws, ratio
 from benchmark.evaluator import UNLABELLED, EvaluatorSettings
 from benchmark.evaluator.explained import Explained
 from benchmark.kinds.concepts import cautions, coherence, regrouped, top_sets
@@ -79,6 +79,12 @@ class ExplainedConcepts(Explained):
         }
         self.scores.protocol = {"concepts": len(self.alive)}
 
+    @cached_property
+    def lean_weights(self) -> Any:
+        """For many texts, `weights` as an array would be most of the memory."""
+        is_large = len(self.rows) > regrouped.MOST_PAIRED
+        return CompactWeights(len(self.rows), self.settings.resamples) if is_large else self.weights
+
     def require_labels(self) -> None:
         if (self.labels == NO_LABEL).all():
             raise NotMeasuredError(UNLABELLED)
@@ -115,7 +121,7 @@ class ExplainedConcepts(Explained):
     def rates(self) -> ByConcept:
         self.require_decoder()
         self.require_alive()
-        return mean_draws(self.weights, (self.codes.abs() > ALIVE).cpu().numpy())
+        return mean_draws(self.lean_weights, (self.codes.abs() > ALIVE).cpu().numpy())
 
     @cached_property
     def ablations(self) -> Effects:
@@ -128,7 +134,7 @@ class ExplainedConcepts(Explained):
         return self._ablate(segments(self.by_class, len(self.alive), 100))
 
     def where_active(self, effect: str) -> ByConcept:
-        return ratio(self.weights @ self.ablations[effect], self.weights @ self.active)
+        return ratio(self.lean_weights @ self.ablations[effect], self.lean_weights @ self.active)
 
     @cached_property
     def shown(self) -> coherence.Sets:
@@ -138,10 +144,10 @@ class ExplainedConcepts(Explained):
 
     @cached_property
     def pair_similarity(self) -> tuple[ByConcept, ByConcept]:
-        return coherence.pair_similarity(self.shown, self.embeddings, self.weights)
+        return coherence.pair_similarity(self.shown, self.embeddings, self.lean_weights)
 
     def similarity_within(self, name: str, groups: np.ndarray) -> Metric:
-        draws = coherence.pooled_similarity(top_sets.indicators(groups), self.embeddings, self.weights)
+        draws = coherence.pooled_similarity(top_sets.indicators(groups), self.embeddings, self.lean_weights)
         return self.estimate(name, draws, why="no pair of texts")
 
     @cached_property
@@ -149,8 +155,8 @@ class ExplainedConcepts(Explained):
         self.require_decoder()
         top = coherence.top_concepts(self.codes.cpu().numpy())
         if len(top) > regrouped.MOST_PAIRED:
-            return regrouped.sentence_similarity(top, self.embeddings, self.weights)
-        return coherence.sentence_similarity(top, self.embeddings, self.weights, self.codes.device)
+            return regrouped.sentence_similarity(top, self.embeddings, self.lean_weights)
+        return coherence.sentence_similarity(top, self.embeddings, self.lean_weights, self.codes.device)
 
     @cached_property
     def strengths(self) -> Float[np.ndarray, "example alive"]:
@@ -167,7 +173,7 @@ class ExplainedConcepts(Explained):
         sets, train = self.top_sets, self.subject.train.hidden
         directions, nulls = self.explanation.directions[torch.from_numpy(self.alive)], top_sets.null_directions(train)
         effects = top_sets.erasure(self.subject.test, self.unchanged, train.mean(dim=0), sets, directions, nulls)
-        return ratio(self.weights @ effects, self.weights @ sets)
+        return ratio(self.lean_weights @ effects, self.lean_weights @ sets)
 
     @torch.no_grad()
     def score(self, definitions: Mapping[str, Definition]) -> Scores:

@@ -11,6 +11,8 @@ Codes = Float[Tensor, "batch concept"]
 
 @dataclass
 class Concepts:
+    """Each text's concept activations, and the way back from them to a vector."""
+
     codes: Codes
     strengths: Codes
     """Rank the examples for each concept: the codes, unless their signs are arbitrary or most of them tie."""

@@ -1,4 +1,18 @@
-"""The metrics of concepts, in the order of every table: the published ones, then ours."""
+"""The metrics of concepts, in the order of every table: the published ones, then ours.
+
+h is a text's vector, z its concept activations, and ŷ the classifier's prediction. p(v) are the probabilities that the
+tail gives for a vector v, once v is rescaled to the norm of h. Concepts are filtered and given to classes on the train
+split: one whose mean |z| is at most 1e-6 is dead, and a living one belongs to the predicted class in which its mean
+activation is highest.
+
+An ablation sets entries of z to 0, with no new TopK, and is compared with p(decode(z)). Our own metrics judge a concept
+on its top set, the twentieth of the texts that it ranks highest, so small sets gain nothing. Ties fall at random, a
+signed component is ranked from its heavier tail, and a centroid by distance.
+
+Intervals hold the fitted concepts fixed. Two copies of one text in a resample are no pair. Detail, Recovery,
+Distraction and the largest rate pick a maximum, which repeated rows inflate, so their resamples are centred on the
+value.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +54,10 @@ def accuracy(concepts: ExplainedConcepts) -> Values:
 
 @of_subject("tail_agreement", label="Tail agreement", better="higher")
 def tail_agreement(concepts: ExplainedConcepts) -> Values:
-    """RAcc with no bottleneck at all."""
+    """RAcc with no bottleneck at all.
+
+    argmax p(h) = ŷ. Below 1, part of a low RAcc is the tail's doing.
+    """
     return concepts.unchanged.argmax(dim=1).cpu().numpy() == concepts.predicted
 
 
@@ -58,13 +75,20 @@ def concept_sim_class(concepts: ExplainedConcepts) -> Metric:
 
 @metric("racc", label="RAcc", better="higher", headline=True)
 def racc(concepts: ExplainedConcepts) -> Values:
-    """Predictions that the concepts alone reproduce."""
+    """Predictions that the concepts alone reproduce.
+
+    argmax p(decode(z)) = ŷ.
+    """
     return concepts.bottleneck.reproduced()
 
 
 @similarity("concept_sim", label="ConceptSim", headline=True)
 def concept_sim(concepts: ExplainedConcepts) -> Metric:
-    """Mean cosine of texts that show one concept."""
+    """Mean cosine of texts that show one concept.
+
+    The mean is over all such pairs of all concepts, by the sentence embeddings of the original texts. A text shows a
+    concept if it is in the upper of the two natural (Jenks) groups of its activations.
+    """
     sums, pairs = concepts.pair_similarity
     return concepts.estimate("concept_sim", ratio(sums.sum(axis=1), pairs.sum(axis=1)), why=NO_PAIR)
 
@@ -76,7 +100,7 @@ def concept_sim_unweighted(concepts: ExplainedConcepts) -> Metric:
 
 
 def ablation_metrics(effect: str, label: str, meaning: str, *, headline: bool, **options: Any) -> None:
-    """Define one effect of removing concepts over the three ranges of the paper."""
+    """Define one effect of removing concepts over the three ranges of the paper. TVD is half the L1 distance."""
 
     def checked(concepts: ExplainedConcepts) -> ExplainedConcepts:
         if effect == "delta_acc":
@@ -85,6 +109,10 @@ def ablation_metrics(effect: str, label: str, meaning: str, *, headline: bool, *
 
     @metric(f"{effect}_cond", label=f"{label}_cond", meaning=meaning, headline=headline, **options)
     def where_active(concepts: ExplainedConcepts) -> Metric:
+        """Remove one concept at a time.
+
+        Each is measured on the texts where it is active, and all concepts that are ever active count equally.
+        """
         checked(concepts).require_active()
         return concepts.estimate(f"{effect}_cond", mean_of_defined(concepts.where_active(effect)))
 
@@ -108,6 +136,11 @@ ablation_metrics(
 
 
 def sentence_sim(concepts: ExplainedConcepts, shared: int) -> Metric:
+    """Compare each text with those that share exactly this many of its top concepts.
+
+    A text's top concepts are its five largest non-zero activations, and the mean is over the texts that have such a
+    partner. Above 4,000 texts the value is the same, but its resamples are a linear approximation, as its note says.
+    """
     from benchmark.kinds.concepts.regrouped import APPROXIMATE, MOST_PAIRED
 
     draws, texts = concepts.sentence_similarity[shared]
@@ -146,12 +179,15 @@ def alive(concepts: ExplainedConcepts) -> Metric:
 
 @metric("explained_variance", label="Explained variance", better="higher", bounds=(-np.inf, 1), **OF_AUTOENCODER)
 def explained_variance(concepts: ExplainedConcepts) -> Metric | None:
-    """Variance of the vectors that a pretrained autoencoder rebuilds from all its features."""
+    """Variance of the vectors that a pretrained autoencoder rebuilds from all its features.
+
+    A result warns if it is under 0.5: tuning moves the vectors away from those that the autoencoder knows.
+    """
     if (rebuild := concepts.explanation.rebuild) is None:
         return None
     hidden = concepts.subject.test.hidden
     errors, spread = ((hidden - other).square().sum(dim=1).cpu().numpy() for other in (rebuild(hidden), hidden.mean(0)))
-    draws = 1 - ratio(concepts.weights @ errors, concepts.weights @ spread)
+    draws = 1 - ratio(concepts.lean_weights @ errors, concepts.lean_weights @ spread)
     return concepts.estimate("explained_variance", draws, why="all texts have the same vector")
 
 
@@ -163,24 +199,36 @@ def coverage(concepts: ExplainedConcepts) -> Values:
 
 @metric("detail", label="Detail", better="higher", bounds=(-np.inf, 1), ours=True, headline=True, margin=0.02)
 def detail(concepts: ExplainedConcepts) -> Metric:
-    """Meaning explained within classes."""
+    """Meaning explained within classes.
+
+    The adjusted R² of the sentence embeddings on the top sets, once the predicted classes' means are removed from both.
+    Whole classes score 0, and copies add nothing. The bar is `random_concepts` and `class_random`, and not 0. We
+    designed it after seeing results on AG News.
+    """
     from benchmark.kinds.concepts import top_sets
 
     if (count := int(concepts.alive.sum())) > max(FEW_CONCEPTS, len(concepts.rows) // 2):
         raise NotMeasuredError(f"{count:,} concepts need at least {2 * count:,} test rows")
-    draws = top_sets.detail(concepts.top_sets, concepts.predicted, concepts.embeddings, concepts.weights)
+    draws = top_sets.detail(concepts.top_sets, concepts.predicted, concepts.embeddings, concepts.lean_weights)
     return concepts.estimate("detail", draws, centre=True, why="too few texts, or none that differ within a class")
 
 
 @metric("erasure", label="Erasure", better="higher", bounds=SIGNED, ours=True, headline=True, ranked=False)
 def erasure(concepts: ExplainedConcepts) -> Metric:
-    """Effect on the real model of erasing a concept's direction, less a random one's. A check, not a ranking."""
+    """Effect on the real model of erasing a concept's direction, less a random one's. A check, not a ranking.
+
+    The probability that moves when the direction is projected out of h − mean(h), less the mean for 16 fixed random
+    directions that are shaped like the data.
+    """
     return concepts.estimate("erasure", mean_of_defined(concepts.erasure), int(concepts.top_sets.any(axis=1).sum()))
 
 
 @metric("recovery", label="Recovery", better="higher", ours=True, headline=True)
 def recovery(concepts: ExplainedConcepts) -> Metric:
-    """Match with the true sub-topics."""
+    """Match with the true sub-topics.
+
+    The mean F1 of the true groups under their best one-to-one matching with top sets as large as the mean group.
+    """
     from benchmark.kinds.concepts import top_sets
 
     examples = concepts.subject.examples
@@ -189,13 +237,16 @@ def recovery(concepts: ExplainedConcepts) -> Metric:
     groups = top_sets.indicators(examples["subtopic"].to_numpy()[known])
     concepts.require_rows(1)
     sets = top_sets.top_sets(concepts.strengths[known], groups.shape[1])  # each as large as the mean group
-    draws = top_sets.recovery(sets, groups, concepts.weights[:, known])
+    draws = top_sets.recovery(sets, groups, concepts.lean_weights, known)
     return concepts.estimate("recovery", draws, int(known.sum()), centre=True)
 
 
 @metric("distraction", label="Distraction", better="lower", ours=True, ranked=False)
 def distraction(concepts: ExplainedConcepts) -> Metric:
-    """Concepts that follow an irrelevant attribute."""
+    """Concepts that follow an irrelevant attribute.
+
+    Those in whose top set one city has half of the texts or more. It needs 1,000 test rows of `topics`.
+    """
     from benchmark.kinds.concepts import top_sets
 
     if "place" not in (examples := concepts.subject.examples):
@@ -203,5 +254,5 @@ def distraction(concepts: ExplainedConcepts) -> Metric:
     concepts.require_rows(SMALLEST_SET_FOR_DISTRACTION)
     places = top_sets.indicators(examples["place"].to_numpy())
     return concepts.estimate(
-        "distraction", top_sets.distraction(concepts.top_sets, places, concepts.weights), centre=True
+        "distraction", top_sets.distraction(concepts.top_sets, places, concepts.lean_weights), centre=True
     )

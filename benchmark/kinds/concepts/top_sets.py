@@ -1,5 +1,7 @@
 """Our size-fair metrics. Each concept is judged on its top twentieth of the texts, so small sets gain nothing."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -92,10 +94,11 @@ def erasure(
     return effects
 
 
-def recovery(sets: Sets, groups: Sets, weights: Weights) -> Draws:
-    """Return the mean F1 of the true groups under their best one-to-one matching with the sets."""
+def recovery(sets: Sets, groups: Sets, weights: Weights, known: np.ndarray | slice = slice(None)) -> Draws:
+    """Return the mean F1 of the true groups under their best one-to-one matching with the sets, on the known rows."""
     matched = []
-    for block in _blocks(weights, sets.shape[1] * groups.shape[1]):
+    for whole in _blocks(weights, sets.shape[1] * groups.shape[1]):
+        block = whole[:, known]
         sizes = (block @ sets)[:, :, None] + (block @ groups)[:, None, :]
         scores = np.nan_to_num(ratio(2 * _overlaps(sets, groups, block), sizes))
         matched += [draw[linear_sum_assignment(draw, maximize=True)].sum() for draw in scores]
@@ -112,6 +115,6 @@ def _overlaps(sets: Sets, groups: Sets, weights: Weights) -> Float[np.ndarray, "
     return np.stack([weights[:, members] @ sets[members] for members in groups.T], axis=2)
 
 
-def _blocks(weights: Weights, entries_per_draw: int) -> list[Weights]:
+def _blocks(weights: Weights, entries_per_draw: int) -> Iterator[Weights]:
     draws = max(1, min(DRAWS_PER_BLOCK, ENTRIES_PER_BLOCK // entries_per_draw))
-    return np.array_split(weights, -(-len(weights) // draws))
+    return (weights[start : start + draws] for start in range(0, len(weights), draws))

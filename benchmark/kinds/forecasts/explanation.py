@@ -9,6 +9,8 @@ from jaxtyping import Float
 
 @dataclass
 class Forecasts:
+    """The features from which each model's behaviour is forecast."""
+
     features: Float[np.ndarray, "model feature"]
     learner: Any = None
     """A scikit-learn classifier, of which the evaluator fits a copy to each set of training models. With None, nothing

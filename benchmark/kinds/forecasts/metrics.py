@@ -1,4 +1,9 @@
-"""The metrics of forecasts. Deep models have two layers or more. All but `converged` leave out unconverged models."""
+"""The metrics of forecasts.
+
+Deep models have two layers or more. All metrics but `converged` leave out unconverged models. Intervals resample the
+models, with the fitted predictors held fixed. A random split is stratified, and tests on 4/9 of the models. A fold with
+one class on either side is listed as unscorable, for all predictors alike.
+"""
 
 from __future__ import annotations
 
@@ -75,7 +80,10 @@ for head_type in ("sign_matching", "detector", "neither"):
 
 @of_population("ablation_agreement", label="Uniform against mean ablation", bounds=SIGNED)
 def ablation_agreement(forecast: ExplainedForecasts) -> Metric:
-    """Spearman's correlation of their effects on deep models."""
+    """Spearman's correlation of their effects on deep models.
+
+    Mean ablation gives each head its mean pattern over the OOD strings.
+    """
     return forecast.spearman(
         "ablation_agreement", forecast.models[["ood_uniform_effect", "ood_mean_effect"]].to_numpy()
     )

@@ -8,5 +8,7 @@ from jaxtyping import Float
 
 @dataclass(frozen=True)
 class PredictedMaps:
+    """A predicted map for each test pair."""
+
     maps: list[Float[np.ndarray, "target source"]]
     """Each row sums to 1."""

@@ -1,4 +1,7 @@
-"""The metrics of predicted maps. P is the teacher's map with rows that sum to 1, and Q the prediction."""
+"""The metrics of predicted maps.
+
+P is the teacher's map with rows that sum to 1, and Q is the prediction.
+"""
 
 from __future__ import annotations
 

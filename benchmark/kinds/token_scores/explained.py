@@ -38,7 +38,7 @@ class ExplainedTexts(Explained):
 
     Attributes:
         texts: The texts, and `examples` their rows of the test table.
-        words: The words that the model saw, with `word_scores` and `gold_words`.
+        words: The words that the model saw. `word_scores` and `gold_words` have a NumPy array for each text.
         token_scores: A score for every position. `content` marks the text's own tokens among them.
         targets: The explained classes, and `probabilities` theirs on the intact texts. For a head with one output,
             that output stands in for the probability.
@@ -343,7 +343,7 @@ class ExplainedTexts(Explained):
             )
             warn(
                 f"This method shares its replacement with comprehensiveness and sufficiency: all {how}, which favours "
-                "it on them. Check it with another evaluator.replacement."
+                "it on them. Check it with another evaluator.replacement, such as delete or unk."
             )
 
     def _warn_of_split_words(self) -> None:

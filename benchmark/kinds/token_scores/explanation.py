@@ -11,6 +11,8 @@ from torch import Tensor
 
 @dataclass
 class TokenScores:
+    """A score for every position of every text."""
+
     scores: list[Float[Tensor, "token"]]
     """For each text, a signed score at every position, special tokens too. On the CPU."""
     adds_up_to: Literal["logit", "relative_logit", "change"] | None = None

@@ -1,4 +1,12 @@
-"""The metrics of token scores. None is `of_subject`: methods that train their own classifier share the table."""
+"""The metrics of token scores. None is `of_subject`: methods that train their own classifier share the table.
+
+Scores are about the class that was predicted on the intact text. Special and prompt tokens are never ranked or removed.
+Accuracy and the AUCs use all test texts, and most other metrics the explained ones.
+
+A word is a run of characters between spaces or, in Chinese, Japanese, Thai, Lao, Khmer, Burmese and Tibetan, one
+character with its marks. Its score is the sum of its tokens' scores. A token that spans several words is shared among
+them by its characters.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +50,10 @@ aligned = partial(metric, better="higher", headline=True)
 
 @aligned("mrr", label="MRR")
 def mrr(texts: ExplainedTexts) -> list[float] | None:
-    """One over the rank of the best token of the evidence."""
+    """One over the rank of the best token of the evidence.
+
+    For next tokens, by signed score. Ties go to the earlier token.
+    """
     return _alignment("mrr", texts)
 
 
@@ -62,7 +73,11 @@ def probes_needed(texts: ExplainedTexts) -> list[float] | None:
     "comprehensiveness", label="Comprehensiveness", better="higher", bounds=SIGNED, needs={"removal"}, headline=True
 )
 def comprehensiveness(texts: ExplainedTexts) -> Values:
-    """Probability lost by masking the top 10 to 90% of tokens."""
+    """Probability lost by masking the top 10 to 90% of tokens.
+
+    The mean over nine shares, with tokens ranked by signed score. At least one token goes, and ties go to the earlier
+    one. For next tokens the probability is p(target) / (p(target) + p(foil)).
+    """
     return _of_classes(texts).curves["comprehensiveness"].mean(axis=1)
 
 
@@ -93,7 +108,13 @@ normalized = partial(metric, bounds=UNBOUNDED, needs={"removal"}, headline=True,
 
 @normalized("normalized_comprehensiveness", label="Normalised comp.", better="higher")
 def normalized_comprehensiveness(texts: ExplainedTexts) -> Values | None:
-    """Probability lost as tokens go from the top down: 1 is the best order for this model, and 0 the worst."""
+    """Probability lost as tokens go from the top down: 1 is the best order for this model, and 0 the worst.
+
+    After Edin et al. (2024), it is (A − L) / (U − L). A is the mean fall of the probability as the first 1, 2, …, n
+    tokens are masked, and L and U are the lowest and the highest A of any order. A beam search finds those two in up to
+    beam · n(n + 1) passes, which are cached for each classifier. Long texts are left out, as are those with U − L <
+    0.01, and nothing is clipped. The authors remove words and always score class 1.
+    """
     return texts.normalized_areas[:, 0] if texts.normalizes else None
 
 
@@ -105,7 +126,11 @@ def normalized_sufficiency(texts: ExplainedTexts) -> Values | None:
 
 @metric("seqpg", label="SeqPG", better="higher", headline=True, unit="instances")
 def seqpg(texts: ExplainedTexts) -> Metric:
-    """Positive score in the right one of two joined texts. Chance is 0.5."""
+    """Positive score in the right one of two joined texts. Chance is 0.5.
+
+    Two texts of different classes are joined, and explained once for each class. The shared classifier picks them: cut
+    to one length, classified rightly, the most confident first. Pairs of texts have no SeqPG.
+    """
     shares = texts.play_pointing_game()
     return mean_where_defined("seqpg", shares, bootstrap_weights(len(shares), texts.settings.resamples), texts.no_value)
 
@@ -151,7 +176,11 @@ def entropy(texts: ExplainedTexts) -> list[float | None]:
 
 @fact("completeness_error", label="Completeness error", better="lower", bounds=POSITIVE)
 def completeness_error(texts: ExplainedTexts) -> Values:
-    """How far the scores miss their sum, as a share of their size."""
+    """How far the scores miss their sum, as a share of their size.
+
+    B-cos and DecompX promise the logit. Integrated gradients and both Shapley methods promise its change from the
+    baseline. A mean gap above 5% of the sum gives a warning.
+    """
     return ratio(np.abs(texts.completeness_gaps()), np.array([np.abs(scores).sum() for scores in texts.token_scores]))
 
 
@@ -160,7 +189,10 @@ plausibility = partial(metric, better="higher", needs={"rationales"}, ours=True)
 
 @plausibility("rationale_ap", label="Rationale AP", headline=True)
 def rationale_ap(texts: ExplainedTexts) -> list[float | None]:
-    """Average precision against the gold words."""
+    """Average precision against the gold words.
+
+    It counts the texts that have gold words and are not classified wrongly.
+    """
     return [text.get("rationale_ap") for text in texts.rationale_agreement]
 
 
@@ -172,7 +204,10 @@ def rationale_token_f1(texts: ExplainedTexts) -> list[float | None]:
 
 @plausibility("rationale_span_f1", label="Rationale span F1")
 def rationale_span_f1(texts: ExplainedTexts) -> list[float | None]:
-    """Runs of top words that match a gold run."""
+    """Runs of top words that match a gold run.
+
+    Two runs match at an intersection over union of 0.5.
+    """
     return [text.get("rationale_span_f1") for text in texts.rationale_agreement]
 
 
@@ -198,7 +233,10 @@ def cue_share(texts: ExplainedTexts) -> list[float | None]:
 
 @metric("subgroup_auc", label="Subgroup AUC", better="higher", ours=True, headline=True, of_model=True)
 def subgroup_auc(texts: ExplainedTexts) -> Metric:
-    """AUC within a target group; the power mean over groups."""
+    """AUC within a target group; the power mean over groups.
+
+    On `hatexplain`, over the groups with 5 posts of each class, with the exponent −5.
+    """
     return texts.group_bias("subgroup_auc")
 
 
@@ -216,7 +254,10 @@ def bnsp_auc(texts: ExplainedTexts) -> Metric:
 
 @fact("null_skew", label="Null skew", better="lower", of_model=True)
 def null_skew(texts: ExplainedTexts) -> Metric:
-    """The commonest class's excess share on random punctuation."""
+    """The commonest class's excess share on random punctuation.
+
+    Its share of the predictions on 100 such strings, less 1 / classes.
+    """
     if not texts.subject.task.has_classes:
         raise NotMeasuredError("there are no classes here")
     if (blueprint := texts.subject.classifier.blueprint).prompt and blueprint.paired:
@@ -253,7 +294,10 @@ def accuracy_gap(texts: ExplainedTexts) -> Metric:
 
 @fact("forward_passes", label="Forward passes", better="lower", bounds=POSITIVE, headline=True)
 def forward_passes(texts: ExplainedTexts) -> Metric:
-    """Sequences run for one explanation."""
+    """Sequences run for one explanation.
+
+    Equal sequences count once. The figure is exact, and has no interval.
+    """
     return _passes("forward_passes", texts)
 
 

@@ -10,12 +10,15 @@ class TokenScoreSettings:
     sufficiency_masks_special: bool = False
     """Mask special tokens too, as the B-cos authors' code does."""
     seqpg_length: int = 50
-    """Tokens of each segment, counting two special ones."""
+    """Tokens of each of SeqPG's two texts, counting two special ones."""
     seqpg_confidence: float = 0.75
+    """The least probability with which SeqPG's texts are classified rightly."""
     seqpg_instances: int | None = None
-    """None takes as many as the test rows give."""
+    """SeqPG's pairs of texts. None takes as many as the test rows give."""
     cue_words: list[str] = field(default_factory=list)
+    """The words of `cue_share`. `hatexplain` brings a model-written list of words that name groups."""
     timing_texts: int = 8
+    """Texts for the extra `timing`: the median of three runs after a warm-up, one by one and batched."""
     unit: str = field(default="tokens", kw_only=True)
     """What comprehensiveness and sufficiency rank and remove: `tokens`, or whole `words`."""
     normalized_beam: int = field(default=5, kw_only=True)

@@ -32,7 +32,11 @@ class Search(NamedTuple):
 
 
 class ExplainedSets(Explained):
-    """What a metric of token sets is given. `searches` has a `Search` for each explained input."""
+    """What a metric of token sets is given. `searches` has a `Search` for each explained input.
+
+    A search has the input as `case`, the `TokenSet` as `found`, and as `after` the model's output without that set, or
+    None if no set flips the prediction.
+    """
 
     no_value = "no input has one"
 

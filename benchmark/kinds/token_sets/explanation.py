@@ -41,7 +41,10 @@ class LearnedGraph(Graph):
 
 @dataclass
 class TokenSet:
+    """What one search found, and what it cost."""
+
     positions: Positions | None
+    """The tokens whose removal flips the prediction, or None."""
     status: str
     """`found`, or why not: `isolated_target`, `exhausted`, or the setting whose limit ended the search."""
     queries: int
@@ -58,6 +61,8 @@ class TokenSet:
 
 @dataclass
 class TokenSets:
+    """A search's outcome for every input."""
+
     sets: list[TokenSet]
     removal: str
     """`pad`, `mask` or `delete`."""

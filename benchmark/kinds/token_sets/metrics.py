@@ -1,4 +1,12 @@
-"""The metrics of token sets. Means over solved inputs are not ranked: solving only the easy ones would win."""
+"""The metrics of token sets.
+
+An input with no set stays in every denominator. The evaluator runs each set again, and one that does not flip the
+prediction is a failure. Means over solved inputs are not ranked, since solving only the easy ones would win. A set is
+chosen for flipping, which favours it over the top k tokens on comprehensiveness.
+
+The extra `diagnostics` adds the figures on a graph's assumptions. The extra `stability` adds Jaccard overlaps with the
+default graph under ten changes.
+"""
 
 from __future__ import annotations
 

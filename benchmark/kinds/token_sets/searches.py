@@ -49,7 +49,7 @@ class Searches:
     @classmethod
     def of_table(cls, comparison: Comparison) -> "Searches":
         """Leave out searches on a classifier that their ranking has trained, if any ran on the shared one."""
-        results = [result for row in comparison.rows for result in row.results.values()]
+        results = comparison.results
         return cls.of([result for result in results if "own_subject" not in result.provenance] or results[:1])
 
     @property

@@ -1,4 +1,9 @@
-"""The metrics of a student's translations. Those of the oracle are not ranked, so that they never order a table."""
+"""The metrics of a student's translations.
+
+BLEU and chrF are sacreBLEU's defaults, on detokenised text against the raw references. Intervals resample the test
+sentences and leave out the noise of training, so rank on three seeds or more. The oracle's metrics are not ranked, so
+that they never order a table.
+"""
 
 from __future__ import annotations
 
@@ -100,7 +105,10 @@ def length_ratio(student: ExplainedTranslations) -> Metric:
 
 @metric("aer", label="AER", better="lower", ours=True)
 def aer(maps: Any) -> Metric | None:
-    """Alignment error rate of the maps against human word alignments of English and French."""
+    """Alignment error rate of the maps against human word alignments of English and French.
+
+    Each target word is linked to the source word whose pieces hold most of its rows.
+    """
     return maps.alignment and maps.alignment.error_rate(maps.explainer.guidance)
 
 

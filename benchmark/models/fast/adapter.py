@@ -100,8 +100,9 @@ class Adapter(HookedModel, ABC):
         if prefix is None or with_context or not prefix.begins(states, mask):
             return self._read_slots(states, mask, positions, layer, with_context=with_context)
         if prefix.states is None:
+            start = slice(1), slice(prefix.length)
             with torch.no_grad():
-                self._read_slots(states[:1], mask[:1], positions[:1], prefix=prefix)
+                self._read_slots(states[start], mask[start], positions[start], prefix=prefix)
             prefix.states = states[0, : prefix.length].detach().clone()
         rest = slice(prefix.length, None)
         return self._read_slots(states[:, rest], mask[:, rest], positions[:, rest], layer, prefix=prefix)

@@ -19,6 +19,7 @@ from benchmark.models.prefix import PrefixCache
 
 PACKED = "glassbench_packed"
 COPYING_COST = 3  # attention on padded rows takes this many times as long for a score, with its copies of the keys
+MOST_SLOTS = 2048  # under one mask, whose memory grows with their square
 Slots = Float[Tensor, "slot ..."]
 Padded = Float[Tensor, "batch token ..."]
 Kernel = Callable[..., tuple[Tensor, Any]]
@@ -87,7 +88,8 @@ class Packing:
     def attends_packed(self, before: int) -> bool:
         """Whether it is quicker to attend among all slots at once than to copy a prefix's keys into every row."""
         slots, (rows, length) = len(self.sources), self.mask.shape
-        return slots * (before + slots) <= COPYING_COST * rows * length * (before + length)
+        is_quicker = slots * (before + slots) <= COPYING_COST * rows * length * (before + length)
+        return is_quicker and rows > 1 and slots <= MOST_SLOTS
 
     def visible_slots(self, window: int | None, before: int) -> Bool[Tensor, "1 1 slot key"]:
         """As `visible` after a cached prefix, for the slots as one row: each sees the prefix and its own text."""

@@ -35,6 +35,18 @@ LOSSES: dict[str, Objective] = {"bce": one_vs_all, "cross_entropy": cross_entrop
 
 
 class Bcos(FineTuning, settings=BcosSettings):
+    """Wang et al. (2025): a model that is rebuilt and tuned again, so that a logit is an exact sum over the tokens.
+
+    Every bias is dropped, and every linear layer but the queries, keys and values becomes
+
+        y = |cos(x, w)|^(B−1) · ⟨w, x⟩ / ‖w‖
+
+    The head is two such layers. Explanation mode holds the cosine factors, the attention weights, the norms'
+    denominators and the gates constant, so input × gradient splits a logit exactly among all positions. Conversion
+    alone destroys a model, so all weights are then tuned, in float32 and with no clipping. A decoder gets a new head on
+    its last token, and no prompt. The conventional model is the stock one under the same recipe and seed.
+    """
+
     is_by_text = True
 
     def __post_init__(self, training: dict[str, Any]) -> None:
