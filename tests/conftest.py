@@ -1,8 +1,10 @@
 import gc
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 
 import omegaconf.base
@@ -10,11 +12,14 @@ import pytest
 import torch
 
 import benchmark
+from benchmark import runner
 from benchmark.cli import main
 from benchmark.composition.arguments import parse
 from benchmark.composition.composer import Composer
+from benchmark.core import kinds, plugins
 from benchmark.core.errors import UnavailableError
 from benchmark.core.hub import fetch
+from benchmark.core.metrics import catalogues
 from benchmark.runner import Job
 from tests import tiny
 from tests.teachers import save_teacher, write_corpus
@@ -22,10 +27,15 @@ from tests.teachers import save_teacher, write_corpus
 REAL_DATA = os.environ.get("GLASSBENCH_DATA")
 STARTED_IN = Path.cwd()
 COMPOSER = Composer()
+gc.set_threshold(50_000)  # as the command line does
 # What tests marked `warm` share. Fits, controls and results stay each test's own.
 SUBJECT_STAGES = ("classifier", "check", "predictions", "activations", "tail", "embeddings")
 # A shell starts a background job with Ctrl-C ignored. The commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="also run the further cases of slow tests")
 
 
 def pytest_collection_modifyitems(items):
@@ -39,8 +49,12 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup() -> None:
-    """Each cell collects garbage twice. Spare it the walk through all that earlier tests have imported and cached."""
+def pytest_runtest_setup(item) -> None:
+    if (marker := item.get_closest_marker("exhaustive")) and not item.config.getoption("exhaustive"):
+        case = item.callspec.id if hasattr(item, "callspec") else ""
+        if not any(part in case for part in marker.kwargs.get("but", ())):
+            pytest.skip("needs --exhaustive")
+    # Each cell collects garbage twice. Spare it the walk through all that earlier tests have imported and cached.
     gc.collect()
     gc.freeze()
 
@@ -77,6 +91,7 @@ def shared_loader(isolated: None) -> Iterator[None]:
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Composer, "__init__", start_and_share)
         patch.setattr(omegaconf.base, "parse", cache(omegaconf.base.parse))  # it parses a `${...}` at every look-up
+        patch.setattr(runner, "version", cache(runner.version))
         yield
 
 
@@ -91,6 +106,12 @@ def real_data():
     if not REAL_DATA or not (STARTED_IN / REAL_DATA / "ag_news").is_dir():
         pytest.skip("needs the real datasets: set GLASSBENCH_DATA")
     return (STARTED_IN / REAL_DATA).resolve()
+
+
+@pytest.fixture(scope="session")
+def installed():
+    if not any(distributions(name="glassbench")):
+        pytest.skip("needs the package installed")
 
 
 def require_weights(repo):
@@ -204,3 +225,26 @@ def cli(capsys):
         return stop.value.code, printed.err + printed.out
 
     return run
+
+
+@pytest.fixture
+def forget(monkeypatch):
+    """Leave no trace of what a test adds. Call it to stand in for a new process that lacks the user's code."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    known, metrics = dict(kinds.kinds()), {kind: dict(catalogue) for kind, catalogue in catalogues().items()}
+
+    def forget():
+        for name in kinds._kinds.keys() - known:
+            del kinds._kinds[name]
+        for kind, catalogue in list(catalogues().items()):
+            for name in catalogue.keys() - metrics.get(kind, ()):
+                del catalogue[name]
+            if kind not in metrics:
+                del catalogues()[kind]
+        for name in [name for name in sys.modules if name.partition(".")[0] in ("mine", "neighbours")]:
+            del sys.modules[name]
+
+    yield forget
+    forget()
+    plugins.plugin_modules.cache_clear()
+    plugins.import_plugins.cache_clear()

@@ -1,13 +1,20 @@
-"""Every relative link of the manual leads to a file, and to a heading in it if it names one."""
+"""The manual's links lead somewhere, its Python examples run, and its reference is that of today's code."""
 
 import re
 from collections import Counter
 from pathlib import Path
 
 import pytest
+import transformers
+
+import benchmark
+from benchmark import api
+from scripts import reference
+from tests.api.test_own_model import FRAME, classifier
+from tests.conftest import COMPOSER
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "outputs" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*ROOT.glob("*.md"), ROOT / "outputs" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def prose(page):
@@ -47,3 +54,41 @@ def test_the_code_names_only_pages_that_exist():
     named = {page for file in files for page in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text("utf-8"))}
     assert named
     assert not [page for page in named if not (ROOT / page).exists()]
+
+
+def test_the_reference_is_what_the_script_writes():
+    written = {file.name: file.read_text("utf-8") for file in reference.FOLDER.iterdir()}
+    assert written == reference.pages(COMPOSER), "Run python -m scripts.reference."
+
+
+def test_the_version_is_the_same_everywhere():
+    assert f"\nversion: {benchmark.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
+    assert re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)[1] == benchmark.__version__
+
+
+def examples(page):
+    """Return the Python that is typed in. Examples that are files of a package run in test_extend.py."""
+    return re.findall(r"(?<!\.py`:\n\n)^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.warm
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_the_python_examples_run(page, bench, checkpoint, forget, tmp_path, monkeypatch):
+    """As they are written, but at smoke scale, and with a tiny model and generated texts for the built-in ones."""
+    compose, encoder = api._cell, checkpoint("bert")
+    quick = ["scale=smoke", "evaluator.resamples=50", f"evaluator.sentence_encoder={encoder}", "method.extras=[]"]
+
+    def tiny_cell(method, model, dataset, overrides, *others, **options):
+        built_in = [f"model.path={encoder}"] * (model == "minilm")
+        dataset = "topics" if model == "minilm" else dataset
+        settings = [*overrides, *quick, *built_in, f"cache_dir={bench.cache_dir}"]
+        return compose(method, model, dataset, settings, *others, **options)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(api, "_cell", tiny_cell)
+    model, tokenizer = classifier("bert")
+    names = {"model": model, "tokenizer": tokenizer, "frame": FRAME, "texts": FRAME["review"][:10].tolist()}
+    names |= {"pipeline": transformers.pipeline("text-classification", model, tokenizer=tokenizer)}
+    names |= {"benchmark": benchmark, "metric": benchmark.extend.metric, "__name__": "notebook"}
+    for example in examples(page):
+        exec(example, names)

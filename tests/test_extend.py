@@ -1,7 +1,6 @@
 """Methods, metrics and kinds from outside, as docs/extending.md gives them."""
 
 import re
-import sys
 
 import numpy as np
 import pytest
@@ -9,37 +8,13 @@ import torch
 
 import benchmark
 from benchmark import UserError, extend
-from benchmark.core import kinds, plugins
-from benchmark.core.metrics import catalogues
+from benchmark.core import plugins
 from benchmark.extend import NotMeasuredError, metric
 from benchmark.report.tracking import flat_figures
 from tests import manual
 
-pytestmark = pytest.mark.warm
+pytestmark = [pytest.mark.warm, pytest.mark.usefixtures("forget")]
 QUICK = "method.extras=[]", "dataset.explain_size=12"
-
-
-@pytest.fixture(autouse=True)
-def forget(monkeypatch):
-    """Leave no trace of what a test adds. Call it to stand in for a new process that lacks the user's code."""
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    known, metrics = dict(kinds.kinds()), {kind: dict(catalogue) for kind, catalogue in catalogues().items()}
-
-    def forget():
-        for name in kinds._kinds.keys() - known:
-            del kinds._kinds[name]
-        for kind, catalogue in list(catalogues().items()):
-            for name in catalogue.keys() - metrics.get(kind, ()):
-                del catalogue[name]
-            if kind not in metrics:
-                del catalogues()[kind]
-        for name in [name for name in sys.modules if name.partition(".")[0] in ("mine", "neighbours")]:
-            del sys.modules[name]
-
-    yield forget
-    forget()
-    plugins.plugin_modules.cache_clear()
-    plugins.import_plugins.cache_clear()
 
 
 def test_every_public_name_resolves():

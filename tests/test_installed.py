@@ -3,21 +3,15 @@
 import os
 import subprocess
 import sys
-from importlib.metadata import PackageNotFoundError, distribution
 
 import pandas as pd
-import pytest
 
 from tests.api.test_own_model import FRAME, classifier, save
 
 METHODS = ["integrated_gradients", "occlusion", "abcd", "classifsae"]
 
 
-def test_two_commands_lead_from_a_checkpoint_and_a_csv_to_a_table(tmp_path, checkpoint):
-    try:
-        distribution("glassbench")
-    except PackageNotFoundError:
-        pytest.skip("needs the package installed")
+def test_two_commands_lead_from_a_checkpoint_and_a_csv_to_a_table(installed, tmp_path, checkpoint):
     home = tmp_path / "mes résultats (1)"
     save(home / "ckpt", *classifier("bert"))
     FRAME.to_csv(home / "reviews.csv", index=False)

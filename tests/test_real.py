@@ -53,6 +53,7 @@ def test_the_quick_start_finds_the_planted_subtopics(run):
 
 
 @pytest.mark.longest(seconds=180)
+@pytest.mark.exhaustive
 def test_the_five_methods_on_ag_news(run, real_data, monkeypatch):
     monkeypatch.setattr(Job, "_write_page", lambda self, result: None)  # the quick start draws one
     run = partial(run, *FEWER, f"data_dir={real_data}")

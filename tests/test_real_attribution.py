@@ -53,6 +53,7 @@ def test_decompx_adds_up_to_the_logit(inputs):
 
 
 @pytest.mark.longest(seconds=45)
+@pytest.mark.exhaustive
 def test_occlusion_finds_a_planted_shortcut(real_data, tmp_path):
     require_weights("sentence-transformers/all-MiniLM-L6-v2")
     fewer = ["dataset.train_size=1000", "dataset.test_size=200", "dataset.explain_size=12", "method.extras=[]"]

@@ -55,6 +55,7 @@ def write_news(folder, edit=lambda table: table):
 
 
 @pytest.mark.parametrize(("model", "family"), PAPER_MODELS.items())
+@pytest.mark.exhaustive(but=["llama8b", "bert-bert"])
 def test_each_paper_config_runs_on_a_tiny_model_of_its_architecture(bench, checkpoint, model, family):
     """At the paper's own settings, but for the sizes and the numbers of steps."""
     bench.defaults.remove("scale=smoke")
@@ -70,6 +71,7 @@ def test_each_paper_config_runs_on_a_tiny_model_of_its_architecture(bench, check
 
 
 @pytest.mark.parametrize(("model", "family"), SMALL_MODELS.items())
+@pytest.mark.exhaustive(but=["smollm2", "minilm"])
 def test_in_context_the_tail_agrees_with_the_model_at_any_layer(bench, checkpoint, model, family):
     result = bench.run(f"model={model}", f"model.path={checkpoint(family)}", "model.tail=context", "model.layer=1")
     assert result.metrics["tail_agreement"].value == 1
@@ -91,6 +93,7 @@ def test_the_two_tails_are_never_comparable(bench, checkpoint):
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+@pytest.mark.exhaustive(but=["bfloat16"])
 def test_every_method_runs_on_a_half_precision_decoder_with_no_padding_token(bench, checkpoint, precision):
     model = "model=smollm2", f"model.path={checkpoint('llama')}", f"model.precision={precision}"
     for method in METHODS:
@@ -117,6 +120,7 @@ def test_an_overflow_names_the_example_and_a_wider_type(bench, checkpoint, tmp_p
 
 
 @pytest.mark.parametrize(("model", "family"), [("bert", "bert"), ("roberta", "roberta"), ("smollm2", "gpt2")])
+@pytest.mark.exhaustive(but=["smollm2"])
 def test_a_700_token_row_is_cut_to_the_models_limit_and_counted(bench, checkpoint, tmp_path, model, family):
     """Pitfall: the tokenizer declares no limit; RoBERTa reserves two positions, and a soft prompt takes ten."""
     assert tiny.tokenizer(family).model_max_length > 10**9

@@ -33,6 +33,7 @@ def test_cells_run_on_simulated_cards(tmp_path):
 
 
 @pytest.mark.longest(seconds=25)
+@pytest.mark.exhaustive
 def test_two_workers_take_a_card_each(bench, tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site" / "sitecustomize.py").write_text(

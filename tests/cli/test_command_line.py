@@ -166,6 +166,7 @@ def test_settings_that_the_paper_varies_by_model_and_dataset():
 
 
 @pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.exhaustive(but=["paper"])
 def test_every_method_resolves_at_every_scale(scale):
     for cell in cells("-m", "method=glob(*)", f"scale={scale}"):
         assert len(cell.controls) == 6 or cell.config["method"]["kind"] != "concepts"

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmark.core.statistics import bootstrap_weights, estimate, holm, mean_draws, mean_where_defined
+from benchmark.core.statistics import CompactWeights, bootstrap_weights, estimate, holm, mean_draws, mean_where_defined
 
 
 def test_the_interval_of_a_mean_agrees_with_scipy():
@@ -36,3 +36,12 @@ def test_a_mean_in_blocks_of_draws_equals_that_from_all_weights_and_skips_gaps()
     whole, blocked = (mean_where_defined("accuracy", values, own, "") for own in (bootstrap_weights(5, 50), 50))
     assert (whole.value, whole.n) == (0.4375, 4)
     np.testing.assert_allclose(blocked.resamples, whole.resamples)
+
+
+def test_compact_weights_act_as_the_plain_ones():
+    plain, compact = bootstrap_weights(30, 40), CompactWeights(30, 40)
+    values = np.random.default_rng(0).normal(size=(30, 3))
+    assert (len(compact), compact.shape) == (41, plain.shape)
+    np.testing.assert_array_equal(compact[5:9, values[:, 0] > 0], plain[5:9, values[:, 0] > 0])
+    for factor in (values, values[:, 0], values > 0):
+        np.testing.assert_allclose(compact @ factor, plain @ factor)

@@ -23,6 +23,7 @@ from tests.reference import CLOSE, as_it_is, assert_runs_as_itself, stock_logits
 
 TEXTS = ["the storm hit", "the floods and the hurricane " * 4, tiny.topics()["text"][0]]
 NAMED = ["qwen2", "qwen3", "gemma2", "gemma3_text", "gemma3", "phi3", "olmo2", "modernbert", "xlm-roberta", "electra"]
+UNUSUAL = ["bart", "t5", "longformer", "albert", "xlnet"]
 TARGETS = torch.tensor([0, 2, 1])
 
 
@@ -38,9 +39,11 @@ def assert_tails_give_the_logits(ours, expected, folder):
 
 
 @pytest.mark.longest(seconds=60)
-def test_every_architecture_runs_as_itself_or_is_refused(tmp_path, subtests):
+@pytest.mark.exhaustive(but=["named"])
+@pytest.mark.parametrize("families", [[*NAMED, *UNUSUAL], architectures.ARCHITECTURES], ids=["named", "all"])
+def test_every_architecture_runs_as_itself_or_is_refused(tmp_path, subtests, families):
     unbuilt, occluded, with_concepts = [], set(), set()
-    for family in architectures.ARCHITECTURES:
+    for family in families:
         try:
             model, tokenizer = architectures.classifier(family)
             expected = stock_logits(model, tokenizer, TEXTS)
@@ -57,10 +60,10 @@ def test_every_architecture_runs_as_itself_or_is_refused(tmp_path, subtests):
             except InapplicableError:
                 pass
     print(f"{len(occluded)} run occlusion and {len(with_concepts)} concepts; not built: {unbuilt}")
-    assert len(unbuilt) <= 0.1 * len(architectures.ARCHITECTURES), unbuilt
-    assert occluded >= {*NAMED, "bart", "t5", "longformer", "albert", "xlnet"}
+    assert len(unbuilt) <= 0.1 * len(families), unbuilt
+    assert occluded >= {*NAMED, *UNUSUAL}
     assert with_concepts >= set(NAMED)
-    assert len(with_concepts - ADAPTERS.keys()) >= 80
+    assert families is not architectures.ARCHITECTURES or len(with_concepts - ADAPTERS.keys()) >= 80
 
 
 @pytest.mark.parametrize("family", [*NAMED, "albert", "xlm"])

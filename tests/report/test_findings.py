@@ -124,7 +124,7 @@ def test_where_seeds_scatter_most_it_asks_for_seeds(cell):
 
 def test_the_user_sets_margins(field, cli, tmp_path):
     assert outcomes(*benchmark.compare(field, margins={COMP: 0.2}))["noisy"] == "as good"
-    assert "No method is shown to be as good (within 0.001)" in cli("report", tmp_path, f"margin.{COMP}=0.001")[1]
+    assert "No other method is shown to be as good (within 0.001)" in cli("report", tmp_path, f"margin.{COMP}=0.001")[1]
     for margins, message in [({"comprehensivness": 0.1}, "Did you mean"), ({COMP: -1}, "distance from the best")]:
         with pytest.raises(UserError, match=message):
             benchmark.compare(field, margins=margins)

@@ -17,7 +17,12 @@ SLOW_IMPORTS = ["benchmark.cli.launching", "benchmark.cli.reporting", "benchmark
 SLOW_IMPORTS += [
     "benchmark.kinds.concepts.explained",
     "benchmark.tasks.classification.subject",
+    "benchmark.kinds.concepts.concept_map",
+    "benchmark.methods.concepts.groups",
+    "benchmark.tasks.classification.layer",
+    "benchmark.tasks.classification.tuning",
     "sentence_transformers",
+    "torch._dynamo",
 ]
 CONTEXT.set_forkserver_preload([*SLOW_IMPORTS, "transformers.models.bert.modeling_bert"])
 

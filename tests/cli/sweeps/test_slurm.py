@@ -103,7 +103,7 @@ def test_each_model_has_resources_and_none_of_them_enters_the_id(bench):
 def test_the_manuals_site_file_is_read_unasked_and_its_way_of_asking_for_gpus_wins(tmp_path, monkeypatch):
     (tmp_path / "site").mkdir()
     manual = (ROOT / "docs" / "sweeps.md").read_text("utf-8")
-    (tmp_path / "site" / "slurm.yaml").write_text(manual.split("```yaml\n")[-1].split("```")[0])
+    (tmp_path / "site" / "slurm.yaml").write_text(manual.split("```yaml\n")[1].split("```")[0])
     monkeypatch.setenv("GLASSBENCH_CONFIG", str(tmp_path))
     small, large = (parameters(f"model={name}", composer=Composer()) for name in ("minilm", "llama8b"))
     assert (small["partition"], large["partition"], large["setup"][0]) == ("cpu", "gpu", "module load cuda")

@@ -139,3 +139,15 @@ def test_every_metric_of_a_result_and_its_controls_has_an_interval_round_its_val
             elif name != "alive":
                 assert metric.low - 1e-9 <= metric.value <= metric.high + 1e-9, name
                 assert metric.n > 0
+
+
+def test_compact_weights_give_the_same_metrics_and_intervals(monkeypatch):
+    data = activations(torch.randn(120, 2, generator=torch.Generator().manual_seed(0)).abs().tolist())
+    answers = {"subtopic": [None, *"abc"] * 30, "labels": [0, 1] * 60}
+    plain = score(Identity(), data, data, **answers).metrics
+    monkeypatch.setattr("benchmark.kinds.concepts.regrouped.MOST_PAIRED", 100)
+    monkeypatch.setattr("benchmark.evaluator.explained.bootstrap_weights", None)  # they are never made whole
+    compact = score(Identity(), data, data, **answers).metrics
+    assert plain["recovery"].n == 90
+    for name in plain.keys() - {f"sentence_sim_{k}" for k in range(1, 5)}:  # whose resamples are then approximate
+        assert compact[name].to_json() == pytest.approx(plain[name].to_json()), name

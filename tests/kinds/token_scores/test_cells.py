@@ -36,7 +36,7 @@ def shared(tmp_path_factory, checkpoint):
 def test_every_method_runs_and_all_share_one_table(shared):
     names = COMPOSER.compose(["experiment=attribution_small"]).hydra.sweeper.params.method.split(",")
     results = {name: shared.run(f"method={name}", CONTROLLED) for name in names}
-    assert len(results) == 12
+    assert len(results) == 15
     for name, result in results.items():
         assert result.metrics.keys() == DEFINITIONS.keys() - ONLY_WHERE_ASKED
         assert all((metric.value is None) == bool(metric.note) for metric in result.metrics.values())

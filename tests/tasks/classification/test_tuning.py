@@ -37,6 +37,7 @@ def test_each_mode_changes_its_own_weights_and_stores_only_those(checkpoint, tmp
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
 @pytest.mark.parametrize("family", ["bert", "gpt_neox"])
+@pytest.mark.exhaustive(but=["bert", "float32"])
 def test_tuning_learns_the_rows_in_every_precision(checkpoint, family, precision):
     classifier = tiny.classifier(checkpoint(family), precision=precision, top_layers=2)
     tune(classifier, *COLUMNS, Training(epochs=25, batch_size=16, lr=1e-2))
