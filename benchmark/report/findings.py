@@ -23,10 +23,10 @@ def sentences(comparison: Comparison) -> list[str]:
 
 
 def warning_lines(comparison: Comparison) -> list[str]:
-    """Return each stored warning once, with the methods that have it unless all do."""
+    """Return each stored warning once, with the methods that have it."""
     everyone = sum(bool(row.results) for row in comparison.rows)
     return [
-        f"Warning: {warning}" if len(labels) == everyone else f"Warning for {listed(labels)}: {warning}"
+        f"Warning for {'every method' if len(labels) == everyone > 1 else listed(labels)}: {warning}"
         for warning, labels in _warnings(comparison).items()
     ]
 

@@ -192,7 +192,7 @@ def test_nine_texts_give_no_verdict(cell):
 def test_equal_warnings_are_shown_once(cell, capsys):
     results = [cell("a", scores(0.5), seed=seed, warnings=["Of all.", "Of one."]) for seed in range(2)]
     results.append(cell("b", scores(0.4), warnings=["Of all."]))
-    assert warning_lines(*benchmark.compare(results)) == ["Warning: Of all.", "Warning for a: Of one."]
+    assert warning_lines(*benchmark.compare(results)) == ["Warning for every method: Of all.", "Warning for a: Of one."]
     show_result(results[0])
     assert "Warning: Of one." in capsys.readouterr().out
 
