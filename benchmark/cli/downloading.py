@@ -7,6 +7,7 @@ from benchmark.composition.arguments import Command
 from benchmark.composition.composer import Composer
 from benchmark.core.errors import InapplicableError
 from benchmark.core.files import digest
+from benchmark.core.hub import asking_once
 from benchmark.core.progress import collecting_warnings
 from benchmark.report.terminal import show
 from benchmark.runner import Cell, Job
@@ -23,6 +24,7 @@ def download(command: Command) -> int:
     return 0
 
 
+@asking_once()
 def fetch_for(cells: Sequence[Cell], *, stop_early: bool = False) -> list[Exception | None]:
     """Return what stands in the way of each cell, if anything. All models are asked for before any is fetched."""
     keys = [digest([cell.config[group] for group in ("method", "model", "dataset", "evaluator")]) for cell in cells]

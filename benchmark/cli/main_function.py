@@ -14,6 +14,7 @@ from benchmark.composition.arguments import key_of, other_swept
 from benchmark.composition.composer import Composer
 from benchmark.core.choices import AXES
 from benchmark.core.files import flatten
+from benchmark.core.hub import asking_once
 from benchmark.runner import Cell
 
 
@@ -60,10 +61,11 @@ class Main:
 def run_elsewhere(launcher: Launcher, assignments: Sequence[Assignment]) -> None:
     """Hand the cells to a launcher. One that has finished, or cannot apply, is not worth a worker or a job."""
     work = []
-    for assignment in assignments:
-        if assignment.needs_work():
-            work.append(assignment)
-        else:
-            assignment.run()
+    with asking_once():
+        for assignment in assignments:
+            if assignment.needs_work():
+                work.append(assignment)
+            else:
+                assignment.run()
     if work:
         launcher.run(work)

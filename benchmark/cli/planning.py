@@ -7,12 +7,14 @@ from benchmark.composition.composer import Composer
 from benchmark.core.cards import has_driver
 from benchmark.core.choices import AXES
 from benchmark.core.errors import InapplicableError, UserError
+from benchmark.core.hub import asking_once
 from benchmark.core.protocols import Stage
 from benchmark.core.runtime import BATCH_TOKENS, GB
 from benchmark.report.terminal import plain_table, show, show_table
 from benchmark.runner import Cell, Job
 
 
+@asking_once()
 def plan(command: Command) -> int:
     composer = Composer(command.config_dirs, command.config_name)
     search = Search.of(composer, command)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,19 @@ class HubError(UnavailableError):
 
 class UnreachableError(HubError):
     """The hub has given no answer about the files, which another machine may well get."""
+
+
+_answers: ContextVar[dict[tuple[str | None, ...], bool | HubError]] = ContextVar("answers")
+
+
+@contextmanager
+def asking_once() -> Iterator[None]:
+    """Keep what the hub says of a file for the block. A sweep's cells ask for the same few, and each may time out."""
+    token = _answers.set({})
+    try:
+        yield
+    finally:
+        _answers.reset(token)
 
 
 def is_refused(error: BaseException | None) -> bool:
@@ -180,6 +194,17 @@ def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Pa
 
 
 def _on_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
+    if (question := (repo, name, revision, kind)) not in (answers := _answers.get({})):
+        try:
+            answers[question] = _ask_hub(*question)
+        except HubError as error:
+            answers[question] = error
+    if isinstance(answer := answers[question], HubError):
+        raise type(answer)(*answer.args)
+    return answer
+
+
+def _ask_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
     """Leave a busy hub to its client's retries, but not a missing network: that would cost half a minute a file."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
     from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError

@@ -122,6 +122,14 @@ def test_plan_sizes_llama8b_without_reaching_it(server, llama8b):
     assert "is gated" in printed
 
 
+def test_plan_asks_for_a_file_once_and_the_next_command_asks_again(server, llama8b):
+    server.answer = lambda path: (403, "GatedRepo")
+    assert llama8b("plan", "-m", "seed=0,1,2")[1].count("blocked") == 3
+    assert len(server.requests) == len(set(server.requests)) > 0
+    server.answer = lambda path: (200, "")
+    assert "is gated" not in llama8b("plan")[1]
+
+
 def test_a_hub_that_never_answers_is_given_up(server, monkeypatch, tmp_path):
     release = threading.Event()
     server.answer = lambda path: (release.wait(20), (200, ""))[1]
