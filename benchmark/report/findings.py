@@ -189,10 +189,13 @@ def _controls(comparison: Comparison) -> Iterator[str]:
                 metrics[row.label].append(comparison.definitions[name].label)
         return metrics
 
+    def any_or_listed(labels: list[str]) -> str:
+        return "any main metric" if len(labels) == len(comparison.contested) > 1 else listed(labels, len(labels))
+
     for control, labels in standings("beats every method", comparison.definitions).items():
         yield f"The control {control} beats every method on {listed(labels, len(labels))}."
     if matched := standings("matches the best", comparison.contested):
-        parts = (f"{control} on {listed(labels, len(labels))}" for control, labels in matched.items())
+        parts = (f"{control} on {any_or_listed(labels)}" for control, labels in matched.items())
         yield f"The best method is not shown to beat the control {'; '.join(parts)}."
 
 

@@ -189,6 +189,14 @@ def test_nine_texts_give_no_verdict(cell):
     assert sentences(comparison)[-1].startswith("With 9 texts, fewer than 10, there is no interval and no verdict")
 
 
+def test_a_control_that_holds_its_own_everywhere_needs_no_list_of_metrics(cell):
+    level = {COMP: scores(0.5, 0.05), "sufficiency": scores(0.5, 0.05)}
+    controls = {"level": level, "partly": level | {"sufficiency": scores(0.8, 0.01)}}
+    (comparison,) = benchmark.compare([cell("a", dict.fromkeys(level, scores(0.5)), controls=controls)])
+    expected = "The best method is not shown to beat the control level on any main metric; partly on Comprehensiveness."
+    assert expected in sentences(comparison)
+
+
 def test_equal_warnings_are_shown_once(cell, capsys):
     results = [cell("a", scores(0.5), seed=seed, warnings=["Of all.", "Of one."]) for seed in range(2)]
     results.append(cell("b", scores(0.4), warnings=["Of all."]))
