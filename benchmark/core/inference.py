@@ -67,6 +67,8 @@ class Estimate:
     seed_variance: float
     residual_variance: float
     seed_freedom: float
+    pseudo_variance: float = 0
+    """The part of `example_variance` that `between_rates` adds. It falls with the square of the units."""
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
@@ -115,7 +117,8 @@ class Estimate:
 
     def between_rates(self) -> Self:
         """Count one more example in favour of each side, since two rates that agree on few may still differ."""
-        return replace(self, example_variance=self.example_variance + 2 / self.units**2) if self.units else self
+        added = 2 / self.units**2 if self.units else 0
+        return replace(self, example_variance=self.example_variance + added, pseudo_variance=added)
 
     @property
     def is_testable(self) -> bool:

@@ -196,7 +196,8 @@ def what_decides(gap: Estimate, margin: float, tests: int, seeds: int) -> tuple[
     room, same = max(abs(gap.value), margin - abs(gap.value)), np.ones_like(GROWTH)
     larger = (same, GROWTH) if gap.added_by_seeds > gap.example_variance else (GROWTH, same)
     for unit_growth, seed_growth in (larger, (GROWTH, GROWTH)):
-        by_example, by_seed = gap.example_variance / unit_growth, gap.added_by_seeds / seed_growth
+        by_example = (gap.example_variance - gap.pseudo_variance * (1 - 1 / unit_growth)) / unit_growth
+        by_seed = gap.added_by_seeds / seed_growth
         seed_freedom = gap.seed_freedom * (seeds * seed_growth - 1) / (seeds - 1) if seeds > 1 else gap.seed_freedom
         spread = by_example**2 / (gap.example_freedom * unit_growth) + by_seed**2 / seed_freedom
         variance = by_example + by_seed

@@ -114,6 +114,16 @@ def test_the_texts_asked_for_are_those_of_a_power_calculation(field):
     assert noisy.more_seeds is None
 
 
+def test_two_rates_that_always_agree_need_few_more_texts(cell):
+    def second(texts):
+        (comparison,) = benchmark.compare([cell(name, {"seqpg": np.ones(texts)}) for name in "ab"])
+        return comparison.rows[1].summaries["seqpg"]
+
+    needed = 10 + second(10).more_units
+    assert needed == pytest.approx((1.97 + 0.84) * 2**0.5 / 0.02, rel=0.25)
+    assert (second(needed // 3).verdict, second(needed).verdict) == ("undecided", "as good")
+
+
 def test_where_seeds_scatter_most_it_asks_for_seeds(cell):
     results = [cell("steady", scores(0.5))]
     results += [cell("lucky", scores(level, 0.01), seed=seed) for seed, level in enumerate((0.35, 0.45, 0.55))]
