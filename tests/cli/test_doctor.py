@@ -9,8 +9,10 @@ TOKEN = "hf_" + "s3cret" * 5
 
 
 @pytest.fixture(autouse=True)
-def no_hub(monkeypatch):
+def alone(monkeypatch):
+    """A machine may have SLURM's programs and no cluster, which is a fault of its own."""
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(machine, "queue", dict)
 
 
 @pytest.mark.longest(seconds=15)
