@@ -209,7 +209,7 @@ def study(bench, tmp_path, teacher_folder):
 @pytest.fixture
 def on_amd(monkeypatch):
     """Take oneDNN's products on any x86 CPU."""
-    capabilities = {**torch.cpu.get_capabilities(), "cpu_name": "AMD EPYC"}
+    capabilities = {**torch.cpu.get_capabilities(), "cpu_name": "AMD EPYC", "avx512_f": True}
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
     return capabilities
 

@@ -1,7 +1,7 @@
 """Quicker matrix products on a CPU, for passes during which no weight changes or needs a gradient.
 
-PyTorch sends float32 products to MKL, which is tuned for Intel's CPUs. On others, oneDNN, which PyTorch also ships, is
-quicker, and more so if it can keep a weight's layout from call to call. The products are the same up to rounding.
+PyTorch sends float32 products to MKL, which is tuned for Intel's CPUs. On others with AVX-512, oneDNN, which PyTorch
+also ships, is quicker, and more so if it can keep a weight's layout between calls. The products differ only by rounding.
 """
 
 import platform
@@ -42,8 +42,9 @@ def plain_products() -> Iterator[None]:
 
 
 def prefers_onednn(device: torch.device) -> bool:
-    """On Intel's CPUs the two kernels tie, so the copies are a loss. A timed trial would make rounding vary by run."""
-    return has_onednn(device) and not torch.cpu.get_capabilities().get("cpu_name", "").startswith("Intel")
+    """Elsewhere the two kernels tie, so the copies are a loss. A timed trial would make rounding vary by run."""
+    cpu = torch.cpu.get_capabilities()
+    return has_onednn(device) and bool(cpu.get("avx512_f")) and not cpu.get("cpu_name", "").startswith("Intel")
 
 
 def has_onednn(device: torch.device) -> bool:

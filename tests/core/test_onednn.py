@@ -54,6 +54,11 @@ def test_intels_cpus_keep_the_usual_products_and_so_does_a_user_who_turns_onednn
     assert isinstance(frozen_weights(CPU), nullcontext)
 
 
+def test_a_cpu_without_avx512_keeps_the_usual_products(on_amd):
+    on_amd["avx512_f"] = False
+    assert isinstance(frozen_weights(CPU), nullcontext)
+
+
 def test_many_gradients_at_once_equal_a_loop(model):
     inputs, directions = torch.randn(64, 256, requires_grad=True), torch.randn(5, 64, 256)
     expected = torch.stack([torch.autograd.grad(model(inputs), inputs, own)[0] for own in directions])
