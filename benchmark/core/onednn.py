@@ -1,7 +1,7 @@
 """Quicker matrix products on a CPU, for passes during which no weight changes or needs a gradient.
 
 PyTorch sends float32 products to MKL, which is tuned for Intel's CPUs. On others with AVX-512, oneDNN, which PyTorch
-also ships, is quicker, and more so if it can keep a weight's layout between calls. The products differ only by rounding.
+also ships, is quicker, and more so if it can keep a weight's layout between calls. Only the rounding differs.
 """
 
 import platform
