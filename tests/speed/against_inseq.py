@@ -1,6 +1,7 @@
 """Maps of t5-small against Inseq's, on the first test pairs of Multi30k with their references as targets."""
 
 import tempfile
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import torch
 
 from benchmark.core.cache import Cache
 from benchmark.tasks.translation.settings import MapSettings
-from tests.speed.race import Race, import_peer, timed
+from tests.speed.race import Race, import_peer, relative_difference, timed
 from tests.teachers import save_teacher, write_corpus
 
 GRADIENT_MAPS = ("saliency", "input_x_gradient", "layer_gradient_x_activation")
@@ -55,13 +56,34 @@ def _race(setup, names, count, batch_sizes, tolerance):
         found = [_inseq_maps(model, name, texts, batch_size=batch_size, **steps) for name, model in models.items()]
         return [[own[:, len(codec.prefix) :] for own in maps] for maps in found]
 
+    def difference(own, theirs):
+        """Where Inseq's rounding crosses its threshold, its map in float64 is the reference, at the same tolerance."""
+        maps = enumerate(zip(own[0], theirs[0], strict=True))
+        if apart := [
+            row for row, pair in maps if names == ["value_zeroing"] and relative_difference(*pair) > tolerance
+        ]:
+            with _in_float64(models["value_zeroing"].model):
+                for row, exact in zip(apart, peer(apart, 1)[0], strict=True):
+                    theirs[0][row] = exact
+        return relative_difference(own, theirs)
+
     rows, best = range(count), batch_sizes[0]
     if len(batch_sizes) > 1:  # on two target tokens from the middle, since whole trials would take minutes
         middle = min(len(pairs.targets[row]) for row in rows) // 2
         trial = partial(peer, rows, attr_pos_start=middle, attr_pos_end=middle + 2)
         trial(best)
         best = min(batch_sizes, key=lambda size: timed(partial(trial, size))[0])
-    return Race(f"{count} pairs", rows, ours, peer, [best], trial=1, tolerance=tolerance)
+    return Race(f"{count} pairs", rows, ours, peer, [best], trial=1, tolerance=tolerance, difference=difference)
+
+
+@contextmanager
+def _in_float64(model):
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield model.double()
+    finally:
+        torch.set_default_dtype(torch.float32)
+        model.float()
 
 
 def _inseq_model(inseq, name, checkpoint, device):
