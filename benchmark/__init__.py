@@ -8,8 +8,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from benchmark import _moved
-
 if TYPE_CHECKING:
     from benchmark import extend
     from benchmark.api import (
@@ -46,7 +44,6 @@ _HOMES = {"Metric": "core.metrics", "Result": "results", "UserError": "core.erro
 # In a checkout, conf/, tasks/ and methods/ lie beside this package; in a wheel they lie inside it.
 if not (Path(__file__).parent / "conf").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
-_moved.install()
 
 
 def __getattr__(name: str) -> Any:

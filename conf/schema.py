@@ -6,7 +6,6 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING, SI
 
-from benchmark._moved import forward_old_names
 from benchmark.evaluator import EvaluatorSettings
 from benchmark.tasks.classification.blimp import BlimpSettings
 from benchmark.tasks.classification.clinc import ClincSettings
@@ -215,6 +214,3 @@ def register(*further: dict[str, dict[str, type]]) -> None:
     for group, nodes in (item for groups in (NODES, *further) for item in groups.items()):
         for name, node in nodes.items():
             store.store(group=f"schema/{group}", name=name, node=node, package=group)
-
-
-forward_old_names(__name__)

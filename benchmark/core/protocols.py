@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
-from benchmark._moved import forward_old_names
-
 if TYPE_CHECKING:
     import pandas as pd
     import torch
@@ -132,6 +130,3 @@ class Stage:
     memory: int
     disk: int
     advice: str
-
-
-forward_old_names(__name__)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 
-from benchmark._moved import forward_old_names
 from benchmark.core.inference import FEWEST_UNITS, Sample, interval_of
 from benchmark.core.metrics import Definition, Metric, define
 
@@ -118,6 +117,3 @@ def with_interval(metric: Metric, definition: Definition) -> Metric:
 
 def undefined(name: str, why: str) -> Metric:
     return Metric(None, None, None, 0, define(name).better, note=why)
-
-
-forward_old_names(__name__)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from benchmark._moved import forward_old_names
 from benchmark.core.cost import Cost
 from benchmark.core.errors import require
 from benchmark.core.functions import function_digest
@@ -69,6 +68,3 @@ class Evaluator:
         scores = self.scorer.score(subject, explainer, explanation, extras)
         scores.protocol |= self.protocol
         return scores
-
-
-forward_old_names(__name__)

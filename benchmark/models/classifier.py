@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from benchmark._moved import forward_old_names
 from benchmark.core.activations import Hidden, Indices, Logits
 from benchmark.core.batching import Rows, in_token_batches
 from benchmark.core.errors import UserError, require
@@ -289,6 +288,3 @@ class TextClassifier(nn.Module, ABC):
             return embeddings, mask
         prompt = self.soft_prompt.to(embeddings.dtype).expand(len(embeddings), -1, -1)
         return torch.cat([prompt, embeddings], dim=1), F.pad(mask, (prompt.shape[1], 0), value=True)
-
-
-forward_old_names(__name__)

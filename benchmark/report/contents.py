@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Protocol, Self
 
-from benchmark._moved import forward_old_names
 from benchmark.core.kinds import kinds
 from benchmark.report.classes import ByClass
 from benchmark.report.costs import hardware
@@ -140,6 +139,3 @@ def _is_named(result: Result, messages: Sequence[str]) -> bool:
 
 def _title(result: Result) -> str:
     return ", ".join([result.title, *(f"{key}={value}" for key, value in result.swept.items())])
-
-
-forward_old_names(__name__)

@@ -15,7 +15,6 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from benchmark._moved import forward_old_names
 from benchmark.report.colours import CONTROL_COLOUR, method_styles
 from benchmark.report.names import proper_name
 
@@ -81,6 +80,3 @@ def figure_url(figure: Figure, *, trim: bool = True) -> str:
 
 def png_url(png: io.BytesIO) -> str:
     return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
-
-
-forward_old_names(__name__)

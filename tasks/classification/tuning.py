@@ -13,7 +13,6 @@ from jaxtyping import Float
 from pytorch_lightning.plugins.precision import MixedPrecision
 from torch import Tensor, nn
 
-from benchmark._moved import forward_old_names
 from benchmark.core.activations import Indices
 from benchmark.core.batching import Rows, step_budget, training_batches
 from benchmark.core.errors import NotEnoughMemoryError, UserError, is_out_of_memory
@@ -175,6 +174,3 @@ def tune(
     classifier.zero_grad()
     classifier.eval()
     return history
-
-
-forward_old_names(__name__)

@@ -11,7 +11,6 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.utils import vector_to_parameters
 
-from benchmark._moved import forward_old_names
 from benchmark.core.batching import Rows, in_token_batches
 from benchmark.core.files import read_stored
 from benchmark.core.runtime import seeded
@@ -79,6 +78,3 @@ def load_population(folder: str | Path, device: str = "cpu") -> list[Member]:
     stacks = [StackSettings(**stack) for stack in read_stored(Path(folder) / CONFIG)["stacks"]]
     weights = (read_weights(Path(folder) / f"{stack.name}.safetensors", device) for stack in stacks)
     return [member for pair in zip(stacks, weights, strict=True) for member in members_of(*pair)]
-
-
-forward_old_names(__name__)

@@ -10,7 +10,6 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 
-from benchmark._moved import forward_old_names
 from benchmark.core.batching import Rows, step_budget, training_batches
 from benchmark.core.errors import require
 from benchmark.core.runtime import seeded
@@ -112,6 +111,3 @@ class Learner(pl.LightningModule, ABC):
         )
         rise = int(schedule.warmup * steps)
         return scheduled(optimizer, lambda step: min((step + 1) / (rise + 1), (steps - step) / (steps - rise)))
-
-
-forward_old_names(__name__)

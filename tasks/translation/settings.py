@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from benchmark._moved import forward_old_names
 from benchmark.core.errors import (
     require,
     require_choice,
@@ -181,6 +180,3 @@ class MapSettings:
     @property
     def needs_translations(self) -> bool:
         return TEACHER in (self.train_target, *self.test_targets[:1])
-
-
-forward_old_names(__name__)

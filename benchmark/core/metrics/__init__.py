@@ -1,10 +1,6 @@
 """A measured figure, what a metric means, and the catalogue of each kind's metrics."""
 
-from benchmark._moved import forward_old_names
 from benchmark.core.metrics.base import Definition, Direction, Metric, NotMeasuredError
 from benchmark.core.metrics.catalogue import catalogues, define, metric
 
 __all__ = ["Definition", "Direction", "Metric", "NotMeasuredError", "catalogues", "define", "metric"]
-
-
-forward_old_names(__name__)

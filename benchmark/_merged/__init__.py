@@ -1,1 +1,0 @@
-"""Released names whose successors take other arguments. Only `_moved` leads here."""
