@@ -20,8 +20,8 @@ if TYPE_CHECKING:
         load_results,
         run,
     )
-    from benchmark.core.errors import UserError
-    from benchmark.core.metrics import Metric
+    from benchmark.errors import UserError
+    from benchmark.evaluator.metric import Metric
     from benchmark.results import Result
 
 __version__ = "0.2.0"
@@ -39,7 +39,7 @@ __all__ = [
     "load_results",
     "run",
 ]
-_HOMES = {"Metric": "core.metrics", "Result": "results", "UserError": "core.errors"}
+_HOMES = {"Metric": "evaluator.metric", "Result": "results", "UserError": "errors"}
 
 # In a checkout, conf/, tasks/ and methods/ lie beside this package; in a wheel they lie inside it.
 if not (Path(__file__).parent / "conf").is_dir():

@@ -10,23 +10,23 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.errors import require, suggest
-from benchmark.core.kinds import kind_named
-from benchmark.core.plugins import import_extension
-from benchmark.core.progress import collecting_warnings, warn
+from benchmark.errors import require, suggest
+from benchmark.evaluator.kind import kind_named
 from benchmark.models import Trust
+from benchmark.progress import collecting_warnings, warn
 from benchmark.results import Result, find_results
 from benchmark.results.describing import family
 from benchmark.results.record import RECORD
+from benchmark.user_code.plugins import import_extension
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from benchmark.core.runtime import Runtime
     from benchmark.methods.concepts.fitted import FittedConcepts
     from benchmark.report.coloured import Explanation, Explanations
     from benchmark.results.compare import Comparison
     from benchmark.runner import Cell
+    from benchmark.runtime.device import Runtime
 
 Stored = Result | str | os.PathLike[str]
 LOADING_OPTIONS = ("path", "lora_path", "trust", "verify")
@@ -127,9 +127,9 @@ def explain(
         >>> result = benchmark.evaluate(pipeline, texts, "occlusion")
         >>> benchmark.explain(result, ["a dull movie"])[0].word_scores
     """
+    from benchmark.models.removal import Engine
     from benchmark.models.template import checked_texts
     from benchmark.report.coloured import Explanations
-    from benchmark.tasks.classification.perturbation import Engine
 
     result, options = _finished(result), _loading_options(options)
     for module in result.config["evaluator"].get("imports", ()):
@@ -244,9 +244,9 @@ def _cell(
     method: Any, model: Any, dataset: Any, overrides: Sequence[str], tokenizer: Any, *, all_test_rows: bool
 ) -> tuple[Cell, list[str]]:
     """Return the one cell of these settings, and the names of all methods."""
-    from benchmark.composition import in_memory
-    from benchmark.composition.arguments import parse
-    from benchmark.composition.composer import Composer
+    from benchmark.config import in_memory
+    from benchmark.config.arguments import parse
+    from benchmark.config.composer import Composer
 
     require(not isinstance(overrides, str), f'overrides is a list of strings: write overrides=["{overrides}"].')
     is_list = isinstance(overrides, Iterable) and not isinstance(overrides, Mapping)
@@ -315,8 +315,8 @@ def _folder(given: Any) -> Path:
 
 
 def _runtime(device: Any) -> Runtime:
-    from benchmark.core.cache import Cache
-    from benchmark.core.runtime import Runtime
+    from benchmark.runtime.device import Runtime
+    from benchmark.storage.cache import Cache
 
     require(re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)), f"device is auto, cpu, cuda or cuda:N, not {device!r}.")
     return Runtime(Cache(Path()), None, str(device))

@@ -7,13 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from benchmark.core.kinds import Kind as Kind
-    from benchmark.core.method import Method as Method
-    from benchmark.core.metrics import NotMeasuredError as NotMeasuredError
-    from benchmark.core.metrics import metric as metric
-    from benchmark.core.scores import Scores as Scores
-    from benchmark.evaluator import Scorer as Scorer
+    from benchmark.evaluator.catalogue import metric as metric
     from benchmark.evaluator.explained import Explained as Explained
+    from benchmark.evaluator.kind import Kind as Kind
+    from benchmark.evaluator.metric import NotMeasuredError as NotMeasuredError
+    from benchmark.evaluator.scorer import Scorer as Scorer
+    from benchmark.evaluator.scores import Scores as Scores
     from benchmark.kinds.concepts.explained import ExplainedConcepts as ExplainedConcepts
     from benchmark.kinds.concepts.explanation import Concepts as Concepts
     from benchmark.kinds.forecasts.explanation import Forecasts as Forecasts
@@ -27,16 +26,17 @@ if TYPE_CHECKING:
     from benchmark.methods.attribution.base import TokenMethod as TokenMethod
     from benchmark.methods.attribution.gradients import gradient_scores as gradient_scores
     from benchmark.methods.attribution.perturbing import PerturbingMethod as PerturbingMethod
+    from benchmark.methods.base import Method as Method
     from benchmark.methods.causal.base import SetMethod as SetMethod
     from benchmark.methods.concepts.base import ConceptMethod as ConceptMethod
     from benchmark.methods.concepts.linear import LinearConcepts as LinearConcepts
     from benchmark.methods.forecast.base import Forecaster as Forecaster
+    from benchmark.models.removal import Inputs as Inputs
     from benchmark.report.coloured import Explanation as Explanation
     from benchmark.report.overview import Overview as Overview
-    from benchmark.tasks.classification.perturbation import Inputs as Inputs
 
 _HOMES = {
-    "Method": "core.method",
+    "Method": "methods.base",
     "TokenMethod": "methods.attribution.base",
     "PerturbingMethod": "methods.attribution.perturbing",
     "gradient_scores": "methods.attribution.gradients",
@@ -51,16 +51,16 @@ _HOMES = {
     "Translations": "kinds.translations.explanation",
     "PredictedMaps": "kinds.predicted_maps.explanation",
     "Forecasts": "kinds.forecasts.explanation",
-    "Inputs": "tasks.classification.perturbation",
-    "metric": "core.metrics",
-    "NotMeasuredError": "core.metrics",
-    "Scores": "core.scores",
+    "Inputs": "models.removal",
+    "metric": "evaluator.catalogue",
+    "NotMeasuredError": "evaluator.metric",
+    "Scores": "evaluator.scores",
     "Explained": "evaluator.explained",
     "ExplainedTexts": "kinds.token_scores.explained",
     "ExplainedConcepts": "kinds.concepts.explained",
     "ExplainedSets": "kinds.token_sets.explained",
-    "Kind": "core.kinds",
-    "Scorer": "evaluator",
+    "Kind": "evaluator.kind",
+    "Scorer": "evaluator.scorer",
     "Overview": "report.overview",
     "Explanation": "report.coloured",
 }

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmark.core.cache import Entry
-from benchmark.core.cost import Cost
-from benchmark.core.files import digest
-from benchmark.core.functions import function_digest
-from benchmark.core.protocols import Subject
-from benchmark.core.scores import Scores
+from benchmark.cost import Cost
+from benchmark.evaluator.scores import Scores
 from benchmark.runner import Cell, Job
+from benchmark.storage.cache import Entry
+from benchmark.storage.files import digest
+from benchmark.tasks.base import Subject
+from benchmark.user_code.functions import function_digest
 
 METHOD = "function"
 

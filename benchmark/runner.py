@@ -16,32 +16,13 @@ from hydra.utils import get_class
 from platformdirs import user_cache_path
 
 from benchmark import __version__
-from benchmark.core.cache import Cache, Entry
-from benchmark.core.cards import tf32
-from benchmark.core.choices import AXES, method_recipe, settings_of
-from benchmark.core.cost import Cost, measure
-from benchmark.core.errors import InapplicableError, UserError, describe, listed
-from benchmark.core.files import digest, read_json, require_writable, staged, write_json
-from benchmark.core.journal import journaling
-from benchmark.core.kinds import kind_named
-from benchmark.core.locks import sole_writer
-from benchmark.core.memory import explaining_lack_of_room, fit_into_memory
-from benchmark.core.patches import library_patches
-from benchmark.core.progress import collecting_warnings, say, warn
-from benchmark.core.protocols import (
-    ChecksStoredCopy,
-    ChecksTask,
-    Downloads,
-    Method,
-    ServesInputs,
-    Subject,
-    Task,
-    TrainsSubject,
-)
-from benchmark.core.runtime import Runtime, release_memory
-from benchmark.core.scores import Scores
-from benchmark.core.user_code import note_imports, user_code_in
-from benchmark.evaluator import Evaluator
+from benchmark.choices import AXES, method_recipe, settings_of
+from benchmark.cost import Cost, measure
+from benchmark.errors import InapplicableError, UserError, describe, listed
+from benchmark.evaluator.evaluator import Evaluator
+from benchmark.evaluator.kind import kind_named
+from benchmark.evaluator.scores import Scores
+from benchmark.progress import collecting_warnings, say, warn
 from benchmark.report.page_file import has_whole_page
 from benchmark.report.tracking import is_enabled
 from benchmark.results.record import (
@@ -55,6 +36,25 @@ from benchmark.results.record import (
     write_tables,
 )
 from benchmark.results.runs import now
+from benchmark.runtime.cards import tf32
+from benchmark.runtime.device import Runtime, release_memory
+from benchmark.runtime.memory import explaining_lack_of_room, fit_into_memory
+from benchmark.storage.cache import Cache, Entry
+from benchmark.storage.files import digest, read_json, require_writable, staged, write_json
+from benchmark.storage.journal import journaling
+from benchmark.storage.locks import sole_writer
+from benchmark.tasks.base import (
+    ChecksStoredCopy,
+    ChecksTask,
+    Downloads,
+    Method,
+    ServesInputs,
+    Subject,
+    Task,
+    TrainsSubject,
+)
+from benchmark.user_code.patches import library_patches
+from benchmark.user_code.sources import note_imports, user_code_in
 
 LIBRARIES = ("torch", "transformers", "pytorch-lightning", "sentence-transformers", "datasets", "scikit-learn", "numpy")
 

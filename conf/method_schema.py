@@ -13,7 +13,7 @@ from omegaconf import MISSING
 
 from benchmark import methods
 from benchmark.conf.schema import Choice
-from benchmark.core.settings import DECLARED, REQUIRED, MethodSettings, defaults_of
+from benchmark.methods.settings import DECLARED, REQUIRED, MethodSettings, defaults_of
 
 
 @dataclass

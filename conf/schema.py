@@ -6,14 +6,14 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING, SI
 
-from benchmark.evaluator import EvaluatorSettings
-from benchmark.tasks.classification.blimp import BlimpSettings
-from benchmark.tasks.classification.clinc import ClincSettings
-from benchmark.tasks.classification.corpus import SampleSettings
-from benchmark.tasks.classification.custom import CustomSettings
-from benchmark.tasks.classification.data import TextSettings
-from benchmark.tasks.classification.next_token import NextTokenSettings
+from benchmark.evaluator.settings import EvaluatorSettings
 from benchmark.tasks.classification.settings import ClassifierSettings
+from benchmark.tasks.datasets.blimp import BlimpSettings
+from benchmark.tasks.datasets.built_in import TextSettings
+from benchmark.tasks.datasets.clinc import ClincSettings
+from benchmark.tasks.datasets.corpus import SampleSettings
+from benchmark.tasks.datasets.custom import CustomSettings
+from benchmark.tasks.datasets.next_token import NextTokenSettings
 from benchmark.tasks.parentheses.data import ParenthesesSettings
 from benchmark.tasks.parentheses.settings import PopulationSettings
 from benchmark.tasks.recommendation.data import MovieLensSettings
@@ -107,37 +107,37 @@ class ClassifierModel(ClassifierSettings, Choice):
 
 @dataclass
 class TextDataset(TextSettings, Choice):
-    _target_: str = "benchmark.tasks.classification.data.LabelledTexts"
+    _target_: str = "benchmark.tasks.datasets.built_in.LabelledTexts"
     explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
 
 
 @dataclass
 class ClincDataset(ClincSettings, Choice):
-    _target_: str = "benchmark.tasks.classification.clinc.Clinc"
+    _target_: str = "benchmark.tasks.datasets.clinc.Clinc"
     explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
 
 
 @dataclass
 class TopicsDataset(SampleSettings, Choice):
-    _target_: str = "benchmark.tasks.classification.topics.Topics"
+    _target_: str = "benchmark.tasks.datasets.topics.Topics"
     explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
 
 
 @dataclass
 class CustomDataset(CustomSettings, Choice):
-    _target_: str = "benchmark.tasks.classification.custom.CustomTexts"
+    _target_: str = "benchmark.tasks.datasets.custom.CustomTexts"
     explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
 
 
 @dataclass
 class NextTokenDataset(NextTokenSettings, Choice):
-    _target_: str = "benchmark.tasks.classification.next_token.NextTokens"
+    _target_: str = "benchmark.tasks.datasets.next_token.NextTokens"
     explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
 
 
 @dataclass
 class BlimpDataset(BlimpSettings, Choice):
-    _target_: str = "benchmark.tasks.classification.blimp.Blimp"
+    _target_: str = "benchmark.tasks.datasets.blimp.Blimp"
 
 
 @dataclass

@@ -22,14 +22,14 @@ import transformers
 from torch.profiler import profile
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmark.core.cost import MB, measure
-from benchmark.core.runtime import GB, release_memory
+from benchmark.cost import MB, measure
 from benchmark.methods.attribution.attention import MeanAttention
 from benchmark.methods.attribution.gradients import IntegratedGradients
+from benchmark.models.removal import Engine
 from benchmark.models.shapes import PUBLISHED, Shape
+from benchmark.runtime.device import GB, release_memory
 from benchmark.tasks.classification.activations import write_activations
 from benchmark.tasks.classification.memory import Footprint
-from benchmark.tasks.classification.perturbation import Engine
 from benchmark.tasks.classification.settings import ClassifierSettings, Training
 from benchmark.tasks.classification.tuning import tune
 from tests import tiny

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 import benchmark
-from benchmark.composition.composer import Composer
+from benchmark.config.composer import Composer
 from benchmark.methods.concepts.fitted import FittedConcepts
 from benchmark.runner import Job
-from benchmark.tasks.classification.shortcuts import insert
+from benchmark.tasks.datasets.shortcuts import insert
 
 WORD, ITS_CLASS, SHARE = "violin", "Sports", 0.1
 TRAIN, TEST, FURTHER = 3000, 1000, 400

@@ -17,12 +17,12 @@ from omegaconf import OmegaConf
 
 import benchmark
 from benchmark import extend
-from benchmark.composition.composer import Composer
-from benchmark.composition.outline import outline
+from benchmark.choices import DESCRIPTIVE
 from benchmark.conf.method_schema import AnyMethod
-from benchmark.core.choices import DESCRIPTIVE
-from benchmark.core.kinds import built_in_kinds
-from benchmark.core.metrics.catalogue import catalogues
+from benchmark.config.composer import Composer
+from benchmark.config.outline import outline
+from benchmark.evaluator.catalogue import catalogues
+from benchmark.evaluator.kind import built_in_kinds
 from benchmark.methods.concepts.fitted import FittedConcepts
 from benchmark.results.compare import Comparison
 

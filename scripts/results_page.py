@@ -11,8 +11,8 @@ from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
 
-from benchmark.cli.reporting import report
-from benchmark.core.errors import UserError, require
+from benchmark.cli.report import report
+from benchmark.errors import UserError, require
 from benchmark.report.markdown import FOOTNOTE, escape
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"

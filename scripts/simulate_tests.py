@@ -17,10 +17,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from benchmark.core.inference import ALPHA, Sample
-from benchmark.core.metrics import Definition, Metric
-from benchmark.core.metrics.base import UNBOUNDED
-from benchmark.core.statistics import bootstrap_weights
+from benchmark.evaluator.bootstrap import bootstrap_weights
+from benchmark.evaluator.inference import ALPHA, Sample
+from benchmark.evaluator.metric import UNBOUNDED, Definition, Metric
 from benchmark.results.sequential import are_decided, sample_sizes
 from benchmark.results.verdicts import Entry, Summary, judge, paired_test, summarise
 

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from benchmark.core.errors import UserError, require
-from benchmark.core.inference import Sample
-from benchmark.core.metrics import Definition
-from benchmark.core.statistics import bootstrap_weights, mean_where_defined
+from benchmark.errors import UserError, require
+from benchmark.evaluator.bootstrap import bootstrap_weights, mean_where_defined
+from benchmark.evaluator.inference import Sample
+from benchmark.evaluator.metric import Definition
 from benchmark.results.compare import Comparison, compare
 from benchmark.results.verdicts import Entry, Summary, judge
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import torch
 from torch import nn
 
+from benchmark.models.removal import Engine, Inputs
 from benchmark.models.tokens import Tokenized
-from benchmark.tasks.classification.perturbation import Engine, Inputs
 
 BLANK = 0  # padding, mask and the special token, all of weight 0
 

@@ -14,13 +14,14 @@ import torch
 import benchmark
 from benchmark import runner
 from benchmark.cli import main
-from benchmark.composition.arguments import parse
-from benchmark.composition.composer import Composer
-from benchmark.core import kinds, patches, plugins
-from benchmark.core.errors import UnavailableError
-from benchmark.core.hub import fetch
-from benchmark.core.metrics import catalogues
+from benchmark.config.arguments import parse
+from benchmark.config.composer import Composer
+from benchmark.errors import UnavailableError
+from benchmark.evaluator import kind as kinds
+from benchmark.evaluator.catalogue import catalogues
 from benchmark.runner import Job
+from benchmark.storage.hub import fetch
+from benchmark.user_code import patches, plugins
 from tests import tiny
 from tests.teachers import save_teacher, write_corpus
 

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from benchmark.core.cost import Cost
-from benchmark.core.files import write_json
-from benchmark.core.metrics import Definition, Metric, catalogues
+from benchmark.cost import Cost
+from benchmark.evaluator.catalogue import catalogues
+from benchmark.evaluator.metric import Definition, Metric
 from benchmark.results.record import DETAILS, EXAMPLES, RESAMPLES, Result
+from benchmark.storage.files import write_json
 
 POINTS = (0, 100)
 # Tests put this in the place of one kind's catalogue.

@@ -13,10 +13,10 @@ import pandas as pd
 import pretend_gpu
 import torch
 
-from benchmark.core.activations import Activations
-from benchmark.core.files import write_json
 from benchmark.kinds.token_scores import bias
+from benchmark.models.activations import Activations
 from benchmark.runner import Job
+from benchmark.storage.files import write_json
 from tests import architectures, plain_saved_sae, synthetic, tiny
 from tests.conftest import COMPOSER, cell
 from tests.teachers import save_teacher, write_corpus

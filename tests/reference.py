@@ -4,7 +4,7 @@ import torch
 
 from benchmark.methods.attribution.perturbing import Occlusion
 from benchmark.models import PAIR
-from benchmark.tasks.classification.perturbation import Engine
+from benchmark.models.removal import Engine
 from tests import tiny
 
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import torch
 
-from benchmark.composition.composer import Composer
-from benchmark.core.activations import Activations
+from benchmark.config.composer import Composer
+from benchmark.models.activations import Activations
 from benchmark.runner import _build
 
 COMPOSER = Composer()  # not conftest's, since the speed benchmarks run without pytest

@@ -8,9 +8,9 @@ import torch
 
 import benchmark
 from benchmark import UserError, extend
-from benchmark.core import plugins
 from benchmark.extend import NotMeasuredError, metric
 from benchmark.report.tracking import flat_figures
+from benchmark.user_code import plugins
 from tests import manual
 
 pytestmark = [pytest.mark.warm, pytest.mark.usefixtures("forget")]

@@ -1,7 +1,7 @@
 """Situations that break other tools, for the families that run the whole classifier.
 
 Those of concepts are in test_runner.py and tasks/test_classifier.py. Word pieces, the fixed class, batch sizes and
-fused attention are tested beside the engine and the methods, and stopped training in core/test_resuming.py.
+fused attention are tested beside the engine and the methods, and stopped training in storage/test_resuming.py.
 """
 
 import shutil
@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmark.core.errors import UserError
-from benchmark.core.hub import folder_fingerprint
+from benchmark.errors import UserError
+from benchmark.storage.hub import folder_fingerprint
 from tests.api.test_own_model import FRAME, classifier, save
 
 SHORT, LONG = "The storm hit Tokyo again", " ".join(FRAME["review"][:4])

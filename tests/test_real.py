@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import benchmark
-from benchmark.evaluator import EvaluatorSettings
+from benchmark.evaluator.settings import EvaluatorSettings
 from benchmark.runner import Job
 from tests.conftest import require_weights
 

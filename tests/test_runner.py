@@ -12,8 +12,8 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from benchmark.core.errors import InapplicableError, NotEnoughMemoryError, UserError
-from benchmark.evaluator import Evaluator
+from benchmark.errors import InapplicableError, NotEnoughMemoryError, UserError
+from benchmark.evaluator.evaluator import Evaluator
 from benchmark.methods.concepts.base import ConceptMethod
 from benchmark.results import Result
 from benchmark.tasks.classification.classifier import Classifier

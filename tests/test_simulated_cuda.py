@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmark.core.files import read_json
 from benchmark.results import find_results
+from benchmark.storage.files import read_json
 
 SIMULATOR, ROOT = os.environ.get("GLASSBENCH_TEST_CUDA_SIMULATOR"), Path(__file__).parents[1]
 CHECKS = ["families", "spreading", "waits", "tf32"]

@@ -10,11 +10,11 @@ import pytest
 import transformers
 
 import benchmark
-from benchmark.core.cache import Cache
-from benchmark.core.progress import collecting_warnings, warn
-from benchmark.core.statistics import mean_where_defined
+from benchmark.evaluator.bootstrap import mean_where_defined
+from benchmark.progress import collecting_warnings, warn
 from benchmark.results import Result
 from benchmark.results.cautions import winning_controls
+from benchmark.storage.cache import Cache
 from benchmark.tasks.classification.cautions import of_predictions
 from tests import tiny
 from tests.results.test_format import STORED, stored

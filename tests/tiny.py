@@ -6,11 +6,11 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
-from benchmark.core.hub import folder_fingerprint
 from benchmark.models.shapes import DECODERS, Shape
+from benchmark.storage.hub import folder_fingerprint
 from benchmark.tasks.classification.classifier import Classifier, ClassifierConfig
-from benchmark.tasks.classification.shortcuts import NOUNS
-from benchmark.tasks.classification.topics import Topics
+from benchmark.tasks.datasets.shortcuts import NOUNS
+from benchmark.tasks.datasets.topics import Topics
 
 CLASSES = ["World", "Sports", "Business", "SciTech"]
 SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "max_position_embeddings": 512}

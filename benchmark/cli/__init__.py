@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 
 from benchmark import __version__
-from benchmark.composition.arguments import parse
-from benchmark.core.errors import DISK_FULL, UserError, is_disk_full, suggest
-from benchmark.core.progress import say
+from benchmark.config.arguments import parse
+from benchmark.errors import DISK_FULL, UserError, is_disk_full, suggest
+from benchmark.progress import say
 
 SUBCOMMANDS = ("list", "plan", "decide", "download", "doctor", "report", "dashboard")
 HELP = """\
@@ -84,7 +84,7 @@ def _dispatch(argv: list[str]) -> int:
         return 0
     first, rest = argv[0], argv[1:]
     if first == "report":
-        from benchmark.cli.reporting import report_command
+        from benchmark.cli.report import report_command
 
         return report_command(rest)
     if first == "dashboard":
@@ -92,19 +92,19 @@ def _dispatch(argv: list[str]) -> int:
 
         return dashboard(rest)
     if first == "list":
-        from benchmark.cli.listing import list_choices
+        from benchmark.cli.list import list_choices
 
         return list_choices(parse(rest))
     if first == "plan":
-        from benchmark.cli.planning import plan
+        from benchmark.cli.plan import plan
 
         return plan(parse(rest))
     if first == "decide":
-        from benchmark.cli.deciding import decide
+        from benchmark.cli.decide import decide
 
         return decide(parse(rest))
     if first == "download":
-        from benchmark.cli.downloading import download
+        from benchmark.cli.download import download
 
         return download(parse(rest))
     if first == "doctor":
@@ -113,6 +113,6 @@ def _dispatch(argv: list[str]) -> int:
         return doctor(parse(rest))
     if first.isalpha() and (hint := suggest(first, SUBCOMMANDS)):
         raise UserError(f"Unknown command '{first}'.{hint}")
-    from benchmark.cli.launching import launch
+    from benchmark.cli.run import launch
 
     return launch(parse(argv))

@@ -3,9 +3,9 @@
 import os
 from importlib.util import find_spec
 
-from benchmark.composition.arguments import key_of, parse
-from benchmark.composition.composer import Composer
-from benchmark.core.errors import UserError, describe, require
+from benchmark.config.arguments import key_of, parse
+from benchmark.config.composer import Composer
+from benchmark.errors import UserError, describe, require
 from benchmark.report.terminal import show
 from benchmark.report.tracking import connected
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
 from benchmark.results.record import RECORD, Result
 from benchmark.runner import Job
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from benchmark.core.errors import UserError, require
-from benchmark.core.metrics import Definition, Metric, NotMeasuredError
-from benchmark.core.scores import Scores
-from benchmark.core.statistics import Draws, Weights, bootstrap_weights, estimate, mean_where_defined, undefined
+from benchmark.errors import UserError, require
+from benchmark.evaluator.bootstrap import Draws, Weights, bootstrap_weights, estimate, mean_where_defined, undefined
+from benchmark.evaluator.metric import Definition, Metric, NotMeasuredError
+from benchmark.evaluator.scores import Scores
 from benchmark.evaluator.settings import EvaluatorSettings
 
 Values = Float[np.ndarray, "example"]

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.cost import Cost
-from benchmark.core.errors import require, require_choice
-from benchmark.core.metrics import Definition, Metric, NotMeasuredError, catalogues
-from benchmark.core.runtime import Runtime
-from benchmark.core.scores import Scores
+from benchmark.cost import Cost
+from benchmark.errors import require, require_choice
+from benchmark.evaluator.catalogue import catalogues
+from benchmark.evaluator.metric import Definition, Metric, NotMeasuredError
+from benchmark.evaluator.scores import Scores
 from benchmark.evaluator.settings import EvaluatorSettings
+from benchmark.runtime.device import Runtime
 
 if TYPE_CHECKING:
     from benchmark.evaluator.explained import Explained
@@ -70,7 +71,7 @@ class Scorer:
 
 
 def measure_against_controls(definitions: dict[str, Definition], scores: Scores, controls: dict[str, Scores]) -> None:
-    from benchmark.core.statistics import undefined
+    from benchmark.evaluator.bootstrap import undefined
 
     for name, definition in definitions.items():
         if definition.against_controls and definition.function:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, make_dataclass
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.kinds import built_in_kinds
+from benchmark.evaluator.kind import built_in_kinds
 
 
 @dataclass

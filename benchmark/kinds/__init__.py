@@ -1,1 +1,1 @@
-"""One folder for each kind of explanation. `benchmark.core.kinds.Kind` says what a folder holds."""
+"""One folder for each kind of explanation. `benchmark.evaluator.kind.Kind` says what a folder holds."""

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from benchmark.core.activations import Logits
+from benchmark.models.activations import Logits
 
 PROBE_LENGTH = 7  # odd, so that it shows if a model pads to a window of its own
 Position = Literal["first", "last", "mean"]

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from benchmark.core.cards import tf32
-from benchmark.core.errors import InapplicableError, UserError, describe, is_out_of_memory
-from benchmark.core.onednn import frozen_weights, prefers_onednn
-from benchmark.core.runtime import replaced
+from benchmark.errors import InapplicableError, UserError, describe, is_out_of_memory
 from benchmark.models.anatomy import on_input
 from benchmark.models.hooked import HookedModel
 from benchmark.models.patches import evaluating
 from benchmark.models.prefix import SHORTEST, shared_start
 from benchmark.models.relevance import CP_LRP, propagating, without_offsets
 from benchmark.models.tokens import Batch, Tokenized
+from benchmark.runtime.cards import tf32
+from benchmark.runtime.device import replaced
+from benchmark.runtime.onednn import frozen_weights, prefers_onednn
 
 if TYPE_CHECKING:
     from benchmark.models.classifier import TextClassifier

@@ -10,17 +10,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from benchmark.core.activations import Hidden, Indices, Logits
-from benchmark.core.batching import Rows, in_token_batches
-from benchmark.core.errors import UserError, require
-from benchmark.core.needs import require_offered
-from benchmark.core.onednn import frozen_weights
+from benchmark.errors import UserError, require
 from benchmark.models import PAIR
+from benchmark.models.activations import Hidden, Indices, Logits
 from benchmark.models.checking import Check, Checker, telling_texts
 from benchmark.models.hooked import Attention, HookedModel, Reading, States
+from benchmark.models.needs import require_offered
 from benchmark.models.prefix import SHORTEST, PrefixCache, shared_start
 from benchmark.models.template import Text, joined, tokenize
 from benchmark.models.tokens import Batch, Mask, Tokenized
+from benchmark.runtime.batching import Rows, in_token_batches
+from benchmark.runtime.onednn import frozen_weights
 
 # For a classifier that is opened with no data.
 SAMPLE_TEXTS = ("Yes", "It was a long story, and not a good one.", "The floods closed the road on Monday. " * 4)

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmark.core.errors import UnavailableError, listed, require, require_choice
-from benchmark.core.hub import Checkpoint
+from benchmark.errors import UnavailableError, listed, require, require_choice
+from benchmark.storage.hub import Checkpoint
 
 # The classes that transformers has for other tasks, and for none.
 OTHER_TASKS = re.compile(

@@ -13,16 +13,16 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from transformers import AutoModelForSequenceClassification
 
-from benchmark.core.activations import Hidden, Indices, Logits
-from benchmark.core.errors import InapplicableError
-from benchmark.core.onednn import plain_products
-from benchmark.core.runtime import replaced
+from benchmark.errors import InapplicableError
 from benchmark.models import parts
+from benchmark.models.activations import Hidden, Indices, Logits
 from benchmark.models.anatomy import Edit, Position, examine, on_input, on_output, watching
 from benchmark.models.patches import evaluating, restore_sparse_attention
 from benchmark.models.prefix import PrefixCache
 from benchmark.models.read_out import ReadOut, class_head, last_position, next_token
 from benchmark.models.tokens import Batch, Ids, Mask
+from benchmark.runtime.device import replaced
+from benchmark.runtime.onednn import plain_products
 
 States = Float[Tensor, "batch token hidden"]
 Attention = Float[Tensor, "batch head query key"]

@@ -23,9 +23,7 @@ from transformers import (
 )
 from transformers.utils import logging
 
-from benchmark.core.cards import tf32
-from benchmark.core.errors import InapplicableError, UnavailableError, describe, is_out_of_memory
-from benchmark.core.hub import source_of
+from benchmark.errors import InapplicableError, UnavailableError, describe, is_out_of_memory
 from benchmark.models import NO_TRUST, Trust
 from benchmark.models.checking import TOLERANCE, cure_for
 from benchmark.models.fast.decoders import Gpt2, GptJ, GptNeoX, Llama
@@ -35,6 +33,8 @@ from benchmark.models.hooked import HookedModel
 from benchmark.models.lora import Lora, merge_adapters, untie_output_layer
 from benchmark.models.shapes import DECODERS, ROBERTAS
 from benchmark.models.spreading import bring_outputs_home, device_map
+from benchmark.runtime.cards import tf32
+from benchmark.storage.hub import source_of
 
 ADAPTERS: dict[str, type[HookedModel]] = {
     "bert": Bert,

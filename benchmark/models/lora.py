@@ -8,12 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmark.core.cache import Cache
-from benchmark.core.errors import UnavailableError, require
-from benchmark.core.files import read_json
-from benchmark.core.hub import ID, Checkpoint, HubError, fetch, folder_fingerprint, is_unchanged, shapes_in, source_of
-from benchmark.core.snapshots import ADAPTER_FILES as WEIGHTS
-from benchmark.core.snapshots import downloaded_folder
+from benchmark.errors import UnavailableError, require
+from benchmark.storage.cache import Cache
+from benchmark.storage.files import read_json
+from benchmark.storage.hub import (
+    ID,
+    Checkpoint,
+    HubError,
+    fetch,
+    folder_fingerprint,
+    is_unchanged,
+    shapes_in,
+    source_of,
+)
+from benchmark.storage.snapshots import ADAPTER_FILES as WEIGHTS
+from benchmark.storage.snapshots import downloaded_folder
 
 CONFIG = "adapter_config.json"
 WRAPPED = "base_model.model."

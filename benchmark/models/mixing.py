@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from benchmark.core.errors import InapplicableError
+from benchmark.errors import InapplicableError
 
 PRODUCTS = (torch.matmul, torch.bmm, Tensor.matmul, Tensor.__matmul__, Tensor.bmm)
 ValuesOf = Callable[[Float[Tensor, "head query key"]], Float[Tensor, "head token channel"]]

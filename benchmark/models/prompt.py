@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from benchmark.core.errors import UserError, describe, require
+from benchmark.errors import UserError, describe, require
 from benchmark.models import PAIR
 
 FIELDS = ("{text}", "{text_pair}")

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from jaxtyping import Int
 
-from benchmark.core.errors import InapplicableError, require
+from benchmark.errors import InapplicableError, require
 from benchmark.models import PAIR
 from benchmark.models.prompt import FIELDS, Place, Prompt
 from benchmark.models.template import Encoding, cut_content

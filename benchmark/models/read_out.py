@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmark.core.activations import Indices, Logits
-from benchmark.core.errors import InapplicableError
+from benchmark.errors import InapplicableError
+from benchmark.models.activations import Indices, Logits
 from benchmark.models.tokens import Mask
 
 ReadOut = Callable[[Any, Mask], Logits]

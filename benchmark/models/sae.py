@@ -10,8 +10,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from benchmark.core.activations import Hidden
-from benchmark.core.errors import UserError, require
+from benchmark.errors import UserError, require
+from benchmark.models.activations import Hidden
 from benchmark.models.sae_files import SaeConfig
 
 Features = Float[Tensor, "batch feature"]

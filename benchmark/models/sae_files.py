@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmark.core import hub
-from benchmark.core.errors import UnavailableError, UserError, listed, require
-from benchmark.core.files import read_json
+from benchmark.errors import UnavailableError, UserError, listed, require
 from benchmark.models.shapes import Shape
+from benchmark.storage import hub
+from benchmark.storage.files import read_json
 
 CONFIG, SAELENS_WEIGHTS, SPARSIFY_WEIGHTS = "cfg.json", "sae_weights.safetensors", "sae.safetensors"
 SAELENS_ARCHITECTURES = ("standard", "topk", "jumprelu", "gated")

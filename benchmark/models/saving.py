@@ -10,8 +10,7 @@ import torch
 from torch import nn
 from transformers import AutoModelForSequenceClassification, PreTrainedModel
 
-from benchmark.core.errors import UserError, listed, require
-from benchmark.core.files import read_json, write_json
+from benchmark.errors import UserError, listed, require
 from benchmark.models import Trust
 from benchmark.models.checking import TOLERANCE
 from benchmark.models.classifier import SAMPLE_TEXTS
@@ -19,6 +18,7 @@ from benchmark.models.loading import load_tokenizer, reading_checkpoint
 from benchmark.models.lora import merge_adapters, untie_output_layer
 from benchmark.models.patches import evaluating
 from benchmark.models.read_out import class_head
+from benchmark.storage.files import read_json, write_json
 
 SETTINGS = ("truncation_side", "model_input_names", "model_max_length", "split_special_tokens")
 HOOKING_LIBRARIES = ("transformers.", "peft.", "accelerate.")

@@ -7,7 +7,7 @@ import torch
 from accelerate.hooks import AlignDevicesHook, add_hook_to_module, remove_hook_from_module
 from torch import nn
 
-from benchmark.core.errors import NotEnoughMemoryError
+from benchmark.errors import NotEnoughMemoryError
 
 
 def device_map(model: Any, cards: Sequence[int], home: torch.device) -> dict[str, int]:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Int
 
-from benchmark.core.errors import UserError, require
+from benchmark.errors import UserError, require
 from benchmark.models import PAIR
 from benchmark.models.tokens import Tokenized, padding_id
 from benchmark.models.words import WORD

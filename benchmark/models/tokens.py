@@ -10,8 +10,8 @@ from jaxtyping import Bool, Int
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from benchmark.core.batching import Rows
-from benchmark.core.errors import UserError, require
+from benchmark.errors import UserError, require
+from benchmark.runtime.batching import Rows
 
 Ids = Int[Tensor, "batch token"]
 Mask = Bool[Tensor, "batch token"]

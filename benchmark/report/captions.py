@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from benchmark.core.inference import FEWEST_UNITS
+from benchmark.evaluator.inference import FEWEST_UNITS
 from benchmark.report.contents import about
 from benchmark.report.formatting import GENERATED, MARKS
 from benchmark.report.names import dataset_entry, model_entry

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from benchmark.core.progress import warn
+from benchmark.progress import warn
 from benchmark.report.names import Entry, Label, data_folders, named_methods, stated
 from benchmark.results.compare import Row
 

@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float, Int
 
-from benchmark.core.inference import FEWEST_UNITS
-from benchmark.core.metrics import Definition
-from benchmark.core.statistics import bootstrap_weights, mean_where_defined
+from benchmark.evaluator.bootstrap import bootstrap_weights, mean_where_defined
+from benchmark.evaluator.inference import FEWEST_UNITS
+from benchmark.evaluator.metric import Definition
 from benchmark.report.formatting import decimals
 from benchmark.report.templating import render
 from benchmark.results.compare import Comparison, is_contested

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Protocol, Self
 
-from benchmark.core.kinds import kinds
+from benchmark.evaluator.kind import kinds
 from benchmark.report.classes import ByClass
 from benchmark.report.costs import hardware
 from benchmark.report.formatting import interval, number, seconds, setting

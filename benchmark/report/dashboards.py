@@ -3,7 +3,7 @@
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as views
 
-from benchmark.core.metrics import catalogues
+from benchmark.evaluator.catalogue import catalogues
 from benchmark.report.formatting import heading
 from benchmark.report.tracking import EXAMPLES_TABLE, METRICS_TABLE, PLOTS, SECONDS
 from benchmark.results.compare import is_contested

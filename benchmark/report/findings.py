@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from benchmark.core.inference import FEWEST_UNITS
+from benchmark.evaluator.inference import FEWEST_UNITS
 from benchmark.report.formatting import column_decimals, interval, number, seconds
 from benchmark.results.compare import Comparison, Row, is_contested
 from benchmark.results.describing import family, setting

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Protocol
 
-from benchmark.core.kinds import kind_named
-from benchmark.core.metrics import Definition
+from benchmark.evaluator.kind import kind_named
+from benchmark.evaluator.metric import Definition
 from benchmark.results import Result, describing
 
 if TYPE_CHECKING:

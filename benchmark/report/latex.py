@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from benchmark.core.files import digest
 from benchmark.report import captions
 from benchmark.report.contents import Contents, Section, columns
 from benchmark.report.formatting import LEADS, SECONDS, UNDEFINED, column_decimals, heading, mark, number
@@ -14,6 +13,7 @@ from benchmark.report.latex_text import ems, escape
 from benchmark.report.names import row_name
 from benchmark.report.overview import Overview
 from benchmark.results.compare import Comparison, Row, Summary, is_contested
+from benchmark.storage.files import digest
 
 # What stands beside a mean. A paper that defines one of these first can set it in its own way, or drop it.
 PREAMBLE = r"""\providecommand{\spread}[1]{\,{\fontsize{7}{7}\selectfont$\pm$#1}}

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from benchmark.core.kinds import kinds
+from benchmark.evaluator.kind import kinds
 
 if TYPE_CHECKING:
     from benchmark.results.compare import Row

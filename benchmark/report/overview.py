@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from benchmark.core.kinds import kinds
+from benchmark.evaluator.kind import kinds
 from benchmark.results import Result
 from benchmark.results.compare import Comparison
 from benchmark.results.describing import family

@@ -2,8 +2,7 @@
 
 import json
 
-from benchmark.core.files import write_text
-from benchmark.core.kinds import kind_named
+from benchmark.evaluator.kind import kind_named
 from benchmark.report import plots
 from benchmark.report.classes import ByClass
 from benchmark.report.names import Label
@@ -11,6 +10,7 @@ from benchmark.report.templating import render
 from benchmark.results.describing import family
 from benchmark.results.intervals import restated
 from benchmark.results.record import REPORT, Result
+from benchmark.storage.files import write_text
 
 
 def write_page(result: Result) -> None:

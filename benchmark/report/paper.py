@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from benchmark.core.files import write_text
 from benchmark.report.citations import REFERENCES, Bibliography
 from benchmark.report.contents import Contents
 from benchmark.report.latex import named_tables, paper_table
 from benchmark.report.latex_text import escape
 from benchmark.report.paragraph import paragraph
 from benchmark.results.compare import Comparison
+from benchmark.storage.files import write_text
 
 PAPER = "paper"
 FIGURES_UP_TO = 4  # tables; with more, drawing would be most of a report's time

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from benchmark.core.inference import ALPHA, FEWEST_UNITS
+from benchmark.evaluator.inference import ALPHA, FEWEST_UNITS
 from benchmark.report.captions import listed, margins
 from benchmark.report.citations import Bibliography
 from benchmark.report.contents import columns

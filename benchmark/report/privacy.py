@@ -9,12 +9,12 @@ from typing import Any
 
 import yaml
 
-from benchmark.core.choices import AXES
-from benchmark.core.files import digest, flatten
-from benchmark.core.metrics import Metric
+from benchmark.choices import AXES
+from benchmark.evaluator.metric import Metric
 from benchmark.report.names import entries
 from benchmark.results.describing import setting
 from benchmark.results.record import Result
+from benchmark.storage.files import digest, flatten
 
 HIDDEN = "private-"  # followed by a digest
 SECTIONS = (*AXES, "evaluator")

@@ -8,7 +8,6 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from benchmark.core.files import write_json, write_text
 from benchmark.report import costs, findings
 from benchmark.report.contents import Contents, about, columns
 from benchmark.report.formatting import setting
@@ -19,6 +18,7 @@ from benchmark.report.templating import render
 from benchmark.results.compare import Comparison
 from benchmark.results.frame import results_frame
 from benchmark.results.record import REPORT, Result
+from benchmark.storage.files import write_json, write_text
 
 
 def write_report(

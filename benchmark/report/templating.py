@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-from benchmark.core.kinds import kinds
+from benchmark.evaluator.kind import kinds
 from benchmark.report import formatting
 from benchmark.report.names import proper_name
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from benchmark.core.progress import printable
+from benchmark.progress import printable
 from benchmark.report.formatting import (
     GENERATED,
     LEADS,

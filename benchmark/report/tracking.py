@@ -12,14 +12,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmark.core.errors import require
-from benchmark.core.files import digest
-from benchmark.core.metrics import Metric
-from benchmark.core.runtime import default_environment
+from benchmark.errors import require
+from benchmark.evaluator.metric import Metric
 from benchmark.report.uploading import has_login, upload
 from benchmark.results.describing import family, method_seconds, setting, table_key
 from benchmark.results.naming import scale_with_rows
 from benchmark.results.record import REPORT, Result
+from benchmark.runtime.device import default_environment
+from benchmark.storage.files import digest
 
 MODES = ("auto", "online", "offline", "disabled")
 SECONDS, METRICS_TABLE, EXAMPLES_TABLE, PLOTS = "cost/method/seconds", "tables/metrics", "tables/examples", "plots"

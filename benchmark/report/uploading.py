@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from benchmark.core.errors import UserError, require
+from benchmark.errors import UserError, require
 
 UPLOAD_SECONDS = 120
 _given_up: set[str] = set()  # servers that this process waits for no more

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from benchmark.core.inference import ALPHA, Estimate, Sample
+from benchmark.evaluator.inference import ALPHA, Estimate, Sample
 from benchmark.results.compare import is_contested
 from benchmark.results.record import Result
 

@@ -10,10 +10,11 @@ from statistics import fmean
 
 import pandas as pd
 
-from benchmark.core.errors import require, require_choice
-from benchmark.core.inference import Sample
-from benchmark.core.metrics import Definition, Metric, define
-from benchmark.core.progress import warn
+from benchmark.errors import require, require_choice
+from benchmark.evaluator.catalogue import define
+from benchmark.evaluator.inference import Sample
+from benchmark.evaluator.metric import Definition, Metric
+from benchmark.progress import warn
 from benchmark.results.describing import method_seconds, table_key
 from benchmark.results.naming import added_metrics, control_labels, distinct_titles, method_labels, table_title
 from benchmark.results.record import RECORD, DamagedResultError, Result, find_results

@@ -1,9 +1,9 @@
 """What a result is about, in the same terms for every table, file and W&B run."""
 
-from benchmark.core.files import digest
-from benchmark.core.kinds import DEFAULT
-from benchmark.core.metrics import catalogues
+from benchmark.evaluator.catalogue import catalogues
+from benchmark.evaluator.kind import DEFAULT
 from benchmark.results.record import Result
+from benchmark.storage.files import digest
 
 METHOD_STAGES = ("maps", "fit", "explain")  # the other stages serve every method, or the scoring
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmark.core.metrics import Metric
-from benchmark.core.statistics import with_interval
+from benchmark.evaluator.bootstrap import with_interval
+from benchmark.evaluator.metric import Metric
 from benchmark.results.record import DamagedResultError, Result
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from benchmark.core.files import digest, flatten
-from benchmark.core.kinds import DEFAULT
-from benchmark.core.metrics import Definition
+from benchmark.evaluator.kind import DEFAULT
+from benchmark.evaluator.metric import Definition
 from benchmark.results.describing import family, setting, table_key
 from benchmark.results.record import Result
+from benchmark.storage.files import digest, flatten
 
 PROMPT_SHOWN = 40  # characters
 

@@ -13,18 +13,19 @@ from functools import cached_property
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.cost import Cost
-from benchmark.core.errors import UserError, require
-from benchmark.core.files import INPUTS, flatten, read_json, write_json
-from benchmark.core.metrics import Definition, Metric, define
-from benchmark.core.progress import as_sentence, warn
-from benchmark.core.scores import Scores
+from benchmark.cost import Cost
+from benchmark.errors import UserError, require
+from benchmark.evaluator.catalogue import define
+from benchmark.evaluator.metric import Definition, Metric
+from benchmark.evaluator.scores import Scores
+from benchmark.progress import as_sentence, warn
+from benchmark.storage.files import INPUTS, flatten, read_json, write_json
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from benchmark.core.protocols import Subject
+    from benchmark.tasks.base import Subject
 
 FORMAT = 1
 RECORD, EXAMPLES, RESAMPLES, DETAILS = "result.json", "examples.parquet", "resamples.parquet", "details.json"

@@ -13,10 +13,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-from benchmark.core.errors import describe
-from benchmark.core.files import digest, flatten, read_json, write_json
-from benchmark.core.progress import warn
+from benchmark.errors import describe
+from benchmark.progress import warn
 from benchmark.results.record import RECORD, RUNS, Result, folders
+from benchmark.storage.files import digest, flatten, read_json, write_json
 
 MANIFEST, OUTCOME = "manifest.json", "outcome.json"
 DECIDING = ("method", "model", "dataset", "evaluator", "seed", "scale")

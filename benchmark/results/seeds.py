@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 
-from benchmark.core.kinds import kind_named
+from benchmark.evaluator.kind import kind_named
 from benchmark.results.describing import family
 from benchmark.results.record import Result
 

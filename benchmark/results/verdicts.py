@@ -9,9 +9,16 @@ from typing import Literal
 
 import numpy as np
 
-from benchmark.core.inference import ALPHA, FEWEST_UNITS, Estimate, Sample, critical_value, interval_of, seed_variance
-from benchmark.core.metrics import Definition, Metric
-from benchmark.core.metrics.base import UNBOUNDED
+from benchmark.evaluator.inference import (
+    ALPHA,
+    FEWEST_UNITS,
+    Estimate,
+    Sample,
+    critical_value,
+    interval_of,
+    seed_variance,
+)
+from benchmark.evaluator.metric import UNBOUNDED, Definition, Metric
 
 Verdict = Literal["worse", "as good", "undecided"]
 Standing = Literal["beats every method", "matches the best", "is beaten"]

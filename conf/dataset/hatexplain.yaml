@@ -5,7 +5,7 @@ defaults:
 
 name: hatexplain
 description: Posts, normal or toxic, with human rationales and target groups (contains abuse)
-_target_: benchmark.tasks.classification.hatexplain.HateXplain
+_target_: benchmark.tasks.datasets.hatexplain.HateXplain
 hub_id: Hate-speech-CNERG/hatexplain
 revision: refs/convert/parquet  # the main branch holds a loading script, which `datasets` no longer runs
 class_names: [normal, toxic]

@@ -6,13 +6,13 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from benchmark.core.activations import Indices
-from benchmark.core.batching import Rows
-from benchmark.core.onednn import frozen_weights
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
+from benchmark.models.activations import Indices
+from benchmark.models.removal import Inputs
 from benchmark.models.tokens import Batch, Mask
-from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.runtime.batching import Rows
+from benchmark.runtime.onednn import frozen_weights
 
 Maps = Float[Tensor, "layer batch query key"]
 Row = Float[Tensor, "batch key"]

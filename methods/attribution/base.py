@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmark.core.activations import Indices
-from benchmark.core.errors import require
-from benchmark.core.files import digest
-from benchmark.core.journal import is_journaling, replayed
-from benchmark.core.method import Method
+from benchmark.errors import require
 from benchmark.kinds.token_scores.explanation import TokenScores
-from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.methods.base import Method
+from benchmark.models.activations import Indices
+from benchmark.models.removal import Inputs
+from benchmark.storage.files import digest
+from benchmark.storage.journal import is_journaling, replayed
 from benchmark.tasks.classification.subject import ClassifierSubject
 
 

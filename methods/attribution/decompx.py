@@ -9,13 +9,13 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from benchmark.core.activations import Indices
-from benchmark.core.errors import InapplicableError
-from benchmark.core.onednn import frozen_weights
+from benchmark.errors import InapplicableError
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
+from benchmark.models.activations import Indices
 from benchmark.models.fast.encoders import BlockParts, Encoder
-from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.models.removal import Inputs
+from benchmark.runtime.onednn import frozen_weights
 
 Parts = Float[Tensor, "position source hidden"]
 Weights = Float[Tensor, "head query key"]

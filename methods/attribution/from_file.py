@@ -12,16 +12,16 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from benchmark.core.activations import Indices
-from benchmark.core.errors import UserError, require
+from benchmark.errors import UserError, require
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.attribution.outside import Spans, excerpt, share_among_tokens, written
 from benchmark.methods.attribution.score_file import ScoredText, read_scores
 from benchmark.methods.attribution.settings import FromFileSettings
 from benchmark.models import PAIR
-from benchmark.tasks.classification.columns import label_key
-from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.models.activations import Indices
+from benchmark.models.removal import Inputs
+from benchmark.tasks.datasets.columns import label_key
 from benchmark.tasks.files import existing
 from benchmark.tasks.files.table import as_text
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.core.activations import Indices
-from benchmark.core.errors import InapplicableError
-from benchmark.core.runtime import seeded
+from benchmark.errors import InapplicableError
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.attribution.outside import checked_scores, excerpt, share_among_tokens, word_spans, written
-from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.models.activations import Indices
+from benchmark.models.removal import Inputs
+from benchmark.runtime.device import seeded
 
 NO_FUNCTION = (
     "A function is not stored, so this method runs only through benchmark.evaluate(model, data, function) and on the "

@@ -10,15 +10,15 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from benchmark.core.activations import Indices
-from benchmark.core.batching import Rows, in_token_batches
-from benchmark.core.errors import InapplicableError
-from benchmark.core.onednn import frozen_weights
+from benchmark.errors import InapplicableError
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.attribution.settings import GradientSettings, PathIntegralSettings, SaliencySettings
+from benchmark.models.activations import Indices
+from benchmark.models.removal import Inputs
 from benchmark.models.tokens import path_start_id
-from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.runtime.batching import Rows, in_token_batches
+from benchmark.runtime.onednn import frozen_weights
 from benchmark.tasks.classification.task import ClassificationTask
 
 ALL_TOKENS = -1

@@ -9,8 +9,8 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from benchmark.core.errors import UserError, require
-from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.errors import UserError, require
+from benchmark.models.removal import Inputs
 
 Spans = Int[np.ndarray, "item 2"]
 

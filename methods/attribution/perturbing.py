@@ -9,8 +9,7 @@ from jaxtyping import Bool, Float
 from sklearn.linear_model import Ridge
 from torch import Tensor
 
-from benchmark.core.activations import Indices
-from benchmark.core.errors import require
+from benchmark.errors import require
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.attribution.settings import (
@@ -19,9 +18,10 @@ from benchmark.methods.attribution.settings import (
     OcclusionSettings,
     ShapleySamplingSettings,
 )
+from benchmark.models.activations import Indices
 from benchmark.models.read_out import probabilities_or_score
+from benchmark.models.removal import Inputs, Removals
 from benchmark.models.tokens import replacement_id
-from benchmark.tasks.classification.perturbation import Inputs, Removals
 from benchmark.tasks.classification.task import ClassificationTask
 
 Removed = Bool[np.ndarray, "variant content"]

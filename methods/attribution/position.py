@@ -2,10 +2,10 @@
 
 import torch
 
-from benchmark.core.activations import Indices
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
-from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.models.activations import Indices
+from benchmark.models.removal import Inputs
 
 
 class LastToken(TokenMethod):

@@ -2,11 +2,11 @@
 
 import torch
 
-from benchmark.core.activations import Indices
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.attribution.settings import RandomTokensSettings
-from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.models.activations import Indices
+from benchmark.models.removal import Inputs
 
 
 class RandomTokens(TokenMethod, settings=RandomTokensSettings):

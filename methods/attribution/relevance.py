@@ -3,15 +3,15 @@
 from functools import partial
 from typing import Any, ClassVar
 
-from benchmark.core.activations import Indices
-from benchmark.core.progress import warn
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.attribution.gradients import gradient_scores
 from benchmark.methods.attribution.settings import GimSettings
 from benchmark.models import relevance
+from benchmark.models.activations import Indices
+from benchmark.models.removal import Inputs
 from benchmark.models.tokens import path_start_id
-from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.progress import warn
 from benchmark.tasks.classification.task import ClassificationTask
 
 PATENT = (

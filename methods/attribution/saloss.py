@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
 
-from benchmark.core.activations import Indices
-from benchmark.core.trainer import History
 from benchmark.methods.attribution.attention import AttentionMethod, Maps, Row
 from benchmark.methods.attribution.settings import SalossSettings
 from benchmark.methods.attribution.training import FineTuning
+from benchmark.models.activations import Indices
 from benchmark.models.classifier import TextClassifier
 from benchmark.models.tokens import Batch
+from benchmark.runtime.trainer import History
 from benchmark.tasks.classification.subject import ClassifierSubject
 from benchmark.tasks.classification.tuning import Losses
 

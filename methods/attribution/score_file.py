@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from benchmark.core.errors import UserError, require
+from benchmark.errors import UserError, require
 from benchmark.methods.attribution.outside import Spans, checked_scores, word_spans
 from benchmark.models import PAIR
 from benchmark.tasks.files import JSON, read_table

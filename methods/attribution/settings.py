@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from benchmark.core.errors import InapplicableError, require, require_choice, require_non_negative, require_positive
-from benchmark.core.settings import MethodSettings, method_settings
+from benchmark.errors import InapplicableError, require, require_choice, require_non_negative, require_positive
+from benchmark.methods.settings import MethodSettings, method_settings
 
 REDUCTIONS = ("sum", "l1", "l2")
 SAMPLES_PER_TOKEN = 16

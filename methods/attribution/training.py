@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.core.cache import Entry
-from benchmark.core.cost import Cost
-from benchmark.core.errors import InapplicableError, require
-from benchmark.core.files import digest
-from benchmark.core.runtime import release_memory
-from benchmark.core.trainer import History
+from benchmark.cost import Cost
+from benchmark.errors import InapplicableError, require
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.attribution.settings import FineTuningSettings
 from benchmark.models.classifier import ClassifierConfig, TextClassifier
+from benchmark.runtime.device import release_memory
+from benchmark.runtime.trainer import History
+from benchmark.storage.cache import Entry
+from benchmark.storage.files import digest
 from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.settings import Training
 from benchmark.tasks.classification.subject import ClassifierSubject

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from benchmark.core.errors import require
+from benchmark.errors import require
 from benchmark.kinds.token_sets.explanation import LearnedGraph, Positions
 from benchmark.methods.causal.budget import Budget
 from benchmark.methods.causal.cleann import Cleann

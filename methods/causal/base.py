@@ -13,15 +13,15 @@ import numpy as np
 import torch
 from jaxtyping import Float
 
-from benchmark.core.errors import require
-from benchmark.core.method import Method
-from benchmark.core.progress import progress
-from benchmark.core.protocols import TrainsSubject
-from benchmark.core.storing import rebuild
+from benchmark.errors import require
 from benchmark.kinds.token_sets.explanation import Positions, TokenSet, TokenSets
 from benchmark.methods.attribution.base import TokenMethod
+from benchmark.methods.base import Method
 from benchmark.methods.causal.budget import Budget
 from benchmark.methods.causal.settings import SetSettings
+from benchmark.methods.storing import rebuild
+from benchmark.progress import progress
+from benchmark.tasks.base import TrainsSubject
 from benchmark.tasks.classification.cases import Case, Outcome, cases_of, require_in_model
 from benchmark.tasks.classification.task import ClassificationTask
 from benchmark.tasks.recommendation.task import RecommendationTask

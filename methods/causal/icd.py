@@ -11,7 +11,7 @@ from itertools import count, islice
 import numpy as np
 from numpy.typing import ArrayLike
 
-from benchmark.core.errors import require, require_choice
+from benchmark.errors import require, require_choice
 from benchmark.methods.causal.budget import Budget
 from benchmark.methods.causal.independence import FisherZ, IndependenceTest
 from benchmark.methods.causal.orientation import Orientation

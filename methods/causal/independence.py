@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from benchmark.core.errors import require
+from benchmark.errors import require
 
 Square = Float[np.ndarray, "node node"]
 SMALLEST_VARIANCE = 1e-12

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from benchmark.core.errors import require, require_choice, require_non_negative, require_positive
-from benchmark.core.settings import MethodSettings, method_settings
+from benchmark.errors import require, require_choice, require_non_negative, require_positive
+from benchmark.methods.settings import MethodSettings, method_settings
 
 SCHEDULES = ("sequential", "frozen")
 

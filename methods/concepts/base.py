@@ -9,15 +9,12 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from benchmark.core.activations import Activations, Hidden, Indices
-from benchmark.core.batching import training_batches
-from benchmark.core.cost import measure
-from benchmark.core.errors import UserError, describe, require
-from benchmark.core.files import read_stored, write_json
-from benchmark.core.method import Method
-from benchmark.core.protocols import Classified
-from benchmark.core.runtime import seeded
-from benchmark.core.storing import (
+from benchmark.cost import measure
+from benchmark.errors import UserError, describe, require
+from benchmark.kinds.concepts.explanation import Codes, Concepts
+from benchmark.methods.base import Method
+from benchmark.methods.concepts.settings import ConceptSettings
+from benchmark.methods.storing import (
     CONFIG,
     HOW_TO_STORE,
     changed_attributes,
@@ -28,9 +25,12 @@ from benchmark.core.storing import (
     save_learned,
     save_weights,
 )
-from benchmark.core.trainer import train
-from benchmark.kinds.concepts.explanation import Codes, Concepts
-from benchmark.methods.concepts.settings import ConceptSettings
+from benchmark.models.activations import Activations, Hidden, Indices
+from benchmark.runtime.batching import training_batches
+from benchmark.runtime.device import seeded
+from benchmark.runtime.trainer import train
+from benchmark.storage.files import read_stored, write_json
+from benchmark.tasks.base import Classified
 
 ROWS_PER_CHUNK = 4096
 ROWS_TO_CHECK = 64

@@ -7,14 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from benchmark.core.activations import Activations, Indices
-from benchmark.core.batching import training_batches
-from benchmark.core.errors import require
-from benchmark.core.progress import warn
+from benchmark.errors import require
 from benchmark.methods.concepts.base import ROWS_PER_CHUNK
 from benchmark.methods.concepts.sae import SparseAutoencoder, input_scale
 from benchmark.methods.concepts.settings import ClassifSAESettings, RefitSettings
 from benchmark.methods.concepts.sparse import SparseCodes, surplus_activation
+from benchmark.models.activations import Activations, Indices
+from benchmark.progress import warn
+from benchmark.runtime.batching import training_batches
 
 TERMS = ("reconstruction", "classification", "rate", "tail")
 

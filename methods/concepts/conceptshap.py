@@ -5,12 +5,12 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from benchmark.core.activations import Activations, Hidden, Indices
-from benchmark.core.batching import step_budget
-from benchmark.core.errors import require
+from benchmark.errors import require
 from benchmark.kinds.concepts.explanation import Codes
 from benchmark.methods.concepts.base import ROWS_PER_CHUNK, ConceptMethod
 from benchmark.methods.concepts.settings import ConceptSHAPSettings
+from benchmark.models.activations import Activations, Hidden, Indices
+from benchmark.runtime.batching import step_budget
 
 
 class ConceptSHAP(ConceptMethod, settings=ConceptSHAPSettings, positional=["concepts"]):

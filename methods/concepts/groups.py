@@ -6,10 +6,10 @@ from jaxtyping import Float
 from sklearn.cluster import KMeans
 from torch import Tensor
 
-from benchmark.core.activations import Activations, Hidden, Indices
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
 from benchmark.kinds.concepts.explanation import Codes, Concepts
 from benchmark.methods.concepts.base import ConceptMethod
+from benchmark.models.activations import Activations, Hidden, Indices
 
 
 class Groups(ConceptMethod):

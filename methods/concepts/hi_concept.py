@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmark.core.activations import Hidden, Indices
 from benchmark.kinds.concepts.explanation import Codes
 from benchmark.methods.concepts.conceptshap import ConceptSHAP, shares
 from benchmark.methods.concepts.settings import HIConceptSettings
+from benchmark.models.activations import Hidden, Indices
 
 
 class HIConcept(ConceptSHAP, settings=HIConceptSettings, positional=["concepts"]):

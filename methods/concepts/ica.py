@@ -6,11 +6,11 @@ import torch
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmark.core.activations import Hidden
-from benchmark.core.errors import require
-from benchmark.core.progress import warn
+from benchmark.errors import require
 from benchmark.methods.concepts.linear import Basis, LinearConcepts, principal_components
 from benchmark.methods.concepts.settings import ICASettings
+from benchmark.models.activations import Hidden
+from benchmark.progress import warn
 
 
 class ICA(LinearConcepts, settings=ICASettings, positional=["concepts"]):

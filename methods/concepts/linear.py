@@ -6,10 +6,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from benchmark.core.activations import Activations, Hidden
-from benchmark.core.errors import require
+from benchmark.errors import require
 from benchmark.kinds.concepts.explanation import Codes
 from benchmark.methods.concepts.base import ConceptMethod
+from benchmark.models.activations import Activations, Hidden
 
 Basis = Float[Tensor, "concept hidden"]
 

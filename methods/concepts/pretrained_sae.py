@@ -7,17 +7,17 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from benchmark.core.activations import Activations, Hidden
-from benchmark.core.errors import require
-from benchmark.core.files import read_stored
-from benchmark.core.storing import CONFIG
+from benchmark.errors import require
 from benchmark.kinds.concepts.explanation import Codes, Concepts
 from benchmark.methods.concepts.base import ConceptMethod
 from benchmark.methods.concepts.probe import telling_features
 from benchmark.methods.concepts.settings import PretrainedSAESettings
 from benchmark.methods.concepts.sparse import SparseCodes
+from benchmark.methods.storing import CONFIG
+from benchmark.models.activations import Activations, Hidden
 from benchmark.models.sae import SavedSae
 from benchmark.models.sae_files import SaeConfig, SaeFiles
+from benchmark.storage.files import read_stored
 
 ENTRIES_PER_CHUNK = 2**24
 VECTORS_TRIED = 1024

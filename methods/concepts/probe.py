@@ -10,9 +10,9 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from benchmark.core.activations import Indices, Logits
 from benchmark.methods.concepts.sparse import SparseCodes
-from benchmark.tasks.classification.corpus import stratified_order
+from benchmark.models.activations import Indices, Logits
+from benchmark.tasks.datasets.corpus import stratified_order
 
 FOLDS = 3
 POWER_ITERATIONS = 30

@@ -9,12 +9,12 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from benchmark.core.activations import Activations, Hidden, Indices
-from benchmark.core.errors import require
+from benchmark.errors import require
 from benchmark.kinds.concepts.explanation import Codes
 from benchmark.methods.concepts.base import ConceptMethod
 from benchmark.methods.concepts.settings import AutoencoderSettings
 from benchmark.methods.concepts.sparse import SparseCodes, product, top_k_and_columns, top_k_codes
+from benchmark.models.activations import Activations, Hidden, Indices
 
 FINAL_LR_SHARE = 0.01
 LOOK_AHEAD = 50  # steps

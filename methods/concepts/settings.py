@@ -1,7 +1,7 @@
 """The settings of the concept methods."""
 
-from benchmark.core.errors import require, require_non_negative, require_positive, require_steps_or_epochs
-from benchmark.core.settings import REQUIRED, MethodSettings, method_settings
+from benchmark.errors import require, require_non_negative, require_positive, require_steps_or_epochs
+from benchmark.methods.settings import REQUIRED, MethodSettings, method_settings
 
 
 @method_settings("concepts")

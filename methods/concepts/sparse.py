@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from benchmark.core.onednn import is_dense, onednn_linear, prefers_onednn
+from benchmark.runtime.onednn import is_dense, onednn_linear, prefers_onednn
 
 SMALLEST_PRODUCT = 2**26  # multiplications. Below, a kernel for each number of dead features costs more than it saves
 

@@ -10,12 +10,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
-from benchmark.core.activations import Activations, Hidden, Indices
-from benchmark.core.errors import InapplicableError
+from benchmark.errors import InapplicableError
 from benchmark.kinds.concepts.explanation import Codes
 from benchmark.methods.concepts.groups import Groups
 from benchmark.methods.concepts.linear import principal_components
 from benchmark.methods.concepts.settings import SubclassesSettings
+from benchmark.models.activations import Activations, Hidden, Indices
 
 GATE_INVERSE_STRENGTH, GATE_ITERATIONS = 1000, 300
 OTHER_CLASS = -3  # added to a cosine, it ranks a text after all those of the concept's class

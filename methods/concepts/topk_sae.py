@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from benchmark.core.activations import Activations, Indices
 from benchmark.methods.concepts.base import ROWS_PER_CHUNK
 from benchmark.methods.concepts.probe import telling_features
 from benchmark.methods.concepts.sae import SparseAutoencoder
 from benchmark.methods.concepts.settings import TopKSAESettings
 from benchmark.methods.concepts.sparse import SparseCodes
+from benchmark.models.activations import Activations, Indices
 
 
 class TopKSAE(SparseAutoencoder, settings=TopKSAESettings):

@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from benchmark.core.batching import Rows, in_token_batches
-from benchmark.core.errors import require
+from benchmark.errors import require
 from benchmark.kinds.predicted_maps.explanation import PredictedMaps
 from benchmark.methods.distillation.base import MapLearner
 from benchmark.methods.distillation.blocks import Block, Logits, States, Visible, causal
 from benchmark.methods.distillation.settings import AttributorSettings
 from benchmark.methods.distillation.vocabulary import UNK, Batch, Padded
+from benchmark.runtime.batching import Rows, in_token_batches
 from benchmark.tasks.translation.codec import Pairs
 from benchmark.tasks.translation.scaling import Map, distributions
 from benchmark.tasks.translation.settings import MapSettings, Schedule, Shape

@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from benchmark.core.batching import Rows
-from benchmark.core.files import read_stored, write_json
-from benchmark.core.method import Method
-from benchmark.core.runtime import seeded
-from benchmark.core.storing import CONFIG, description, load_weights, save_weights
+from benchmark.methods.base import Method
 from benchmark.methods.distillation.vocabulary import Batch, Vocabulary, stack
+from benchmark.methods.storing import CONFIG, description, load_weights, save_weights
+from benchmark.runtime.batching import Rows
+from benchmark.runtime.device import seeded
+from benchmark.storage.files import read_stored, write_json
 from benchmark.tasks.translation.codec import Pairs
 from benchmark.tasks.translation.learning import Learner, TrainingData
 from benchmark.tasks.translation.scaling import Map

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from benchmark.core.batching import Rows, in_token_batches
-from benchmark.core.errors import require
+from benchmark.errors import require
 from benchmark.kinds.translations.explanation import Translations
 from benchmark.methods.distillation.attributor import Attributor, divergence
 from benchmark.methods.distillation.base import MapLearner
@@ -16,6 +15,7 @@ from benchmark.methods.distillation.search import Guide, beam_search
 from benchmark.methods.distillation.settings import HEADS, DrawnMapsSettings
 from benchmark.methods.distillation.student import Student
 from benchmark.methods.distillation.vocabulary import Batch, Padded, stack
+from benchmark.runtime.batching import Rows, in_token_batches
 from benchmark.tasks.translation.codec import Ids, Pairs
 from benchmark.tasks.translation.loss import projected_cross_entropy
 from benchmark.tasks.translation.scaling import Map, distributions, scale

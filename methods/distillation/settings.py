@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from benchmark.core.errors import require, require_choice, require_non_negative, require_positive
-from benchmark.core.settings import MethodSettings, method_settings
+from benchmark.errors import require, require_choice, require_non_negative, require_positive
+from benchmark.methods.settings import MethodSettings, method_settings
 from benchmark.tasks.translation.settings import MapSettings, Schedule, Shape, StudentShape
 
 HEADS = {"all": 1, "even": 2}

@@ -4,9 +4,9 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from benchmark.core.method import Method
-from benchmark.core.progress import progress
 from benchmark.kinds.forecasts.explanation import Forecasts
+from benchmark.methods.base import Method
+from benchmark.progress import progress
 from benchmark.tasks.parentheses.heads import Head
 from benchmark.tasks.parentheses.members import InDistribution
 

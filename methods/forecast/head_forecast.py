@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.core.errors import UserError, describe, require, require_choice
+from benchmark.errors import UserError, describe, require, require_choice
 from benchmark.kinds.forecasts.explanation import Forecasts
 from benchmark.methods.forecast.base import Forecaster, of_each_head
 from benchmark.methods.forecast.scorers import SCORERS

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from benchmark.core.errors import require, require_positive
-from benchmark.core.settings import REQUIRED, MethodSettings, method_settings
+from benchmark.errors import require, require_positive
+from benchmark.methods.settings import REQUIRED, MethodSettings, method_settings
 
 
 @method_settings("forecast")

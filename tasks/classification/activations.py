@@ -11,15 +11,15 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from benchmark.core.activations import Hidden, Indices, Logits
-from benchmark.core.batching import Rows, in_token_batches
-from benchmark.core.errors import UserError
-from benchmark.core.files import read_json, write_json
-from benchmark.core.onednn import frozen_weights
-from benchmark.core.progress import progress
+from benchmark.errors import UserError
+from benchmark.models.activations import Hidden, Indices, Logits
 from benchmark.models.classifier import TextClassifier
 from benchmark.models.hooked import Context
 from benchmark.models.tokens import padding_id
+from benchmark.progress import progress
+from benchmark.runtime.batching import Rows, in_token_batches
+from benchmark.runtime.onednn import frozen_weights
+from benchmark.storage.files import read_json, write_json
 
 
 @torch.no_grad()

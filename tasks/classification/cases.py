@@ -11,11 +11,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from benchmark.core.activations import Logits
-from benchmark.core.errors import require
+from benchmark.errors import require
+from benchmark.models.activations import Logits
 from benchmark.models.mixing import recording_values
+from benchmark.models.removal import Inputs
 from benchmark.models.tokens import Batch
-from benchmark.tasks.classification.perturbation import Inputs
 
 Maps = Float[np.ndarray, "map query key"]
 Head = int | str

@@ -6,19 +6,19 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.errors import InapplicableError, UnavailableError, listed, require
-from benchmark.core.hub import Checkpoint
-from benchmark.core.runtime import Runtime
+from benchmark.errors import InapplicableError, UnavailableError, listed, require
 from benchmark.models import heads
 from benchmark.models.lora import Lora, find_model
 from benchmark.models.prompt import FIELDS, Prompt
 from benchmark.models.shapes import DECODERS, PUBLISHED, UNLIMITED, Shape
-from benchmark.tasks.classification.class_matching import is_misordered, match_by_name, match_classes
-from benchmark.tasks.classification.corpus import Corpus
-from benchmark.tasks.classification.custom import CustomSettings
-from benchmark.tasks.classification.multi_label import two_classes
+from benchmark.runtime.device import Runtime
+from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.classification.settings import ClassifierSettings, Training
-from benchmark.tasks.classification.shortcuts import Planted
+from benchmark.tasks.datasets.class_matching import is_misordered, match_by_name, match_classes
+from benchmark.tasks.datasets.corpus import Corpus
+from benchmark.tasks.datasets.custom import CustomSettings
+from benchmark.tasks.datasets.multi_label import two_classes
+from benchmark.tasks.datasets.shortcuts import Planted
 
 if TYPE_CHECKING:
     from benchmark.models.classifier import ClassifierConfig

@@ -11,11 +11,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from benchmark.core.cards import tf32
-from benchmark.core.errors import InapplicableError, require
-from benchmark.core.files import INPUTS, read_stored, write_json
-from benchmark.core.hub import is_unchanged
-from benchmark.core.runtime import seeded
+from benchmark.errors import InapplicableError, require
 from benchmark.models import NO_TRUST, PAIR, Trust
 from benchmark.models.classifier import SAMPLE_TEXTS, ClassifierConfig, TextClassifier
 from benchmark.models.loading import Loaded, differs_from_its_file, load, load_tokenizer, without_unembedded
@@ -23,6 +19,10 @@ from benchmark.models.lora import Lora
 from benchmark.models.read_out import label_tokens
 from benchmark.models.shapes import DECODERS
 from benchmark.models.template import options_prompt
+from benchmark.runtime.cards import tf32
+from benchmark.runtime.device import seeded
+from benchmark.storage.files import INPUTS, read_stored, write_json
+from benchmark.storage.hub import is_unchanged
 
 CONFIG, WEIGHTS = "classifier.json", "changed.safetensors"
 MERGE_CHECK_TOKENS = 64

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from benchmark.core.activations import Activations, Tail
-from benchmark.core.cache import Entry
-from benchmark.core.runtime import release_memory
+from benchmark.models.activations import Activations, Tail
 from benchmark.models.hooked import HookedModel
 from benchmark.models.loading import load_backbone
+from benchmark.runtime.device import release_memory
+from benchmark.storage.cache import Entry
 from benchmark.tasks.classification.activations import StoredActivations, write_activations
-from benchmark.tasks.classification.corpus import SPLITS
 from benchmark.tasks.classification.tail import ContextTail, IsolatedTail
+from benchmark.tasks.datasets.corpus import SPLITS
 
 if TYPE_CHECKING:
     from benchmark.tasks.classification.subject import ClassifierSubject

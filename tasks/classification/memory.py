@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-from benchmark.core.protocols import Stage
-from benchmark.core.runtime import FLOAT32
 from benchmark.models.shapes import Shape
+from benchmark.runtime.device import FLOAT32
+from benchmark.tasks.base import Stage
 from benchmark.tasks.classification.settings import BYTES, ClassifierSettings, Training
 
 

@@ -10,17 +10,17 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from benchmark.core.activations import Logits
-from benchmark.core.needs import require_offered
-from benchmark.core.runtime import replaced
+from benchmark.models.activations import Logits
 from benchmark.models.classifier import Attended
 from benchmark.models.hooked import Reading, States
+from benchmark.models.needs import require_offered
 from benchmark.models.prompt import Prompt
 from benchmark.models.prompt_template import Ids, PromptTemplate
 from benchmark.models.read_out import last_position
 from benchmark.models.shapes import Shape
 from benchmark.models.template import Text, joined
 from benchmark.models.tokens import Batch, Mask, Tokenized
+from benchmark.runtime.device import replaced
 from benchmark.tasks.classification.classifier import Classifier
 
 STARTS_AT_ONCE = 8  # a text is repeated for each of them, so this bounds the memory

@@ -13,28 +13,29 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from benchmark.core.activations import Activations, Indices, Logits
-from benchmark.core.batching import Rows
-from benchmark.core.cache import Entry
-from benchmark.core.cost import Cost
-from benchmark.core.errors import InapplicableError, require
-from benchmark.core.files import digest, read_json, write_json
-from benchmark.core.needs import require_offered
-from benchmark.core.onednn import prefers_onednn
-from benchmark.core.progress import warn
-from benchmark.core.runtime import release_memory
+from benchmark.cost import Cost
+from benchmark.errors import InapplicableError, require
 from benchmark.models import checking
+from benchmark.models.activations import Activations, Indices, Logits
 from benchmark.models.checking import Check
 from benchmark.models.classifier import TextClassifier
-from benchmark.tasks.classification import cautions, copies
+from benchmark.models.needs import require_offered
+from benchmark.models.removal import Engine, Inputs
+from benchmark.progress import warn
+from benchmark.runtime.batching import Rows
+from benchmark.runtime.device import release_memory
+from benchmark.runtime.onednn import prefers_onednn
+from benchmark.storage.cache import Entry
+from benchmark.storage.files import digest, read_json, write_json
+from benchmark.tasks.classification import cautions
 from benchmark.tasks.classification.cases import Case, text_cases
 from benchmark.tasks.classification.classifier import CONFIG, WEIGHTS
-from benchmark.tasks.classification.corpus import NO_LABEL, SPLITS, stratified_order
 from benchmark.tasks.classification.layer import Layer
-from benchmark.tasks.classification.next_token import answerable
-from benchmark.tasks.classification.perturbation import Engine, Inputs
-from benchmark.tasks.classification.shortcuts import Planted
 from benchmark.tasks.classification.task import ClassificationTask
+from benchmark.tasks.datasets import copies
+from benchmark.tasks.datasets.corpus import NO_LABEL, SPLITS, stratified_order
+from benchmark.tasks.datasets.next_token import answerable
+from benchmark.tasks.datasets.shortcuts import Planted
 
 Load = Callable[[], TextClassifier]
 TEXTS_FOR_LABEL_PROBABILITY = 50

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from benchmark.core.activations import Hidden, Indices, Logits
-from benchmark.core.batching import Rows, in_token_batches
+from benchmark.models.activations import Hidden, Indices, Logits
 from benchmark.models.hooked import HookedModel
+from benchmark.runtime.batching import Rows, in_token_batches
 from benchmark.tasks.classification.activations import StoredActivations
 
 

@@ -10,18 +10,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from benchmark.core import hub
-from benchmark.core.cache import Entry
-from benchmark.core.errors import InapplicableError, UnavailableError, listed, require
-from benchmark.core.files import digest, file_digest, write_json
-from benchmark.core.needs import require_offered
-from benchmark.core.protocols import Stage
+from benchmark.errors import InapplicableError, UnavailableError, listed, require
 from benchmark.models import heads
+from benchmark.models.needs import require_offered
 from benchmark.models.shapes import Shape
+from benchmark.storage import hub
+from benchmark.storage.cache import Entry
+from benchmark.storage.files import digest, file_digest, write_json
+from benchmark.tasks.base import Stage
 from benchmark.tasks.classification.choice import ClassifierChoice
-from benchmark.tasks.classification.corpus import CHARACTERS_PER_TOKEN, SPLITS
 from benchmark.tasks.classification.memory import Footprint
 from benchmark.tasks.classification.settings import Training
+from benchmark.tasks.datasets.corpus import CHARACTERS_PER_TOKEN, SPLITS
 
 if TYPE_CHECKING:
     import pandas as pd

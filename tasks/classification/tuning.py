@@ -13,14 +13,14 @@ from jaxtyping import Float
 from pytorch_lightning.plugins.precision import MixedPrecision
 from torch import Tensor, nn
 
-from benchmark.core.activations import Indices
-from benchmark.core.batching import Rows, step_budget, training_batches
-from benchmark.core.errors import NotEnoughMemoryError, UserError, is_out_of_memory
-from benchmark.core.progress import warn
-from benchmark.core.runtime import seeded
-from benchmark.core.trainer import History, scheduled, train
+from benchmark.errors import NotEnoughMemoryError, UserError, is_out_of_memory
+from benchmark.models.activations import Indices
 from benchmark.models.classifier import TextClassifier
 from benchmark.models.tokens import Batch, Tokenized
+from benchmark.progress import warn
+from benchmark.runtime.batching import Rows, step_budget, training_batches
+from benchmark.runtime.device import seeded
+from benchmark.runtime.trainer import History, scheduled, train
 from benchmark.tasks.classification.settings import Training
 
 CHECKS_AT_ONCE = 100

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from benchmark.core import hub
-from benchmark.core.errors import UnavailableError, UserError, suggest
+from benchmark.errors import UnavailableError, UserError, suggest
+from benchmark.storage import hub
 from benchmark.tasks.files.packed import read_bytes, reading
 from benchmark.tasks.files.table import Table, fold
 from benchmark.tasks.files.text import decode, lines_of, with_line_feeds

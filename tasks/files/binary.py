@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from benchmark.core.errors import UnavailableError
+from benchmark.errors import UnavailableError
 from benchmark.tasks.files.table import Table
 
 

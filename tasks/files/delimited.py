@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
 from benchmark.tasks.files.escapes import without_escapes
 from benchmark.tasks.files.table import (
     HEADER_WITHIN,

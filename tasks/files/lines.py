@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from benchmark.core.errors import require
+from benchmark.errors import require
 from benchmark.tasks.files.delimited import is_well_quoted
 from benchmark.tasks.files.table import Table, fold
 from benchmark.tasks.files.text import lines_of

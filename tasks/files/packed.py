@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from benchmark.core.errors import UnavailableError, require
+from benchmark.errors import UnavailableError, require
 
 MB = 10**6
 ALWAYS_ALLOWED, MOST_EXPANSION = 500 * MB, 100  # text packs to about a third, and a sheet's XML to a tenth

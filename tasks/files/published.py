@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmark.core import hub
-from benchmark.core.cache import Cache
+from benchmark.storage import hub
+from benchmark.storage.cache import Cache
 from benchmark.tasks.files import STEMS, Table
 from benchmark.tasks.files.binary import from_arrow
 

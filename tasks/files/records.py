@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-from benchmark.core.errors import UserError, require
-from benchmark.core.files import flatten
+from benchmark.errors import UserError, require
+from benchmark.storage.files import flatten
 from benchmark.tasks.files.table import Numeral, Table, fold, from_rows
 
 DEEPEST_NESTING = 100

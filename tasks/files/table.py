@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from benchmark.core.errors import UserError, require, suggest
+from benchmark.errors import UserError, require, suggest
 from benchmark.tasks.files.text import with_line_feeds
 
 LONGEST_FIELD = 10_000_000  # characters

@@ -2,7 +2,7 @@
 
 import json
 
-from benchmark.core.errors import UserError, require
+from benchmark.errors import UserError, require
 
 BOM = "\ufeff"
 

@@ -12,7 +12,7 @@ from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 
-from benchmark.core.errors import UnavailableError, require, require_choice
+from benchmark.errors import UnavailableError, require, require_choice
 from benchmark.tasks.files.packed import CHUNK, read_bytes, require_expansion
 from benchmark.tasks.files.table import HEADER_WITHIN, UNCALCULATED, Table, filled, find_header, from_rows
 

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from benchmark.core.errors import require, require_non_negative
-from benchmark.core.runtime import Runtime
+from benchmark.errors import require, require_non_negative
+from benchmark.runtime.device import Runtime
 
 if TYPE_CHECKING:
     from benchmark.tasks.parentheses.strings import Steps

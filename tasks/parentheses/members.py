@@ -11,9 +11,9 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.utils import vector_to_parameters
 
-from benchmark.core.batching import Rows, in_token_batches
-from benchmark.core.files import read_stored
-from benchmark.core.runtime import seeded
+from benchmark.runtime.batching import Rows, in_token_batches
+from benchmark.runtime.device import seeded
+from benchmark.storage.files import read_stored
 from benchmark.tasks.parentheses.heads import Head
 from benchmark.tasks.parentheses.settings import StackSettings
 from benchmark.tasks.parentheses.strings import POSITIONS, Steps, tokens_of

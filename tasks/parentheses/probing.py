@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from benchmark.core.batching import Rows, in_token_batches
+from benchmark.runtime.batching import Rows, in_token_batches
 from benchmark.tasks.parentheses.data import Splits
 from benchmark.tasks.parentheses.heads import depth_shares
 from benchmark.tasks.parentheses.members import members_of

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import product
 
-from benchmark.core.errors import require, require_non_negative, require_positive
+from benchmark.errors import require, require_non_negative, require_positive
 
 
 @dataclass

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from safetensors.torch import save_file
 
-from benchmark.core.cache import Entry
-from benchmark.core.cost import Cost, measure
-from benchmark.core.files import write_json
-from benchmark.core.progress import say
+from benchmark.cost import Cost, measure
+from benchmark.progress import say
+from benchmark.storage.cache import Entry
+from benchmark.storage.files import write_json
 from benchmark.tasks.parentheses.members import read_weights
 from benchmark.tasks.parentheses.probing import probe
 from benchmark.tasks.parentheses.settings import StackSettings

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Bool, Int
 
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
 
 Steps = Int[np.ndarray, "string symbol"]
 Lengths = Int[np.ndarray, "string"]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmark.core.cost import Cost
-from benchmark.core.files import digest, read_json
+from benchmark.cost import Cost
+from benchmark.storage.files import digest, read_json
 from benchmark.tasks.parentheses.heads import DepthShares
 from benchmark.tasks.parentheses.members import CONFIG, InDistribution, Member, members_of, read_weights
 from benchmark.tasks.parentheses.probing import ABLATIONS, SPLITS, Probes

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.protocols import Stage
-from benchmark.core.runtime import FLOAT32, Runtime
+from benchmark.runtime.device import FLOAT32, Runtime
+from benchmark.tasks.base import Stage
 from benchmark.tasks.parentheses.data import Parentheses
 from benchmark.tasks.parentheses.settings import PopulationSettings, StackSettings, Training
 

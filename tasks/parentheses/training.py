@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
-from benchmark.core.batching import training_batches
-from benchmark.core.errors import require
-from benchmark.core.files import digest
-from benchmark.core.runtime import seeded
-from benchmark.core.trainer import History, scheduled, train
+from benchmark.errors import require
+from benchmark.runtime.batching import training_batches
+from benchmark.runtime.device import seeded
+from benchmark.runtime.trainer import History, scheduled, train
+from benchmark.storage.files import digest
 from benchmark.tasks.parentheses.prefixes import Prefixes
 from benchmark.tasks.parentheses.settings import StackSettings
 from benchmark.tasks.parentheses.stack import Stack

@@ -8,9 +8,9 @@ from typing import Any
 import joblib
 import torch
 
-from benchmark.core.progress import console, say
-from benchmark.core.runtime import GB, Runtime
-from benchmark.core.workers import end_with
+from benchmark.progress import console, say
+from benchmark.runtime.device import GB, Runtime
+from benchmark.runtime.workers import end_with
 
 WORKER_MEMORY = 1.5 * GB
 

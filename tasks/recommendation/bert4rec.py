@@ -14,11 +14,11 @@ from safetensors.torch import load_model, save_file
 from torch import Tensor, nn
 from transformers import BertConfig, BertForMaskedLM
 
-from benchmark.core.errors import require
-from benchmark.core.files import read_stored, write_json
-from benchmark.core.runtime import seeded
-from benchmark.core.trainer import History, scheduled, train
+from benchmark.errors import require
 from benchmark.models.tokens import Batch
+from benchmark.runtime.device import seeded
+from benchmark.runtime.trainer import History, scheduled, train
+from benchmark.storage.files import read_stored, write_json
 from benchmark.tasks.recommendation.cloze import Masked, masked_batches, windows
 from benchmark.tasks.recommendation.data import MASK, PAD
 from benchmark.tasks.recommendation.settings import Cloze, RecommenderSettings

@@ -7,9 +7,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from benchmark.core.activations import Logits
+from benchmark.models.activations import Logits
+from benchmark.models.removal import Inputs
 from benchmark.tasks.classification.cases import Case, Positions
-from benchmark.tasks.classification.perturbation import Inputs
 from benchmark.tasks.recommendation.data import MASK, PAD
 
 

@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Bool, Int
 from torch import Tensor
 
-from benchmark.core.batching import training_batches
+from benchmark.runtime.batching import training_batches
 from benchmark.tasks.recommendation.data import PAD
 from benchmark.tasks.recommendation.settings import Cloze
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.errors import (
+from benchmark.errors import (
     UnavailableError,
     UserError,
     require,
@@ -15,7 +15,7 @@ from benchmark.core.errors import (
     require_non_negative,
     require_positive,
 )
-from benchmark.core.runtime import Runtime
+from benchmark.runtime.device import Runtime
 from benchmark.tasks.files import read_table
 from benchmark.tasks.files.table import from_rows
 

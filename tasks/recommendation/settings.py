@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from benchmark.core.errors import require, require_non_negative, require_positive
+from benchmark.errors import require, require_non_negative, require_positive
 
 
 @dataclass

@@ -7,12 +7,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from benchmark.core.cost import Cost, measure
-from benchmark.core.errors import require
-from benchmark.core.files import digest, read_json, write_json
+from benchmark.cost import Cost, measure
+from benchmark.errors import require
+from benchmark.models.removal import Engine, Inputs
 from benchmark.models.tokens import Tokenized
+from benchmark.storage.files import digest, read_json, write_json
 from benchmark.tasks.classification.cases import Case
-from benchmark.tasks.classification.perturbation import Engine, Inputs
 from benchmark.tasks.recommendation.bert4rec import CONFIG, WEIGHTS, Bert4Rec
 from benchmark.tasks.recommendation.cases import RecommendationCase
 from benchmark.tasks.recommendation.data import HELD_OUT, MASK, PAD, SPECIAL

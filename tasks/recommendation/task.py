@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
-from benchmark.core.errors import InapplicableError, UnavailableError
-from benchmark.core.protocols import Stage
-from benchmark.core.runtime import FLOAT32, Runtime
+from benchmark.errors import InapplicableError, UnavailableError
+from benchmark.runtime.device import FLOAT32, Runtime
+from benchmark.tasks.base import Stage
 from benchmark.tasks.recommendation.data import MovieLens
 from benchmark.tasks.recommendation.settings import Cloze, RecommenderSettings
 

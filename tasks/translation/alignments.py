@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmark.core.errors import UnavailableError, describe, require
+from benchmark.errors import UnavailableError, describe, require
 
 NAME = "hansards_align_en_fr"
 LANGUAGES = ("en", "fr")

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from transformers import AutoTokenizer
 
-from benchmark.core.errors import InapplicableError, listed, require
-from benchmark.core.hub import Checkpoint
+from benchmark.errors import InapplicableError, listed, require
 from benchmark.models.loading import reading_checkpoint
+from benchmark.storage.hub import Checkpoint
 
 Ids = list[int]
 Languages = tuple[str | None, str | None]

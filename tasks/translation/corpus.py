@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core import hub
-from benchmark.core.errors import UnavailableError, require, require_choice, require_non_negative, require_positive
-from benchmark.core.progress import say, warn
-from benchmark.core.runtime import Runtime
+from benchmark.errors import UnavailableError, require, require_choice, require_non_negative, require_positive
+from benchmark.progress import say, warn
+from benchmark.runtime.device import Runtime
+from benchmark.storage import hub
 from benchmark.tasks.files import STEMS, existing, find_file, is_hub_id, published
 from benchmark.tasks.translation.sides import Layout, Sides
 

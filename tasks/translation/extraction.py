@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from benchmark.core.batching import Rows, in_token_batches
-from benchmark.core.cache import Entry
-from benchmark.core.cost import Cost
-from benchmark.core.errors import UserError, is_out_of_memory
-from benchmark.core.files import digest, read_json, write_json
-from benchmark.core.hub import Checkpoint
-from benchmark.core.onednn import frozen_weights
-from benchmark.core.progress import progress
-from benchmark.core.runtime import Runtime
+from benchmark.cost import Cost
+from benchmark.errors import UserError, is_out_of_memory
+from benchmark.progress import progress
+from benchmark.runtime.batching import Rows, in_token_batches
+from benchmark.runtime.device import Runtime
+from benchmark.runtime.onednn import frozen_weights
+from benchmark.storage.cache import Entry
+from benchmark.storage.files import digest, read_json, write_json
+from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.translation import attention_maps, sparse_t5
 from benchmark.tasks.translation.attention_maps import Maps
 from benchmark.tasks.translation.codec import Codec, Ids, Pairs

@@ -10,10 +10,10 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 
-from benchmark.core.batching import Rows, step_budget, training_batches
-from benchmark.core.errors import require
-from benchmark.core.runtime import seeded
-from benchmark.core.trainer import History, scheduled, train
+from benchmark.errors import require
+from benchmark.runtime.batching import Rows, step_budget, training_batches
+from benchmark.runtime.device import seeded
+from benchmark.runtime.trainer import History, scheduled, train
 from benchmark.tasks.translation.settings import Schedule
 
 MAX_GRADIENT_NORM = 1.0

@@ -3,13 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from benchmark.core.errors import (
-    require,
-    require_choice,
-    require_non_negative,
-    require_positive,
-    require_steps_or_epochs,
-)
+from benchmark.errors import require, require_choice, require_non_negative, require_positive, require_steps_or_epochs
 
 PLAIN = "none"  # the student that gains are measured from
 CONTROLS = (PLAIN, "length_only", "random", "diagonal", "shuffled")

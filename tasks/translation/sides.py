@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmark.core.errors import UserError, require, suggest
+from benchmark.errors import UserError, require, suggest
 from benchmark.tasks.files import JSON, SUFFIXES, WORKBOOKS, Table, fold, read_lines, read_table, suffix_of
 from benchmark.tasks.files.table import ERROR_CELLS
 

@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from benchmark.core.onednn import MOST_COPIED_BYTES
-from benchmark.core.runtime import FLOAT32
+from benchmark.runtime.device import FLOAT32
+from benchmark.runtime.onednn import MOST_COPIED_BYTES
 from benchmark.tasks.translation.teachers import T5, States, Teacher, hooked
 
 NARROWEST = 1024  # neurons in a block. With fewer, a loop over tokens costs more than it saves

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from benchmark.core.cost import Cost
-from benchmark.core.errors import require
-from benchmark.core.files import digest, read_json, write_json
-from benchmark.core.progress import warn
+from benchmark.cost import Cost
+from benchmark.errors import require
+from benchmark.progress import warn
+from benchmark.storage.files import digest, read_json, write_json
 from benchmark.tasks.translation import scaling
 from benchmark.tasks.translation.codec import Codec, Ids, Pairs
 from benchmark.tasks.translation.extraction import Extractor

@@ -9,12 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from benchmark.core.cache import Entry
-from benchmark.core.errors import InapplicableError, UnavailableError, require
-from benchmark.core.files import digest
-from benchmark.core.hub import Checkpoint
-from benchmark.core.protocols import Stage
-from benchmark.core.runtime import FLOAT32, Runtime
+from benchmark.errors import InapplicableError, UnavailableError, require
+from benchmark.runtime.device import FLOAT32, Runtime
+from benchmark.storage.cache import Entry
+from benchmark.storage.files import digest
+from benchmark.storage.hub import Checkpoint
+from benchmark.tasks.base import Stage
 from benchmark.tasks.translation.corpus import ParallelCorpus
 from benchmark.tasks.translation.settings import MapSettings, Schedule, TeacherSettings, TinySettings
 

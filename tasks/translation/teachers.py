@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForSeq2SeqLM, GenerationConfig
 
-from benchmark.core.errors import require
-from benchmark.core.hub import Checkpoint
+from benchmark.errors import require
 from benchmark.models.loading import reading_checkpoint
+from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.translation.codec import Codec, Ids, Pairs
 
 States = Float[Tensor, "*batch hidden"]

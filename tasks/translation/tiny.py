@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 from transformers import MarianConfig, MarianMTModel, MarianTokenizer
 
-from benchmark.core.errors import UserError, require
-from benchmark.core.files import write_json
-from benchmark.core.runtime import seeded
+from benchmark.errors import UserError, require
 from benchmark.models.loading import quiet
+from benchmark.runtime.device import seeded
+from benchmark.storage.files import write_json
 from benchmark.tasks.translation.codec import Codec, Languages, Pairs
 from benchmark.tasks.translation.corpus import ParallelCorpus
 from benchmark.tasks.translation.learning import Learner, TrainingData

@@ -13,7 +13,7 @@ import transformers
 from safetensors.torch import load_file
 
 import benchmark
-from benchmark.core.errors import InapplicableError, UserError
+from benchmark.errors import InapplicableError, UserError
 from benchmark.models.checking import Checker
 from benchmark.models.fast.encoders import Encoder
 from benchmark.models.saving import save_model

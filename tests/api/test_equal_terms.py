@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
 from benchmark.kinds.token_scores import deletion
+from benchmark.models.removal import Engine
 from benchmark.models.tokens import Batch, baseline_id, path_start_id, replacement_id
-from benchmark.tasks.classification.perturbation import Engine
 from tests import tiny
 from tests.api.test_own_model import classifier, save
 from tests.conftest import COMPOSER, cell

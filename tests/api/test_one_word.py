@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import benchmark
-from benchmark.core.method import Method
+from benchmark.methods.base import Method
 from benchmark.tasks.classification.classifier import Classifier
 
 

@@ -13,11 +13,11 @@ import torch
 import transformers
 
 import benchmark
-from benchmark.composition.arguments import parse
-from benchmark.composition.in_memory import as_settings
-from benchmark.core.errors import UserError
-from benchmark.core.hub import folder_fingerprint
+from benchmark.config.arguments import parse
+from benchmark.config.in_memory import as_settings
+from benchmark.errors import UserError
 from benchmark.report.terminal import plain_table, show_table
+from benchmark.storage.hub import folder_fingerprint
 from benchmark.tasks.classification.classifier import Classifier
 from tests import tiny
 from tests.reference import stock_logits

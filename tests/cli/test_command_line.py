@@ -7,9 +7,9 @@ import pytest
 from hydra import compose, initialize_config_dir
 
 import benchmark
-from benchmark.composition.arguments import parse
 from benchmark.conf import SCALES
-from benchmark.core.errors import UserError
+from benchmark.config.arguments import parse
+from benchmark.errors import UserError
 from tests.conftest import COMPOSER
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from benchmark.cli.doctor import machine, trials, without_secrets
-from benchmark.core.cache import Cache
-from benchmark.core.errors import UserError
-from benchmark.core.runtime import Runtime
+from benchmark.errors import UserError
+from benchmark.runtime.device import Runtime
+from benchmark.storage.cache import Cache
 
 TOKEN = "hf_" + "s3cret" * 5
 

@@ -10,11 +10,11 @@ import pytest
 import yaml
 from huggingface_hub import get_session
 
-from benchmark.core import snapshots
-from benchmark.core.cache import Cache
-from benchmark.core.errors import UnavailableError
-from benchmark.core.hub import Checkpoint
-from benchmark.tasks.classification.clinc import SLICES
+from benchmark.errors import UnavailableError
+from benchmark.storage import snapshots
+from benchmark.storage.cache import Cache
+from benchmark.storage.hub import Checkpoint
+from benchmark.tasks.datasets.clinc import SLICES
 from tests import hub_stand_in, tiny
 from tests.conftest import COMPOSER
 

@@ -10,15 +10,15 @@ import pytest
 from omegaconf import MISSING, OmegaConf
 
 from benchmark import UserError
-from benchmark.core.files import read_json
-from benchmark.core.method import Method
 from benchmark.methods.attribution.gradients import IntegratedGradients, Saliency
 from benchmark.methods.attribution.perturbing import Lime, Occlusion
 from benchmark.methods.attribution.saloss import Saloss
+from benchmark.methods.base import Method
 from benchmark.methods.causal.controls import ExhaustiveSearch
 from benchmark.methods.concepts.classifsae import ClassifSAE
 from benchmark.methods.concepts.ica import ICA
 from benchmark.methods.distillation.distill import Distill
+from benchmark.storage.files import read_json
 from tests.conftest import COMPOSER, cell
 
 

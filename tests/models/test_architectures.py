@@ -4,17 +4,17 @@ import pytest
 import torch
 import transformers
 
-from benchmark.core.errors import InapplicableError
+from benchmark.errors import InapplicableError
 from benchmark.methods.attribution.attention import MeanAttention, Rollout
 from benchmark.methods.attribution.bcos import BcosClassifier
 from benchmark.methods.attribution.decompx import DecompX
 from benchmark.methods.attribution.gradients import InputXGradient
 from benchmark.models.loading import ADAPTERS
+from benchmark.models.removal import Engine
 from benchmark.models.shapes import is_decoder
 from benchmark.tasks.classification.activations import StoredActivations, write_activations
 from benchmark.tasks.classification.cases import text_cases
 from benchmark.tasks.classification.classifier import Classifier
-from benchmark.tasks.classification.perturbation import Engine
 from benchmark.tasks.classification.settings import Training
 from benchmark.tasks.classification.tail import ContextTail, IsolatedTail
 from benchmark.tasks.classification.tuning import tune

@@ -4,16 +4,16 @@ import pytest
 import torch
 from transformers.models.bert import modeling_bert
 
-from benchmark.core import onednn as frozen
-from benchmark.core.errors import InapplicableError
-from benchmark.core.patches import library_patches
+from benchmark.errors import InapplicableError
 from benchmark.methods.attribution.gradients import InputXGradient
 from benchmark.models import checking
 from benchmark.models.checking import telling_texts
 from benchmark.models.fast.decoders import Llama
 from benchmark.models.fast.encoders import Encoder
 from benchmark.models.hooked import HookedModel
-from benchmark.tasks.classification.perturbation import Engine
+from benchmark.models.removal import Engine
+from benchmark.runtime import onednn as frozen
+from benchmark.user_code.patches import library_patches
 from tests import architectures, tiny
 from tests.api.test_own_model import classifier
 from tests.reference import CLOSE, as_it_is, assert_runs_as_itself

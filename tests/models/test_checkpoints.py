@@ -9,19 +9,19 @@ import torch
 import transformers
 from tokenizers import processors
 
-from benchmark.core import hub
-from benchmark.core.cache import Cache
-from benchmark.core.errors import InapplicableError, UserError
-from benchmark.core.runtime import Runtime
+from benchmark.errors import InapplicableError, UserError
 from benchmark.methods.attribution.gradients import IntegratedGradients
 from benchmark.models import PAIR
 from benchmark.models.loading import load_tokenizer
+from benchmark.models.removal import Engine
 from benchmark.models.template import options_prompt, tokenize
 from benchmark.models.words import words_of
+from benchmark.runtime.device import Runtime
+from benchmark.storage import hub
+from benchmark.storage.cache import Cache
 from benchmark.tasks.classification.classifier import Classifier
-from benchmark.tasks.classification.corpus import Corpus
-from benchmark.tasks.classification.perturbation import Engine
 from benchmark.tasks.classification.task import ClassificationTask
+from benchmark.tasks.datasets.corpus import Corpus
 from tests import architectures, tiny
 from tests.api.test_own_model import NAMES, classifier
 from tests.reference import CLOSE, assert_runs_as_itself, stock_logits

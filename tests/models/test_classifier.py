@@ -6,7 +6,7 @@ import torch
 import transformers
 from tokenizers import processors
 
-from benchmark.core.errors import InapplicableError, UserError
+from benchmark.errors import InapplicableError, UserError
 from benchmark.models.read_out import label_tokens
 from benchmark.models.shapes import DECODERS
 from benchmark.models.template import options_prompt, tokenize

@@ -11,8 +11,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from benchmark.methods.attribution.bcos import BcosClassifier
 from benchmark.methods.attribution.gradients import gradient_scores
 from benchmark.models.fast.packing import Packing
+from benchmark.models.removal import Engine
 from benchmark.models.tokens import Batch
-from benchmark.tasks.classification.perturbation import Engine
 from tests import tiny
 
 PACKED = [family for family in tiny.FAMILIES if family != "deberta-v2"]

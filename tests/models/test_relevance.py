@@ -9,10 +9,10 @@ import transformers
 from torch import nn
 from transformers.activations import ACT2FN
 
-from benchmark.core.errors import InapplicableError
+from benchmark.errors import InapplicableError
 from benchmark.methods.attribution.relevance import AttnLrp, CpLrp, Gim
 from benchmark.models.relevance import ATTN_LRP, CP_LRP, GIM, propagating
-from benchmark.tasks.classification.perturbation import Engine
+from benchmark.models.removal import Engine
 from tests import architectures, tiny
 from tests.reference import as_it_is
 

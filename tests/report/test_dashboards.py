@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmark.core.metrics import catalogues
+from benchmark.evaluator.catalogue import catalogues
 from benchmark.kinds.token_scores import shortcuts
 from benchmark.report.tracking import log_result
 from benchmark.results import find_results

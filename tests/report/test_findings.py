@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 import benchmark
-from benchmark.core.cost import Cost
-from benchmark.core.errors import UserError
-from benchmark.core.metrics import Definition
-from benchmark.core.statistics import bootstrap_weights, mean_where_defined
+from benchmark.cost import Cost
+from benchmark.errors import UserError
+from benchmark.evaluator.bootstrap import bootstrap_weights, mean_where_defined
+from benchmark.evaluator.metric import Definition
 from benchmark.kinds.token_scores.replacements import across_tables, under_all
 from benchmark.report.findings import sentences, warning_lines
 from benchmark.report.formatting import decimals, mark

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmark.core.kinds import built_in_kinds
+from benchmark.evaluator.kind import built_in_kinds
 from benchmark.report.colours import COLOURS, Style, method_style, method_styles
 from benchmark.report.names import NAMES, proper_name, read_names
 

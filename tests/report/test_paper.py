@@ -5,13 +5,15 @@ import re
 import shutil
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import pytest
 import yaml
 
-from benchmark.core.choices import method_recipe
-from benchmark.core.kinds import built_in_kinds
-from benchmark.core.metrics import Definition, catalogues
+from benchmark.choices import method_recipe
+from benchmark.evaluator.catalogue import catalogues
+from benchmark.evaluator.kind import built_in_kinds
+from benchmark.evaluator.metric import Definition
 from benchmark.report import costs, paper, pdf_figures
 from benchmark.report.citations import Bibliography, parse
 from benchmark.report.colours import method_style
@@ -27,7 +29,6 @@ from tests.conftest import cell
 from tests.report.latex import ACL, MISFITS, compile_latex, run
 from tests.report.test_report import HOSTILE
 from tests.results.test_format import STORED
-from tests.test_imports import ROOT
 
 KIND = "made_up"
 SCORE = {"score": fabricated.CATALOGUE["score"]}
@@ -124,7 +125,10 @@ def test_names_and_references_agree_with_each_other_and_with_the_configs():
     sections = [section for folder in data_folders() for section in read_names(folder / NAMES).values()]
     cited = {key for section in sections for entry in section.values() for key in entry.cite}
     assert cited == Bibliography().known.keys() - {"satterthwaite1946approximate", "wilson1927probable"}
-    configs = {group: list((ROOT / "conf" / group).glob("*.yaml")) for group in ("method", "model", "dataset")}
+    configs = {
+        group: list((Path(__file__).parents[2] / "conf" / group).glob("*.yaml"))
+        for group in ("method", "model", "dataset")
+    }
     stems = {group: {file.stem for file in files} for group, files in configs.items()}
     paths = {yaml.safe_load(file.read_text("utf-8")).get("path") for file in configs["model"]}
     assert {key.split()[0] for key in entries("methods") | entries("controls")} <= stems["method"]

@@ -9,9 +9,9 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from benchmark.core.files import flatten
 from benchmark.report.privacy import HIDDEN, is_public, redacted
 from benchmark.report.tracking import log_result, run_config
+from benchmark.storage.files import flatten
 from tests import movielens, teachers, tiny
 from tests.conftest import COMPOSER, cell
 from tests.report import offline

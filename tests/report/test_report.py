@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from benchmark.core import kinds
-from benchmark.core.metrics import catalogues
+from benchmark.evaluator import kind as kinds
+from benchmark.evaluator.catalogue import catalogues
 from benchmark.report import costs
 from benchmark.report.latex_text import SYMBOLS, escape
 from benchmark.report.overview import Overview

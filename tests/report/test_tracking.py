@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
 from benchmark.report import tracking, uploading
 from tests.report import offline
 

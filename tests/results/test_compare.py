@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmark.core.metrics import Metric
-from benchmark.core.statistics import bootstrap_weights, estimate, mean_draws
+from benchmark.evaluator.bootstrap import bootstrap_weights, estimate, mean_draws
+from benchmark.evaluator.metric import Metric
 from benchmark.results.compare import compare, paired_test, summarise
 from benchmark.results.record import RESAMPLES
 from tests.conftest import COMPOSER

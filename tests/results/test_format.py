@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 
 import benchmark
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.causal.base import SetMethod
 from benchmark.methods.concepts.base import ConceptMethod
+from benchmark.models.removal import Engine
 from benchmark.report.page import write_page
 from benchmark.results import Result, find_results
 from benchmark.results.compare import compare
 from benchmark.tasks.classification.cases import text_cases
 from benchmark.tasks.classification.classifier import Classifier
-from benchmark.tasks.classification.perturbation import Engine
 from benchmark.tasks.recommendation.bert4rec import Bert4Rec
 
 STORED = Path(__file__).parent.parent / "stored" / "format1"

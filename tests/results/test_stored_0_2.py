@@ -8,12 +8,12 @@ import pytest
 import torch
 
 import benchmark
-from benchmark.core.cache import Cache
-from benchmark.core.hub import Checkpoint
 from benchmark.extend import Method
 from benchmark.methods.distillation.distill import Sources
 from benchmark.report.page import write_page
 from benchmark.results import Result, find_results
+from benchmark.storage.cache import Cache
+from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.translation import scaling
 from benchmark.tasks.translation.attention_maps import attention
 from benchmark.tasks.translation.codec import Codec, Pairs

@@ -63,8 +63,8 @@ def measure(options, scratch, say):
     """Return each benchmark's ratio, or `absent` or `failed`."""
     import torch
 
-    from benchmark.core.errors import UserError
-    from benchmark.core.runtime import Runtime
+    from benchmark.errors import UserError
+    from benchmark.runtime.device import Runtime
     from tests.speed import race
     from tests.speed.setup import Setup
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from benchmark.core.cache import Cache
+from benchmark.storage.cache import Cache
 from benchmark.tasks.translation.settings import MapSettings
 from tests.speed.race import Race, import_peer, relative_difference, timed
 from tests.teachers import save_teacher, write_corpus

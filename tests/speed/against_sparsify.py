@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import torch
 
-from benchmark.core.batching import training_batches
-from benchmark.core.runtime import seeded
 from benchmark.methods.concepts.sae import input_scale
+from benchmark.runtime.batching import training_batches
+from benchmark.runtime.device import seeded
 from tests.speed.concepts import study, widened
 from tests.speed.race import Race, import_peer, relative_difference
 

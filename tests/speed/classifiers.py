@@ -7,10 +7,10 @@ import torch
 import transformers
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 
-from benchmark.core.runtime import seeded
 from benchmark.models.loading import quiet
+from benchmark.models.removal import Engine
+from benchmark.runtime.device import seeded
 from benchmark.tasks.classification.classifier import Classifier
-from benchmark.tasks.classification.perturbation import Engine
 from tests import architectures, tiny
 
 FAMILIES = {"distilbert_sst2": "distilbert", "gpt2": "gpt2", "smollm2_instruct": "llama"}

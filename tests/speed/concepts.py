@@ -7,9 +7,9 @@ from dataclasses import replace
 import torch
 import torch.nn.functional as F
 
-from benchmark.core.batching import training_batches
-from benchmark.core.runtime import seeded
 from benchmark.kinds.concepts.fidelity import ACTIVE, EFFECTS, Bottleneck
+from benchmark.runtime.batching import training_batches
+from benchmark.runtime.device import seeded
 from tests.plain_sae import dense_step
 from tests.speed.race import Race
 from tests.synthetic import clustered, method

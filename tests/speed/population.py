@@ -8,8 +8,8 @@ from statistics import median
 import pytorch_lightning as pl
 import torch
 
-from benchmark.core.progress import console
-from benchmark.core.trainer import train
+from benchmark.progress import console
+from benchmark.runtime.trainer import train
 from benchmark.tasks.parentheses.data import ParenthesesSettings
 from benchmark.tasks.parentheses.settings import PopulationSettings
 from benchmark.tasks.parentheses.training import StackTraining, batches_of, initial_model

@@ -126,7 +126,7 @@ class _Counter(TorchDispatchMode):
 @torch.no_grad()
 def peak_flops(device):
     """The best rate that one large float32 product reaches, by PyTorch's usual kernel or by ours."""
-    from benchmark.core.onednn import frozen_weights
+    from benchmark.runtime.onednn import frozen_weights
 
     layer, rows = torch.nn.Linear(768, 3072, device=device), torch.randn(1024, 768, device=device)
     seconds = [timed(partial(layer, rows))[0] for _ in range(10)]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 
-from benchmark.composition.arguments import parse
-from benchmark.composition.composer import Composer
+from benchmark.config.arguments import parse
+from benchmark.config.composer import Composer
 from benchmark.runner import Job
 
 COMPOSER = Composer()

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from scipy.special import comb
 
-from benchmark.core.progress import collecting_warnings
-from benchmark.core.runtime import seeded
 from benchmark.methods.attribution.kernel_shap import KernelShap
 from benchmark.models.tokens import padding_id
+from benchmark.progress import collecting_warnings
+from benchmark.runtime.device import seeded
 from tests.speed.against_captum import removing
 from tests.speed.classifiers import contestants
 from tests.speed.race import Race, import_peer

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmark.core.onednn import frozen_weights
+from benchmark.runtime.onednn import frozen_weights
 from tests.speed import __main__ as command
 from tests.speed import against_captum, race
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from benchmark.cli.doctor import machine, trials
 from benchmark.cli.doctor.machine import FAILED, Finding
-from benchmark.composition.arguments import Command
-from benchmark.composition.composer import Composer
-from benchmark.core.errors import describe
-from benchmark.core.progress import say
+from benchmark.config.arguments import Command
+from benchmark.config.composer import Composer
+from benchmark.errors import describe
+from benchmark.progress import say
 from benchmark.report.terminal import show
 from benchmark.runner import Job
 

@@ -12,14 +12,14 @@ from typing import NamedTuple
 import psutil
 
 from benchmark import __version__
-from benchmark.cli.slurm import PROGRAMS
-from benchmark.cli.slurm_jobs import queue
-from benchmark.core import cards
-from benchmark.core.hub import TIMEOUT_SECONDS
-from benchmark.core.locks import is_held, sole_writer
-from benchmark.core.runtime import GB, Runtime
 from benchmark.report.tracking import is_enabled
 from benchmark.report.uploading import has_login
+from benchmark.runtime import cards
+from benchmark.runtime.device import GB, Runtime
+from benchmark.storage.hub import TIMEOUT_SECONDS
+from benchmark.storage.locks import is_held, sole_writer
+from benchmark.sweep.slurm import PROGRAMS
+from benchmark.sweep.slurm_jobs import queue
 
 OK, NOTE, FAILED = "ok", "note", "FAILED"
 LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "huggingface-hub", "pytorch-lightning", "hydra-core")

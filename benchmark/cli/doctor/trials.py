@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.cli.doctor.machine import FAILED, OK, Finding
-from benchmark.composition.arguments import parse
-from benchmark.composition.composer import Composer
-from benchmark.core.runtime import Runtime, seeded
+from benchmark.config.arguments import parse
+from benchmark.config.composer import Composer
 from benchmark.results import Result
 from benchmark.runner import Job
+from benchmark.runtime.device import Runtime, seeded
 
 SUBJECTS, VERBS, PLACES = ("cat", "dog", "fox", "owl", "bee"), ("sees", "likes", "fears", "finds"), range(6)
 TOLERANCE = 0.01

@@ -1,6 +1,6 @@
 """Concepts: a few activations for each text, from which the classifier's vector can be rebuilt."""
 
-from benchmark.core.kinds import Kind
+from benchmark.evaluator.kind import Kind
 from benchmark.kinds.concepts.settings import ConceptSettings
 
 Kind(

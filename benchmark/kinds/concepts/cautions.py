@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from benchmark.core.errors import require
-from benchmark.core.metrics import Metric
+from benchmark.errors import require
+from benchmark.evaluator.metric import Metric
 
 LOW_RACC = 0.9
 REMEDIES = {

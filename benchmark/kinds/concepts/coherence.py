@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float
 
-from benchmark.core.statistics import Weights, ratio
+from benchmark.evaluator.bootstrap import Weights, ratio
 from benchmark.kinds.concepts.embeddings import Embeddings
 
 Sets = Bool[np.ndarray, "example set"]

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from typing import Any
 
-from benchmark.core.errors import require
-from benchmark.core.hub import Checkpoint
-from benchmark.core.progress import warn
-from benchmark.core.runtime import Runtime
+from benchmark.errors import require
 from benchmark.models.sae_files import SaeFiles
+from benchmark.progress import warn
+from benchmark.runtime.device import Runtime
+from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.classification.task import ClassificationTask
 
 Settings = dict[str, Any]

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
-from benchmark.core.activations import Activations
+from benchmark.models.activations import Activations
 
 POINTS = 2000
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from benchmark.core.batching import Rows, in_token_batches
-from benchmark.core.cost import Cost
-from benchmark.core.files import digest
-from benchmark.core.hub import Checkpoint
-from benchmark.core.progress import progress
-from benchmark.core.runtime import Runtime
+from benchmark.cost import Cost
 from benchmark.models.loading import reading_checkpoint
+from benchmark.progress import progress
+from benchmark.runtime.batching import Rows, in_token_batches
+from benchmark.runtime.device import Runtime
+from benchmark.storage.files import digest
+from benchmark.storage.hub import Checkpoint
 
 Embeddings = Float[np.ndarray, "example channel"]
 VERSION = 1

@@ -5,9 +5,9 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from scipy.stats import hypergeom
 
-from benchmark.core.inference import ALPHA
+from benchmark.evaluator.inference import ALPHA
 from benchmark.kinds.concepts.coherence import Sets
-from benchmark.tasks.classification.corpus import stratified_order
+from benchmark.tasks.datasets.corpus import stratified_order
 
 CANDIDATES = 5
 

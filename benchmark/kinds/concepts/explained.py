@@ -10,21 +10,22 @@ import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float
 
-from benchmark.core.errors import require
-from benchmark.core.metrics import Definition, Metric, NotMeasuredError
-from benchmark.core.progress import warn
-from benchmark.core.protocols import Classified, Method
-from benchmark.core.scores import Scores
-from benchmark.core.statistics import CompactWeights, Draws, mean_draws, ratio
-from benchmark.evaluator import UNLABELLED, EvaluatorSettings
+from benchmark.errors import require
+from benchmark.evaluator.bootstrap import CompactWeights, Draws, mean_draws, ratio
+from benchmark.evaluator.evaluator import UNLABELLED
 from benchmark.evaluator.explained import Explained
+from benchmark.evaluator.metric import Definition, Metric, NotMeasuredError
+from benchmark.evaluator.scores import Scores
+from benchmark.evaluator.settings import EvaluatorSettings
 from benchmark.kinds.concepts import cautions, coherence, regrouped, top_sets
 from benchmark.kinds.concepts.concept_map import concept_map
 from benchmark.kinds.concepts.embeddings import Embeddings
 from benchmark.kinds.concepts.explanation import Concepts
 from benchmark.kinds.concepts.fidelity import EFFECTS, Bottleneck, probabilities, segments
 from benchmark.kinds.concepts.shapley import coalition_racc, shapley_shares
-from benchmark.tasks.classification.corpus import NO_LABEL
+from benchmark.progress import warn
+from benchmark.tasks.base import Classified, Method
+from benchmark.tasks.datasets.corpus import NO_LABEL
 
 ALIVE = 1e-6
 SEGMENT_PERCENTS = (25, 50, 75, 100)

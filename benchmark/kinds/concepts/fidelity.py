@@ -9,10 +9,10 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from benchmark.core.activations import Activations, Hidden, Indices
-from benchmark.core.errors import require
-from benchmark.core.onednn import frozen_weights
+from benchmark.errors import require
 from benchmark.kinds.concepts.explanation import Codes
+from benchmark.models.activations import Activations, Hidden, Indices
+from benchmark.runtime.onednn import frozen_weights
 
 Probabilities = Float[Tensor, "batch class"]
 VECTORS_PER_CALL = 2048

@@ -22,14 +22,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from benchmark.core.metrics import Metric, NotMeasuredError
-from benchmark.core.metrics.base import POSITIVE, SIGNED
-from benchmark.core.metrics.catalogue import built_in, catalogue_of
-from benchmark.core.statistics import (
-    mean_of_defined,
-    ratio,
-)
+from benchmark.evaluator.bootstrap import mean_of_defined, ratio
+from benchmark.evaluator.catalogue import built_in, catalogue_of
 from benchmark.evaluator.explained import Values
+from benchmark.evaluator.metric import POSITIVE, SIGNED, Metric, NotMeasuredError
 
 if TYPE_CHECKING:
     from benchmark.kinds.concepts.explained import ExplainedConcepts

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 
 from benchmark.models import PAIR
+from benchmark.models.removal import Inputs
 from benchmark.models.words import words_of
 from benchmark.report.coloured import Explanation
 from benchmark.report.coloured import Explanations as Explanations
 from benchmark.results import Result
-from benchmark.tasks.classification.perturbation import Inputs
 
 
 @torch.no_grad()

@@ -8,7 +8,7 @@ from itertools import combinations, groupby
 import numpy as np
 from jaxtyping import Float, Int
 
-from benchmark.core.statistics import Weights, ratio
+from benchmark.evaluator.bootstrap import Weights, ratio
 from benchmark.kinds.concepts.coherence import ROWS_PER_BLOCK, TOP_CONCEPTS, Sets
 from benchmark.kinds.concepts.embeddings import Embeddings
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.cost import Cost
-from benchmark.core.errors import require_positive
-from benchmark.core.hub import Checkpoint
-from benchmark.core.runtime import Runtime
-from benchmark.evaluator import EvaluatorSettings, Scorer, require_kind
+from benchmark.cost import Cost
+from benchmark.errors import require_positive
+from benchmark.evaluator.scorer import Scorer, require_kind
+from benchmark.evaluator.settings import EvaluatorSettings
+from benchmark.runtime.device import Runtime
+from benchmark.storage.hub import Checkpoint
 
 if TYPE_CHECKING:
     from benchmark.kinds.concepts.explained import ExplainedConcepts

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from benchmark.core.hub import Checkpoint
-from benchmark.core.runtime import Runtime
+from benchmark.runtime.device import Runtime
+from benchmark.storage.hub import Checkpoint
 
 
 @dataclass

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float
 
-from benchmark.core.progress import progress
 from benchmark.kinds.concepts.fidelity import Bottleneck
+from benchmark.progress import progress
 
 Coalitions = Bool[np.ndarray, "coalition concept"]
 EXACT_UP_TO = 10

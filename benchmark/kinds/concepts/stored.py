@@ -12,7 +12,7 @@ from benchmark.kinds.concepts.coherence import Sets, upper_group
 from benchmark.kinds.concepts.errors import error_concepts
 from benchmark.kinds.concepts.keywords import keywords
 from benchmark.results import Result
-from benchmark.tasks.classification.copies import text_key
+from benchmark.tasks.datasets.copies import text_key
 
 SMALLEST_SHARE = 0.005
 

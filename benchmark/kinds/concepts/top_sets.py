@@ -9,11 +9,11 @@ from jaxtyping import Float, Int
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from benchmark.core.activations import Activations, Indices
-from benchmark.core.statistics import Draws, Weights, ratio
+from benchmark.evaluator.bootstrap import Draws, Weights, ratio
 from benchmark.kinds.concepts.coherence import Sets
 from benchmark.kinds.concepts.embeddings import Embeddings
 from benchmark.kinds.concepts.fidelity import Probabilities, probabilities, total_variation
+from benchmark.models.activations import Activations, Indices
 
 Directions = Float[Tensor, "direction hidden"]
 TOP_SHARE = 20

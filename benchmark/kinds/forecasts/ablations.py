@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from benchmark.core.metrics import Metric
-from benchmark.core.paired import p_against_zero
-from benchmark.core.statistics import Weights, mean_where_defined
+from benchmark.evaluator.bootstrap import Weights, mean_where_defined
+from benchmark.evaluator.metric import Metric
+from benchmark.evaluator.paired import p_against_zero
 from benchmark.kinds.forecasts.held_out import deep
 from benchmark.kinds.forecasts.metrics import HEAD_TYPES
 from benchmark.tasks.parentheses.heads import TYPICAL

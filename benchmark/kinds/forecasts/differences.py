@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from benchmark.core.inference import FEWEST_UNITS
-from benchmark.core.metrics import Metric
-from benchmark.core.paired import difference, p_against_zero
-from benchmark.core.statistics import bootstrap_weights
+from benchmark.evaluator.bootstrap import bootstrap_weights
+from benchmark.evaluator.inference import FEWEST_UNITS
+from benchmark.evaluator.metric import Metric
+from benchmark.evaluator.paired import difference, p_against_zero
 from benchmark.kinds.forecasts.ablations import ablation_rows
 from benchmark.kinds.forecasts.metrics import HELD_OUT
 from benchmark.results.record import Result

@@ -8,13 +8,12 @@ import numpy as np
 from jaxtyping import Float
 from scipy.stats import rankdata
 
-from benchmark.core.errors import require
-from benchmark.core.metrics import Definition, Metric, NotMeasuredError
-from benchmark.core.progress import progress
-from benchmark.core.scores import Scores
-from benchmark.core.statistics import estimate, mean_of_defined, ratio
-from benchmark.evaluator import EvaluatorSettings
+from benchmark.errors import require
+from benchmark.evaluator.bootstrap import estimate, mean_of_defined, ratio
 from benchmark.evaluator.explained import Explained
+from benchmark.evaluator.metric import Definition, Metric, NotMeasuredError
+from benchmark.evaluator.scores import Scores
+from benchmark.evaluator.settings import EvaluatorSettings
 from benchmark.kinds.forecasts.ablations import ablation_rows, effects, mean_effect, model_types
 from benchmark.kinds.forecasts.differences import auroc_contrasts, gap_p_value
 from benchmark.kinds.forecasts.example_heads import exhibits
@@ -29,6 +28,7 @@ from benchmark.kinds.forecasts.held_out import (
     random_folds,
     targets,
 )
+from benchmark.progress import progress
 from benchmark.tasks.parentheses.heads import TYPICAL
 
 UNSCORABLE = {

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedShuffleSplit
 
-from benchmark.core.statistics import Draws, Weights, auc
+from benchmark.evaluator.bootstrap import Draws, Weights, auc
 from benchmark.kinds.forecasts.explanation import Forecasts
 from benchmark.tasks.parentheses.rules import FIRST_SYMBOL, NESTED, UNCONVERGED
 

@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from benchmark.core.metrics import Metric, NotMeasuredError
-from benchmark.core.metrics.base import SIGNED
-from benchmark.core.metrics.catalogue import built_in, catalogue_of
+from benchmark.evaluator.catalogue import built_in, catalogue_of
 from benchmark.evaluator.explained import Values
+from benchmark.evaluator.metric import SIGNED, Metric, NotMeasuredError
 
 if TYPE_CHECKING:
     from benchmark.kinds.forecasts.explained import ExplainedForecasts

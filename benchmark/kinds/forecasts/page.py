@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from benchmark.core.metrics import Metric
+from benchmark.evaluator.metric import Metric
 from benchmark.kinds.forecasts.differences import tests_of
 from benchmark.kinds.forecasts.metrics import HEAD_TYPES, HELD_OUT
 from benchmark.report.plots import PALETTE, STYLE, figure_url

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.scores import Scores
-from benchmark.evaluator import Scorer, require_kind
+from benchmark.evaluator.scorer import Scorer, require_kind
+from benchmark.evaluator.scores import Scores
 
 if TYPE_CHECKING:
     from benchmark.kinds.forecasts.explained import ExplainedForecasts

@@ -7,11 +7,11 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import entr, rel_entr
 
-from benchmark.core.errors import require
-from benchmark.core.metrics import Definition
-from benchmark.core.scores import Scores
-from benchmark.core.statistics import Draws
+from benchmark.errors import require
+from benchmark.evaluator.bootstrap import Draws
 from benchmark.evaluator.explained import Explained, Values
+from benchmark.evaluator.metric import Definition
+from benchmark.evaluator.scores import Scores
 from benchmark.kinds.translations.alignment import AlignmentCheck
 from benchmark.kinds.translations.samples import map_samples
 from benchmark.tasks.translation.scaling import Map, distributions

@@ -9,13 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from benchmark.core.metrics import Metric
-from benchmark.core.metrics.base import POSITIVE, SIGNED
-from benchmark.core.metrics.catalogue import built_in, catalogue_of
-from benchmark.core.statistics import (
-    ratio,
-)
+from benchmark.evaluator.bootstrap import ratio
+from benchmark.evaluator.catalogue import built_in, catalogue_of
 from benchmark.evaluator.explained import Values
+from benchmark.evaluator.metric import POSITIVE, SIGNED, Metric
 from benchmark.kinds.translations.metrics import aer
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from benchmark.evaluator import require_kind
+from benchmark.evaluator.scorer import require_kind
 from benchmark.kinds.translations.scorer import MapScorer
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """Token scores: a signed score for each token of a text."""
 
-from benchmark.core.kinds import Kind
+from benchmark.evaluator.kind import Kind
 from benchmark.kinds.token_scores.settings import TokenScoreSettings
 
 Kind(

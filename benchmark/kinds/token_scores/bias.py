@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from jaxtyping import Bool, Float
 
-from benchmark.core.statistics import Draws, Weights, auc, mean_of_defined
+from benchmark.evaluator.bootstrap import Draws, Weights, auc, mean_of_defined
 
 POWER = -5  # the mean over groups is close to the worst group's value
 SMALLEST_SIDE = 5  # a group counts if it has this many texts of each class

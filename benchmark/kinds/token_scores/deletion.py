@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from benchmark.core.activations import Indices
+from benchmark.models.activations import Indices
 from benchmark.models.read_out import probabilities_or_score
-from benchmark.tasks.classification.perturbation import Inputs, Removals
+from benchmark.models.removal import Inputs, Removals
 
 PERCENTS = np.arange(10, 100, 10)
 Curves = Float[np.ndarray, "example percent"]

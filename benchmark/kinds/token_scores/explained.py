@@ -10,21 +10,21 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float
 
-from benchmark.core.errors import require
-from benchmark.core.metrics import Definition, Metric, NotMeasuredError
-from benchmark.core.progress import warn
-from benchmark.core.protocols import Method
-from benchmark.core.scores import Scores
-from benchmark.core.statistics import Draws, Weights, bootstrap_weights, estimate, mean_where_defined
-from benchmark.evaluator import EvaluatorSettings
+from benchmark.errors import require
+from benchmark.evaluator.bootstrap import Draws, Weights, bootstrap_weights, estimate, mean_where_defined
 from benchmark.evaluator.explained import Explained, Values
+from benchmark.evaluator.metric import Definition, Metric, NotMeasuredError
+from benchmark.evaluator.scores import Scores
+from benchmark.evaluator.settings import EvaluatorSettings
 from benchmark.kinds.token_scores import bias, deletion, normalized, plausibility, pointing, shortcuts
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.kinds.token_scores.timing import time_explainer
 from benchmark.models.read_out import probabilities_or_score
 from benchmark.models.words import WORD, overlapping, words_of
-from benchmark.tasks.classification.corpus import NO_LABEL
+from benchmark.progress import warn
+from benchmark.tasks.base import Method
 from benchmark.tasks.classification.subject import ClassifierSubject
+from benchmark.tasks.datasets.corpus import NO_LABEL
 
 OF_THE_SCORES = ["word_scores", "curves", "normalized_areas", "alignment", "concentration"]
 OF_THE_SCORES += ["rationale_agreement", "shortcut_recovery"]  # cached, and different for each draw of a control

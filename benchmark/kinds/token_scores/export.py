@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from benchmark.core.errors import require
-from benchmark.core.files import require_writable, write_text
+from benchmark.errors import require
 from benchmark.report.coloured import Explanation
 from benchmark.results import Result
+from benchmark.storage.files import require_writable, write_text
 
 Row = dict[str, Any]
 

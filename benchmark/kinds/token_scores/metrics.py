@@ -16,19 +16,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from benchmark.core.metrics import Metric, NotMeasuredError
-from benchmark.core.metrics.base import POSITIVE, SIGNED, UNBOUNDED
-from benchmark.core.metrics.catalogue import built_in, catalogue_of
-from benchmark.core.paired import difference
-from benchmark.core.scores import Scores
-from benchmark.core.statistics import (
-    bootstrap_weights,
-    estimate,
-    mean_where_defined,
-    ratio,
-)
-from benchmark.evaluator import UNLABELLED
+from benchmark.evaluator.bootstrap import bootstrap_weights, estimate, mean_where_defined, ratio
+from benchmark.evaluator.catalogue import built_in, catalogue_of
+from benchmark.evaluator.evaluator import UNLABELLED
 from benchmark.evaluator.explained import Values
+from benchmark.evaluator.metric import POSITIVE, SIGNED, UNBOUNDED, Metric, NotMeasuredError
+from benchmark.evaluator.paired import difference
+from benchmark.evaluator.scores import Scores
 from benchmark.kinds.token_scores import bias
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmark.models.read_out import probabilities_or_score
+from benchmark.models.removal import Inputs
 from benchmark.models.words import words_of
 from benchmark.report.coloured import Explanation
 from benchmark.results import Result
-from benchmark.tasks.classification.perturbation import Inputs
 
 
 def explain(result: Result, method: Any, inputs: Inputs) -> Iterator[Explanation]:

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
-from benchmark.core.activations import Indices
 from benchmark.kinds.token_scores.deletion import places
+from benchmark.models.activations import Indices
 from benchmark.models.read_out import probabilities_or_score
-from benchmark.tasks.classification.perturbation import Inputs, Removals
+from benchmark.models.removal import Inputs, Removals
 
 VERSION = 1
 NARROWEST = 0.01  # between closer bounds, no order is much better than another

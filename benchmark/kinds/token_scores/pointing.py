@@ -9,14 +9,14 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from benchmark.core.cost import Cost
-from benchmark.core.errors import require
-from benchmark.core.files import read_json, write_json
-from benchmark.core.protocols import Method
-from benchmark.evaluator import EvaluatorSettings
-from benchmark.tasks.classification.corpus import NO_LABEL
-from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.cost import Cost
+from benchmark.errors import require
+from benchmark.evaluator.settings import EvaluatorSettings
+from benchmark.models.removal import Inputs
+from benchmark.storage.files import read_json, write_json
+from benchmark.tasks.base import Method
 from benchmark.tasks.classification.subject import ClassifierSubject
+from benchmark.tasks.datasets.corpus import NO_LABEL
 
 VERSION = 1
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from benchmark.core.files import digest
 from benchmark.kinds.token_scores.scorer import DELETED
 from benchmark.report.findings import listed
 from benchmark.report.formatting import UNDEFINED, column_decimals, number
@@ -13,6 +12,7 @@ from benchmark.report.overview import Overview
 from benchmark.results.compare import Comparison
 from benchmark.results.naming import table_title
 from benchmark.results.record import Result
+from benchmark.storage.files import digest
 
 HOLDS = "Under all"
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from benchmark.core.statistics import ratio
+from benchmark.evaluator.bootstrap import ratio
 from benchmark.kinds.token_scores.agreement import rank_correlations
 from benchmark.kinds.token_scores.replacements import across_tables as across_tables
 from benchmark.report.classes import first_seeds

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.cost import Cost
-from benchmark.core.errors import require, require_choice, require_positive
-from benchmark.core.runtime import Runtime
-from benchmark.core.scores import Scores
-from benchmark.evaluator import EvaluatorSettings, Scorer, require_kind
+from benchmark.cost import Cost
+from benchmark.errors import require, require_choice, require_positive
+from benchmark.evaluator.scorer import Scorer, require_kind
+from benchmark.evaluator.scores import Scores
+from benchmark.evaluator.settings import EvaluatorSettings
+from benchmark.runtime.device import Runtime
 
 if TYPE_CHECKING:
     from benchmark.kinds.token_scores.explained import ExplainedTexts

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from benchmark.core.cost import Cost
-from benchmark.core.files import digest
-from benchmark.tasks.classification.shortcuts import Planted, Unplanted
+from benchmark.cost import Cost
+from benchmark.storage.files import digest
 from benchmark.tasks.classification.subject import ClassifierSubject
+from benchmark.tasks.datasets.shortcuts import Planted, Unplanted
 
 LEAST_ACCURACY = 0.95
 MARGIN = 0.10

@@ -6,9 +6,9 @@ from statistics import median
 
 import torch
 
-from benchmark.core.cost import Cost, measure
-from benchmark.core.journal import journaling
-from benchmark.core.protocols import Method
+from benchmark.cost import Cost, measure
+from benchmark.storage.journal import journaling
+from benchmark.tasks.base import Method
 from benchmark.tasks.classification.subject import ClassifierSubject
 
 REPEATS = 3

@@ -1,6 +1,6 @@
 """Token sets: for each input, tokens whose removal changes the prediction."""
 
-from benchmark.core.kinds import Kind
+from benchmark.evaluator.kind import Kind
 from benchmark.kinds.token_sets.settings import TokenSetSettings
 
 Kind(

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.sparse.csgraph import shortest_path
 
-from benchmark.core.statistics import mean_of_defined
+from benchmark.evaluator.bootstrap import mean_of_defined
 from benchmark.kinds.token_sets.explanation import ARROW, TAIL, LearnedGraph
 from benchmark.kinds.token_sets.stability import edges, jaccard
 from benchmark.tasks.classification.cases import Case

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from benchmark.core.choices import code_of, settings_of
-from benchmark.core.errors import require
+from benchmark.choices import code_of, settings_of
+from benchmark.errors import require
 
 
 def complete(method: dict[str, Any], defaults_of: Callable[[str], dict[str, Any]], seed: int) -> dict[str, Any]:

@@ -6,17 +6,17 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from benchmark.core.errors import require
-from benchmark.core.metrics import Definition
-from benchmark.core.progress import progress, warn
-from benchmark.core.scores import Scores
-from benchmark.core.statistics import Weights, bootstrap_weights
-from benchmark.evaluator import EvaluatorSettings
+from benchmark.errors import require
+from benchmark.evaluator.bootstrap import Weights, bootstrap_weights
 from benchmark.evaluator.explained import Explained
+from benchmark.evaluator.metric import Definition
+from benchmark.evaluator.scores import Scores
+from benchmark.evaluator.settings import EvaluatorSettings
 from benchmark.kinds.token_sets.assumptions import diagnose
 from benchmark.kinds.token_sets.equal_size import against_top_k, gold_words
 from benchmark.kinds.token_sets.explanation import TokenSet, TokenSets
 from benchmark.kinds.token_sets.stability import stability
+from benchmark.progress import progress, warn
 from benchmark.tasks.classification.cases import Case, Outcome, cases_of
 from benchmark.tasks.recommendation.cases import RecommendationCase
 

@@ -16,16 +16,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from benchmark.core.metrics import Metric, NotMeasuredError
-from benchmark.core.metrics.base import POSITIVE, SIGNED, UNBOUNDED
-from benchmark.core.metrics.catalogue import built_in, catalogue_of
-from benchmark.core.paired import paired_difference
-from benchmark.core.scores import Scores
-from benchmark.core.statistics import (
-    bootstrap_weights,
-    mean_where_defined,
-)
-from benchmark.evaluator import UNLABELLED
+from benchmark.evaluator.bootstrap import bootstrap_weights, mean_where_defined
+from benchmark.evaluator.catalogue import built_in, catalogue_of
+from benchmark.evaluator.evaluator import UNLABELLED
+from benchmark.evaluator.metric import POSITIVE, SIGNED, UNBOUNDED, Metric, NotMeasuredError
+from benchmark.evaluator.paired import paired_difference
+from benchmark.evaluator.scores import Scores
 
 if TYPE_CHECKING:
     from benchmark.kinds.token_sets.explained import ExplainedSets

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from benchmark.kinds.token_sets.explained import verified
+from benchmark.models.removal import Inputs
 from benchmark.models.words import words_of
 from benchmark.report.coloured import Explanation
 from benchmark.results import Result
 from benchmark.tasks.classification.cases import text_cases
-from benchmark.tasks.classification.perturbation import Inputs
 
 
 def explain(result: Result, method: Any, inputs: Inputs) -> Iterator[Explanation]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchmark.core.metrics import Metric, define
+from benchmark.evaluator.catalogue import define
+from benchmark.evaluator.metric import Metric
 from benchmark.kinds.token_sets.metrics import CONTRASTED
 from benchmark.kinds.token_sets.searches import Searches
 from benchmark.report.formatting import interval, number

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.cost import Cost
-from benchmark.core.errors import require_choice, require_positive
-from benchmark.core.runtime import Runtime
-from benchmark.core.scores import Scores
-from benchmark.evaluator import EvaluatorSettings, Scorer, require_kind
+from benchmark.cost import Cost
+from benchmark.errors import require_choice, require_positive
+from benchmark.evaluator.scorer import Scorer, require_kind
+from benchmark.evaluator.scores import Scores
+from benchmark.evaluator.settings import EvaluatorSettings
 from benchmark.kinds.token_sets.metrics import CONTRASTED, paired_with
+from benchmark.runtime.device import Runtime
 
 if TYPE_CHECKING:
     from benchmark.kinds.token_sets.explained import ExplainedSets

@@ -12,9 +12,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from benchmark.core.metrics import Metric
-from benchmark.core.paired import paired_difference
-from benchmark.core.statistics import Weights, bootstrap_weights
+from benchmark.evaluator.bootstrap import Weights, bootstrap_weights
+from benchmark.evaluator.metric import Metric
+from benchmark.evaluator.paired import paired_difference
 from benchmark.kinds.token_sets.metrics import CONTRASTED
 from benchmark.report.plots import STYLE, figure_url, line_styles
 from benchmark.results import Result

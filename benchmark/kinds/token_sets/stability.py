@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.core.progress import progress
 from benchmark.kinds.token_sets.explanation import Graph, TokenSet
+from benchmark.progress import progress
 from benchmark.tasks.classification.cases import Case, Maps
 
 NOISE = {"noise_low": 0.01, "noise_high": 0.05}

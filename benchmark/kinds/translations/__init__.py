@@ -1,6 +1,6 @@
 """Translations by a student that was trained with a teacher's attribution maps."""
 
-from benchmark.core.kinds import Kind
+from benchmark.evaluator.kind import Kind
 from benchmark.kinds.translations.settings import TranslationSettings
 
 Kind(

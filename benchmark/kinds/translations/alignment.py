@@ -6,9 +6,9 @@ from itertools import chain
 import numpy as np
 from jaxtyping import Int
 
-from benchmark.core.errors import InapplicableError
-from benchmark.core.metrics import Metric
-from benchmark.core.statistics import bootstrap_weights, estimate, undefined
+from benchmark.errors import InapplicableError
+from benchmark.evaluator.bootstrap import bootstrap_weights, estimate, undefined
+from benchmark.evaluator.metric import Metric
 from benchmark.tasks.translation.alignments import LANGUAGES, NAME, Aligned, Link
 from benchmark.tasks.translation.codec import Codec, Ids, Pairs
 from benchmark.tasks.translation.scaling import Map, distributions

@@ -7,13 +7,13 @@ import numpy as np
 import regex
 from sacrebleu.metrics import BLEU, CHRF
 
-from benchmark.core.metrics import Definition, NotMeasuredError
-from benchmark.core.progress import warn
-from benchmark.core.scores import Scores
-from benchmark.core.statistics import DRAWS_AT_ONCE, Draws, ratio, weight_blocks
+from benchmark.evaluator.bootstrap import DRAWS_AT_ONCE, Draws, ratio, weight_blocks
 from benchmark.evaluator.explained import Explained
+from benchmark.evaluator.metric import Definition, NotMeasuredError
+from benchmark.evaluator.scores import Scores
 from benchmark.kinds.translations.alignment import AlignmentCheck
 from benchmark.kinds.translations.samples import map_samples
+from benchmark.progress import warn
 from benchmark.tasks.translation.settings import GOLD, PLAIN, TEACHER
 
 ORACLE = (

@@ -10,11 +10,10 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.metrics import Metric, NotMeasuredError
-from benchmark.core.metrics.base import POSITIVE
-from benchmark.core.metrics.catalogue import built_in, catalogue_of
-from benchmark.core.paired import difference, p_against_zero
-from benchmark.core.scores import Scores
+from benchmark.evaluator.catalogue import built_in, catalogue_of
+from benchmark.evaluator.metric import POSITIVE, Metric, NotMeasuredError
+from benchmark.evaluator.paired import difference, p_against_zero
+from benchmark.evaluator.scores import Scores
 from benchmark.tasks.translation.settings import PLAIN
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from itertools import combinations, groupby
 import numpy as np
 import pandas as pd
 
-from benchmark.core.inference import ALPHA
+from benchmark.evaluator.inference import ALPHA
 from benchmark.report.formatting import UNDEFINED, setting
 from benchmark.report.overview import Overview
 from benchmark.results.compare import Comparison, Row

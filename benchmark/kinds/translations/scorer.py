@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from benchmark.core.cost import Cost
-from benchmark.core.runtime import Runtime
-from benchmark.core.scores import Scores
-from benchmark.evaluator import EvaluatorSettings, Scorer, require_kind
-from benchmark.evaluator.scorer import measure_against_controls
+from benchmark.cost import Cost
+from benchmark.evaluator.scorer import Scorer, measure_against_controls, require_kind
+from benchmark.evaluator.scores import Scores
+from benchmark.evaluator.settings import EvaluatorSettings
 from benchmark.kinds.translations.metrics import DEFINITIONS, GAINS, p_values
+from benchmark.runtime.device import Runtime
 from benchmark.tasks.translation.alignments import find_alignments, read_alignments
 
 if TYPE_CHECKING:

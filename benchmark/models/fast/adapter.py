@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
-from benchmark.core.activations import Hidden, Indices, Logits
+from benchmark.models.activations import Hidden, Indices, Logits
 from benchmark.models.fast.packing import Packing, Slots, packed_attention
 from benchmark.models.hooked import Context, HookedModel, Reading, States
 from benchmark.models.patches import is_patched, is_plain, is_watched

@@ -8,7 +8,7 @@ from torch import nn
 from transformers import AutoModelForCausalLM, DynamicCache
 from transformers.activations import NewGELUActivation
 
-from benchmark.core.activations import Hidden, Indices, Logits
+from benchmark.models.activations import Hidden, Indices, Logits
 from benchmark.models.fast.adapter import Adapter
 from benchmark.models.fast.packing import Slots
 from benchmark.models.hooked import EMBEDDINGS, Context, Reading, States

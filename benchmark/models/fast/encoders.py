@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from transformers.activations import ACT2FN
 
-from benchmark.core.activations import Hidden, Indices
+from benchmark.models.activations import Hidden, Indices
 from benchmark.models.fast.adapter import Adapter
 from benchmark.models.fast.packing import Slots
 from benchmark.models.tokens import Ids, Mask

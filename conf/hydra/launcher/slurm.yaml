@@ -4,7 +4,7 @@ defaults:
   - _self_
   - optional /site@_here_: slurm  # your cluster's partition, account and so on; see docs/sweeps.md
 
-_target_: benchmark.cli.slurm.Slurm
+_target_: benchmark.sweep.slurm.Slurm
 name: glassbench-${model.name}
 submitit_folder: slurm  # scripts and logs, within the command's folder
 stderr_to_stdout: true

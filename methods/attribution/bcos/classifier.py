@@ -11,18 +11,18 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 from transformers import AutoConfig
 
-from benchmark.core.errors import require, require_choice
-from benchmark.core.files import read_stored, write_json
-from benchmark.core.runtime import seeded
-from benchmark.core.storing import WEIGHTS
+from benchmark.errors import require, require_choice
 from benchmark.methods.attribution.bcos.conversion import convert
 from benchmark.methods.attribution.gradients import gradient_scores
+from benchmark.methods.storing import WEIGHTS
 from benchmark.models.classifier import ClassifierConfig, TextClassifier
 from benchmark.models.hooked import HookedModel
 from benchmark.models.loading import ADAPTERS, hooked, load_tokenizer, reading_checkpoint
+from benchmark.models.removal import Engine
 from benchmark.models.template import Text, joined
 from benchmark.models.words import words_of
-from benchmark.tasks.classification.perturbation import Engine
+from benchmark.runtime.device import seeded
+from benchmark.storage.files import read_stored, write_json
 
 CONFIG, TOKENIZER = "bcos.json", "tokenizer"
 

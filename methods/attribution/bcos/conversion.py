@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from benchmark.core.errors import InapplicableError, require
+from benchmark.errors import InapplicableError, require
 from benchmark.methods.attribution.bcos.layers import ATTENTION, GATES, Activation, BcosLinear, Mode, Norm
 from benchmark.models.fast.adapter import Adapter
 from benchmark.models.fast.decoders import Decoder

@@ -7,18 +7,18 @@ import torch
 import torch.nn.functional as F
 from transformers import AutoConfig
 
-from benchmark.core.activations import Indices
-from benchmark.core.errors import InapplicableError, require
-from benchmark.core.trainer import History
+from benchmark.errors import InapplicableError, require
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.bcos.classifier import BcosClassifier
 from benchmark.methods.attribution.bcos.conversion import plan
 from benchmark.methods.attribution.gradients import gradient_scores
 from benchmark.methods.attribution.settings import BcosSettings
 from benchmark.methods.attribution.training import FineTuning
+from benchmark.models.activations import Indices
 from benchmark.models.classifier import TextClassifier
+from benchmark.models.removal import Inputs
 from benchmark.models.tokens import Batch
-from benchmark.tasks.classification.perturbation import Inputs
+from benchmark.runtime.trainer import History
 from benchmark.tasks.classification.subject import ClassifierSubject
 from benchmark.tasks.classification.task import ClassificationTask
 from benchmark.tasks.classification.tuning import Losses, Objective, cross_entropy

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.core.statistics import bootstrap_weights, estimate, ratio
+from benchmark.evaluator.bootstrap import bootstrap_weights, estimate, ratio
 from benchmark.kinds.concepts import coherence, regrouped
 from benchmark.kinds.concepts.coherence import pair_similarity, pooled_similarity, top_concepts, upper_group
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmark.core.errors import UserError
-from benchmark.core.metrics import Metric
+from benchmark.errors import UserError
+from benchmark.evaluator.metric import Metric
 from benchmark.kinds.concepts.cautions import check_count, of_metrics
 from benchmark.kinds.concepts.composing import grown_count
 from benchmark.methods.concepts.linear import PCA

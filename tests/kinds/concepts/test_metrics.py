@@ -8,9 +8,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from benchmark.core.errors import UserError
-from benchmark.evaluator import EvaluatorSettings
+from benchmark.errors import UserError
 from benchmark.evaluator.concepts import score_concepts
+from benchmark.evaluator.settings import EvaluatorSettings
 from benchmark.kinds.concepts.explanation import Concepts
 from benchmark.kinds.concepts.metrics import DEFINITIONS
 from tests.synthetic import activations, clustered, method

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.core.statistics import bootstrap_weights, estimate
+from benchmark.evaluator.bootstrap import bootstrap_weights, estimate
 from benchmark.kinds.concepts.top_sets import (
     detail,
     distraction,

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.core.errors import InapplicableError, UserError
+from benchmark.errors import InapplicableError, UserError
 from benchmark.methods.forecast.base import Forecaster
 from benchmark.methods.forecast.baselines import AttentionStatistics, Hyperparameters
 from benchmark.methods.forecast.head_forecast import HeadForecast
@@ -165,7 +165,7 @@ def test_the_presets_hold_the_populations_that_the_docs_describe(choice, models,
 
 def test_finding_a_cell_imports_no_torch():
     script = (
-        "import sys; from benchmark.composition.composer import Composer; from benchmark.runner import Job; "
+        "import sys; from benchmark.config.composer import Composer; from benchmark.runner import Job; "
         "Job(Composer().cell(['method=head_forecast'])).folder; print('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b"False"

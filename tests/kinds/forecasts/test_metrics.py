@@ -9,8 +9,8 @@ from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
-from benchmark.core.errors import UserError
-from benchmark.core.statistics import bootstrap_weights
+from benchmark.errors import UserError
+from benchmark.evaluator.bootstrap import bootstrap_weights
 from benchmark.evaluator.forecasts.scoring import contrasts, score_forecasts
 from benchmark.kinds.forecasts.ablations import mean_effect
 from benchmark.kinds.forecasts.explanation import Forecasts

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.core.errors import InapplicableError, NotEnoughMemoryError, UserError
+from benchmark.errors import InapplicableError, NotEnoughMemoryError, UserError
 from benchmark.kinds.token_scores import pointing, shortcuts
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.kinds.token_scores.metrics import DEFINITIONS

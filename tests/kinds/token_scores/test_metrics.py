@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from benchmark.core.statistics import bootstrap_weights
+from benchmark.evaluator.bootstrap import bootstrap_weights
 from benchmark.kinds.token_scores import bias, deletion, plausibility, pointing
 from tests import additive
 

@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.composition.arguments import parse
-from benchmark.core.errors import InapplicableError, UserError
-from benchmark.core.hub import fetch
-from benchmark.core.metrics import Metric
+from benchmark.config.arguments import parse
+from benchmark.errors import InapplicableError, UserError
+from benchmark.evaluator.metric import Metric
 from benchmark.kinds.token_sets.neighbourhood import neighbourhood
 from benchmark.kinds.token_sets.searches import Searches
 from benchmark.methods.causal.abcd import Abcd
 from benchmark.methods.causal.base import SetMethod
+from benchmark.models.removal import Engine
 from benchmark.models.tokens import Batch
 from benchmark.report.terminal import show_result
+from benchmark.storage.hub import fetch
 from benchmark.tasks.classification.cases import text_cases
 from benchmark.tasks.classification.classifier import Classifier
-from benchmark.tasks.classification.perturbation import Engine
 from tests import movielens, tiny
 from tests.conftest import COMPOSER, Bench, require_weights
 from tests.methods.causal.oracles import GOLDEN

@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 from scipy.stats import kurtosis, ttest_rel
 
-from benchmark.core.paired import paired_difference
-from benchmark.core.statistics import bootstrap_weights
+from benchmark.evaluator.bootstrap import bootstrap_weights
+from benchmark.evaluator.paired import paired_difference
 from benchmark.kinds.token_sets.assumptions import graph_figures, value_figures
 from benchmark.kinds.token_sets.equal_size import Gold, against_top_k
 from benchmark.kinds.token_sets.explained import verified
 from benchmark.kinds.token_sets.explanation import Graph, LearnedGraph, TokenSet
 from benchmark.kinds.token_sets.stability import noisy, overlaps
 from benchmark.methods.causal.greedy import GreedySet
+from benchmark.models.removal import Engine
 from benchmark.tasks.classification.cases import text_cases
-from benchmark.tasks.classification.perturbation import Engine
 from tests import tiny
 from tests.methods.causal.oracles import drawn
 from tests.methods.causal.toy import Toy

@@ -7,13 +7,13 @@ import pytest
 import sacrebleu
 import torch
 
-from benchmark.core.cache import Cache
-from benchmark.core.errors import InapplicableError, UserError
-from benchmark.core.hub import Checkpoint
+from benchmark.errors import InapplicableError, UserError
 from benchmark.methods.distillation.attributor import Attributor
 from benchmark.methods.distillation.distill import Distill
 from benchmark.results.compare import compare
 from benchmark.results.record import Result, find_results
+from benchmark.storage.cache import Cache
+from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.translation.codec import Codec, Pairs
 from benchmark.tasks.translation.learning import Learner
 from benchmark.tasks.translation.settings import PROTOCOLS

@@ -3,9 +3,9 @@ import pytest
 import sacrebleu
 from scipy.stats import kendalltau
 
-from benchmark.core.errors import UserError
-from benchmark.core.paired import difference, p_against_zero
-from benchmark.core.statistics import bootstrap_weights, estimate
+from benchmark.errors import UserError
+from benchmark.evaluator.bootstrap import bootstrap_weights, estimate
+from benchmark.evaluator.paired import difference, p_against_zero
 from benchmark.kinds.predicted_maps.explained import compare_maps, tau_b
 from benchmark.kinds.translations.alignment import links, tally
 from benchmark.kinds.translations.explained import bleu_tokenizer, corpus_draws

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmark.core.metrics import Metric
+from benchmark.evaluator.metric import Metric
 from benchmark.kinds.predicted_maps import report as predicted_maps
 from benchmark.kinds.predicted_maps.report import correlation
 from benchmark.kinds.translations import report as translations

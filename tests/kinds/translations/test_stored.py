@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.core.cache import Cache
-from benchmark.core.hub import Checkpoint
 from benchmark.kinds.predicted_maps.explained import compare_maps
 from benchmark.methods.distillation.attributor import Attributor
 from benchmark.methods.distillation.distill import Distill, Sources
 from benchmark.report.page import write_page
 from benchmark.results.record import find_results
+from benchmark.storage.cache import Cache
+from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.translation import scaling
 from benchmark.tasks.translation.attention_maps import attention
 from benchmark.tasks.translation.codec import Codec, Pairs

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.core.errors import InapplicableError, UserError
+from benchmark.errors import InapplicableError, UserError
 from benchmark.methods.attribution.bcos import BcosClassifier
 from benchmark.methods.attribution.bcos.conversion import FAMILIES
 from benchmark.methods.attribution.bcos.layers import GATES, BcosLinear, Mode
 from benchmark.methods.attribution.bcos.method import one_vs_all
 from benchmark.methods.attribution.gradients import gradient_scores
 from benchmark.methods.attribution.saloss import Saloss, text_rank
-from benchmark.tasks.classification.perturbation import Engine
+from benchmark.models.removal import Engine
 from benchmark.tasks.classification.settings import Training
 from benchmark.tasks.classification.tuning import TuningOptions, tune
 from tests import tiny

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.core.errors import InapplicableError, UserError
+from benchmark.errors import InapplicableError, UserError
 from benchmark.methods.attribution.gradients import IntegratedGradients, SequentialIG
 from benchmark.methods.attribution.kernel_shap import KernelShap
 from benchmark.methods.attribution.perturbing import Lime, Occlusion, ShapleySampling
-from benchmark.tasks.classification.perturbation import Engine
+from benchmark.models.removal import Engine
 from tests import additive, tiny
 from tests.conftest import cell
 

@@ -11,7 +11,7 @@ import benchmark
 from benchmark import UserError
 from benchmark.methods.attribution.from_file import FromFile
 from benchmark.methods.attribution.outside import share_among_tokens, word_spans
-from benchmark.tasks.classification.perturbation import Engine
+from benchmark.models.removal import Engine
 from tests.api.test_own_model import classifier
 from tests.reference import as_it_is
 

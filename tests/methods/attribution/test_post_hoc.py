@@ -6,7 +6,7 @@ import pytorch_lightning as pl
 import torch
 from torch.utils.data import DataLoader
 
-from benchmark.core.errors import InapplicableError, UserError
+from benchmark.errors import InapplicableError, UserError
 from benchmark.methods.attribution import decompx
 from benchmark.methods.attribution.attention import MeanAttention, Rollout
 from benchmark.methods.attribution.base import TokenMethod
@@ -14,8 +14,8 @@ from benchmark.methods.attribution.decompx import DecompX
 from benchmark.methods.attribution.gradients import InputXGradient, IntegratedGradients, Saliency, SequentialIG
 from benchmark.methods.attribution.perturbing import Lime, Occlusion, ShapleySampling
 from benchmark.methods.attribution.random_tokens import RandomTokens
+from benchmark.models.removal import Engine
 from benchmark.models.shapes import ENCODERS
-from benchmark.tasks.classification.perturbation import Engine
 from tests import additive, tiny
 
 WEIGHTS = [2, -1, 0.5, 1, 0]

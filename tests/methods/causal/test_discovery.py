@@ -3,7 +3,7 @@ from itertools import combinations, islice
 import numpy as np
 import pytest
 
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
 from benchmark.kinds.token_sets.explanation import ARROW, TAIL
 from benchmark.methods.causal import discover_graph
 from benchmark.methods.causal.budget import Budget

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
 from benchmark.kinds.token_sets.explanation import Graph
 from benchmark.methods.causal import Discovery, base
 from benchmark.methods.causal.abcd import Abcd

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from sklearn.decomposition import PCA, FastICA
 
-from benchmark.core.errors import UserError
-from benchmark.core.runtime import seeded
+from benchmark.errors import UserError
 from benchmark.methods.concepts.base import ConceptMethod
+from benchmark.runtime.device import seeded
 from tests.synthetic import activations, clustered, method
 
 METHODS = ["classifsae", "topk_sae", "ica", "conceptshap", "hi_concept", "classifsae_refit", "subclasses"]

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import benchmark
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
 
 pytestmark = pytest.mark.warm
 TEXTS = ["The striker scored late.", "Shares fell", "In Tokyo, the phone maker drew a large crowd on Monday."]

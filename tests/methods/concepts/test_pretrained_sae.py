@@ -7,10 +7,10 @@ import torch
 from safetensors.torch import load_file
 
 import benchmark
-from benchmark.core import hub
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
 from benchmark.models.sae import SavedSae
 from benchmark.models.sae_files import SaeFiles
+from benchmark.storage import hub
 from tests import plain_saved_sae as plain
 from tests.plain_saved_sae import FEATURES, WIDTH, rebuilding, saelens, sparsify
 from tests.synthetic import clustered, method

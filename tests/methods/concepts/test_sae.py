@@ -6,12 +6,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from benchmark.core.batching import training_batches
-from benchmark.core.errors import UserError
-from benchmark.core.runtime import seeded
+from benchmark.errors import UserError
 from benchmark.methods.concepts import sparse as sparse_module
 from benchmark.methods.concepts.sae import scaled_errors
 from benchmark.methods.concepts.sparse import SparseCodes, surplus_activation
+from benchmark.runtime.batching import training_batches
+from benchmark.runtime.device import seeded
 from tests.plain_sae import dense_step
 from tests.synthetic import clustered, method
 

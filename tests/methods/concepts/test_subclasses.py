@@ -4,7 +4,7 @@ import pytest
 import torch
 from sklearn.metrics import adjusted_rand_score
 
-from benchmark.core.errors import InapplicableError
+from benchmark.errors import InapplicableError
 from benchmark.methods.concepts.subclasses import allot
 from tests.synthetic import activations, clustered, method
 

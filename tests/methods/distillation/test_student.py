@@ -4,13 +4,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from benchmark.core import trainer
-from benchmark.core.resuming import resuming
 from benchmark.methods.distillation.attributor import divergence, mix
 from benchmark.methods.distillation.blocks import OPERATORS, Attention, Injection, Memory
 from benchmark.methods.distillation.search import beam_search
 from benchmark.methods.distillation.student import Student
 from benchmark.methods.distillation.vocabulary import EOS, PAD, UNK, Batch, Padded, Vocabulary
+from benchmark.runtime import trainer
+from benchmark.storage.resuming import resuming
 from benchmark.tasks.translation import loss
 from benchmark.tasks.translation.learning import Learner, TrainingData
 from benchmark.tasks.translation.settings import Schedule, StudentShape

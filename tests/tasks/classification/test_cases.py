@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
+from benchmark.models.removal import Engine
 from benchmark.models.tokens import Batch
 from benchmark.tasks.classification.cases import text_cases
-from benchmark.tasks.classification.perturbation import Engine
 from tests import tiny
 
 TEXT = tiny.topics()["text"][0]

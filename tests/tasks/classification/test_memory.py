@@ -68,7 +68,7 @@ def test_the_estimate_follows_what_a_method_needs():
 def test_the_batch_shrinks_before_a_cell_is_refused(bench, monkeypatch):
     job = bench.job("method=saliency", "method.extras=[]", "batch_tokens=100000")
     job.task.subject()
-    monkeypatch.setattr("benchmark.core.runtime.Runtime.device_memory", lambda self: 2**23)
+    monkeypatch.setattr("benchmark.runtime.device.Runtime.device_memory", lambda self: 2**23)
     assert 1000 < job.run().provenance["hardware"]["batch_tokens"] < 5000
 
 

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import benchmark
-from benchmark.core.errors import InapplicableError, UserError
-from benchmark.tasks.classification.multi_label import labels_of
+from benchmark.errors import InapplicableError, UserError
+from benchmark.tasks.datasets.multi_label import labels_of
 from benchmark.tasks.files import read_table
 from tests import architectures, tiny
 from tests.reference import stock_logits

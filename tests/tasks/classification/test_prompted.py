@@ -8,14 +8,14 @@ import torch
 import transformers
 
 import benchmark
-from benchmark.core.errors import InapplicableError, UserError
+from benchmark.errors import InapplicableError, UserError
 from benchmark.methods.attribution.gradients import InputXGradient, IntegratedGradients
 from benchmark.methods.attribution.perturbing import Occlusion
 from benchmark.methods.attribution.saloss import Saloss
 from benchmark.models.prompt import Prompt
 from benchmark.models.prompt_template import PromptTemplate
+from benchmark.models.removal import Engine
 from benchmark.tasks.classification import cautions
-from benchmark.tasks.classification.perturbation import Engine
 from benchmark.tasks.classification.prompted import PromptedClassifier
 from tests import architectures, tiny
 from tests.conftest import cell, require_weights

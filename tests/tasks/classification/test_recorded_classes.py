@@ -3,8 +3,8 @@
 import datasets
 import pytest
 
-from benchmark.core.errors import UserError
-from benchmark.tasks.classification.custom import CustomTexts
+from benchmark.errors import UserError
+from benchmark.tasks.datasets.custom import CustomTexts
 
 
 def labels(tmp_path, recorded, of_model):

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from benchmark.core.errors import NotEnoughMemoryError, UserError
+from benchmark.errors import NotEnoughMemoryError, UserError
 from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.settings import Training
 from benchmark.tasks.classification.tuning import lr_share, tune

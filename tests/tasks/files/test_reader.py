@@ -10,7 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
 from benchmark.tasks.files import packed, read_lines, read_table, records, table
 from benchmark.tasks.files import workbook as workbooks
 

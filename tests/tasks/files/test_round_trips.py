@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from benchmark.methods.attribution.score_file import read_scores
-from benchmark.tasks.classification.rationales import read_rationales
+from benchmark.tasks.datasets.rationales import read_rationales
 from benchmark.tasks.files import read_table
 from benchmark.tasks.translation.sides import Layout
 

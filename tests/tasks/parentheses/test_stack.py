@@ -9,9 +9,9 @@ import torch
 from torch.nn.utils import parameters_to_vector
 from transformers import GPT2Config, GPT2Model
 
-from benchmark.core import trainer
-from benchmark.core.errors import UserError
-from benchmark.core.resuming import resuming
+from benchmark.errors import UserError
+from benchmark.runtime import trainer
+from benchmark.storage.resuming import resuming
 from benchmark.tasks.parentheses.data import ParenthesesSettings
 from benchmark.tasks.parentheses.members import members_of
 from benchmark.tasks.parentheses.prefixes import Prefixes

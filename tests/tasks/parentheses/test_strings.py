@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from benchmark.core.errors import UserError
+from benchmark.errors import UserError
 from benchmark.tasks.parentheses import strings
 from benchmark.tasks.parentheses.data import ParenthesesSettings
 from benchmark.tasks.parentheses.rules import is_hard, rule_of

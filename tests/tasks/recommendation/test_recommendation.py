@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmark.core.cache import Cache
-from benchmark.core.errors import UserError
-from benchmark.core.runtime import Runtime
+from benchmark.errors import UserError
+from benchmark.runtime.device import Runtime
+from benchmark.storage.cache import Cache
 from benchmark.tasks.recommendation.bert4rec import Bert4Rec
 from benchmark.tasks.recommendation.cloze import masked_batches, windows
 from benchmark.tasks.recommendation.data import MASK, MovieLens

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmark.core.cache import Cache
-from benchmark.core.errors import UserError
-from benchmark.core.runtime import Runtime
+from benchmark.errors import UserError
+from benchmark.runtime.device import Runtime
+from benchmark.storage.cache import Cache
 from benchmark.tasks.files import published
 from benchmark.tasks.translation.corpus import ParallelCorpus, hold_out
 from tests.teachers import toy_pairs, write_corpus

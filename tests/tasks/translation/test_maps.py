@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.core import onednn as frozen
-from benchmark.core.cache import Cache
-from benchmark.core.errors import UserError
-from benchmark.core.hub import Checkpoint
-from benchmark.core.runtime import Runtime
+from benchmark.errors import UserError
+from benchmark.runtime import onednn as frozen
+from benchmark.runtime.device import Runtime
+from benchmark.storage.cache import Cache
+from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.translation import extraction, scaling, sparse_t5
 from benchmark.tasks.translation.codec import Codec
 from benchmark.tasks.translation.extraction import Extractor, draws

@@ -1,0 +1,85 @@
+"""`report DIR`."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from benchmark.errors import UserError, describe, require
+from benchmark.progress import warn
+from benchmark.report.formatting import LEADS, LEGEND
+from benchmark.report.overview import across_tables
+from benchmark.report.page import write_page
+from benchmark.report.page_file import has_whole_page
+from benchmark.report.paper import write_paper
+from benchmark.report.tables import write_report
+from benchmark.report.terminal import show, show_comparison, show_overview
+from benchmark.results import Result, find_results
+from benchmark.results.compare import Comparison, compare
+from benchmark.results.describing import family
+from benchmark.results.record import REPORT
+from benchmark.results.runs import find_missing, without_mended
+from benchmark.storage.files import require_writable
+
+
+def show_comparisons(
+    results: list[Result], on_damage: Callable[[str], None] = warn, margins: Mapping[str, float] | None = None
+) -> list[Comparison]:
+    comparisons = compare(results, on_damage, margins=margins)
+    for comparison in comparisons:
+        show_comparison(comparison)
+    for kind in dict.fromkeys(family(comparison.example) for comparison in comparisons):
+        for overview in across_tables(kind, comparisons):
+            show_overview(overview)
+    if comparisons:
+        show(f"\n{LEGEND.format(leads=LEADS)}", "dim")
+    return comparisons
+
+
+def report_command(arguments: Sequence[str]) -> int:
+    """Run `report [DIR] [margin.<metric>=<number> ...] [--figures | --no-figures]`."""
+    margins, folders = {}, []
+    figures = None
+    for argument in arguments:
+        if argument in ("--figures", "--no-figures"):
+            figures = argument == "--figures"
+            continue
+        if not (setting := re.fullmatch(r"\+?margins?\.(.+)=(.*)", argument)):
+            folders.append(argument.removeprefix("output_dir="))
+            continue
+        try:
+            margins[setting[1]] = float(setting[2])
+        except ValueError:
+            raise UserError(f"A margin is a number, as in margin.{setting[1]}=0.02, and not '{setting[2]}'.") from None
+    require(
+        len(folders) <= 1,
+        "report takes one folder, any margins and --figures: python -m benchmark report outputs margin.racc=0.01",
+    )
+    return report(folders[0] if folders else "outputs", margins, figures)
+
+
+def report(directory: str, margins: Mapping[str, float] | None = None, figures: bool | None = None) -> int:
+    damaged: list[str] = []
+    results = find_results(directory, damaged.append)
+    results = without_mended([*results, *find_missing(directory, results, damaged.append)], directory)
+    require(results, " ".join([f"There are no results in {directory}. Name the output_dir of a run.", *damaged]))
+    folder = Path(directory).expanduser().absolute() / "report"
+    require_writable(folder, "DIR")
+    _rebuild_cut_pages(results)
+    contents = write_report(folder, results, show_comparisons(results, damaged.append, margins), damaged)
+    show(write_paper(folder, contents, figures))
+    for line in contents.left_out:
+        show(line)
+    show(contents.tally, "bold")
+    show(f"Report: {folder / 'index.html'}, with findings.json, CSV, Markdown and LaTeX beside it")
+    return 0
+
+
+def _rebuild_cut_pages(results: list[Result]) -> None:
+    for result in results:
+        if result.status == "ok" and (result.path / REPORT).exists() and not has_whole_page(result):
+            try:
+                write_page(result)
+            except Exception as error:  # a kind's own code draws it, and one page must not end the report
+                warn(
+                    f"could not rebuild {result.path / REPORT} ({describe(error)}), so the report does not link to it."
+                )

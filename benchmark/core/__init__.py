@@ -1,1 +1,0 @@
-"""What every other layer builds on. Nothing here imports the rest of the project."""

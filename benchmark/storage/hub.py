@@ -1,0 +1,265 @@
+"""Pin a model or dataset to exact files, and say quickly why if it cannot be had. Needs no torch."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmark.errors import UnavailableError, UserError, describe, is_disk_full
+from benchmark.progress import say
+from benchmark.storage.cache import Cache
+from benchmark.storage.files import digest, file_digest, read_json
+from benchmark.storage.snapshots import WEIGHT_FILES, downloaded_folder, keep_listing, listing_of, used_files
+
+TIMEOUT_SECONDS = 10
+ID = r"(\w[\w.-]*/)?\w[\w.-]*"
+BUSY = (408, 429, 500, 502, 503, 504)
+MODEL_SUFFIXES = {".safetensors", ".bin", ".json", ".txt", ".model", ".spm"}
+
+
+class HubError(UnavailableError):
+    """Names the cause only. Whoever knows which setting asked for the files adds the cure."""
+
+
+class UnreachableError(HubError):
+    """The hub has given no answer about the files, which another machine may well get."""
+
+
+_answers: ContextVar[dict[tuple[str | None, ...], bool | HubError]] = ContextVar("answers")
+
+
+@contextmanager
+def asking_once() -> Iterator[None]:
+    """Keep what the hub says of a file for the block. A sweep's cells ask for the same few, and each may time out."""
+    token = _answers.set({})
+    try:
+        yield
+    finally:
+        _answers.reset(token)
+
+
+def is_refused(error: BaseException | None) -> bool:
+    """Whether the hub itself has said no, as it would to any other machine."""
+    if error is None or isinstance(error, UnreachableError):
+        return False
+    return isinstance(error, HubError) or is_refused(error.__context__)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A hub repository at one commit, or a folder (no commit) with the digest of its files."""
+
+    path: str
+    commit: str | None
+    fingerprint: str
+    config: dict[str, Any]
+
+    @classmethod
+    def find(cls, path: str, revision: str | None, cache: Cache, setting: str) -> "Checkpoint":
+        """Pin `path`, the value of the config key `setting`."""
+        folder = Path(path).expanduser()
+        if folder.is_dir():
+            if not (folder / "config.json").is_file():
+                raise UnavailableError(f"{setting}: {folder} has no config.json, so it is no Hugging Face checkpoint.")
+            fingerprint = folder_fingerprint(folder, cache.digest_of)
+            return cls(str(folder.resolve()), None, fingerprint, _read_config(folder / "config.json"))
+        if not re.fullmatch(ID, path):
+            raise UnavailableError(f"{setting}: there is no folder {folder}, and that is no hub id either.")
+        with _offering_a_folder(setting):
+            file = fetch(path, "config.json", revision)
+        return cls(path, file.parent.name, file.parent.name, _read_config(file))
+
+    @property
+    def source(self) -> str:
+        return source_of(self.path, self.commit)
+
+    def require_weights(self, setting: str) -> None:
+        """Raise unless all the weights are on this machine, or the hub will serve them."""
+        for name in WEIGHT_FILES:
+            if file := self._local(name):
+                shards = set(_read_config(file)["weight_map"].values()) if name.endswith(".json") else set()
+                if all(map(self._local, shards)):
+                    return
+        if self.commit is not None:
+            with _offering_a_folder(setting):
+                if any(_on_hub(self.path, name, self.commit, "model") for name in WEIGHT_FILES):
+                    return
+        raise UnavailableError(f"{setting}: {self.path} holds no whole set of weights (.safetensors or .bin).")
+
+    def download(self, setting: str) -> None:
+        with _offering_a_folder(setting):
+            download(self.path, self.commit)
+
+    def file(self, name: str) -> Path | None:
+        """Return one of the checkpoint's files, fetched if need be, or None if it has no such file."""
+        if (local := self._local(name)) or self.commit is None:
+            return local
+        try:
+            return fetch(self.path, name, self.commit) if _on_hub(self.path, name, self.commit, "model") else None
+        except HubError:
+            if any(map(self._local, WEIGHT_FILES)):  # it has been downloaded, and must work with no network
+                return None
+            raise
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """Return one of the checkpoint's JSON files, or nothing if it has none."""
+        return _read_config(file) if (file := self.file(name)) else {}
+
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Return the shapes of the weights by name, as far as they can be read."""
+        for name in WEIGHT_FILES:
+            if self.file(name):
+                names = set(self.settings(name)["weight_map"].values()) if name.endswith(".json") else {name}
+                return {key: shape for file in map(self.file, names) if file for key, shape in shapes_in(file).items()}
+        return {}
+
+    def _local(self, name: str) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        if self.commit is None:
+            return file if (file := Path(self.path) / name).is_file() else None
+        cached = try_to_load_from_cache(self.path, name, revision=self.commit)
+        return Path(cached) if isinstance(cached, str) else None
+
+
+def shapes_in(file: Path) -> dict[str, tuple[int, ...]]:
+    """Return the shapes of the tensors in a file of weights. No code in it runs."""
+    try:
+        if file.suffix == ".safetensors":
+            from safetensors import safe_open
+
+            with safe_open(file, "numpy") as weights:
+                return {name: tuple(weights.get_slice(name).get_shape()) for name in weights.keys()}  # noqa: SIM118
+        import torch
+
+        return {name: tuple(value.shape) for name, value in torch.load(file, "meta", weights_only=True).items()}
+    except Exception as error:  # each library that reads weights has errors of its own
+        raise UnavailableError(f"The weights in {file} cannot be read ({error!s:.200}).") from None
+
+
+def folder_fingerprint(folder: Path, digest_of: Callable[[Path], str] = file_digest) -> str:
+    """Hash a checkpoint's files, with a sentence encoder's numbered module folders but no other subfolders."""
+    files = [*folder.glob("*"), *folder.glob("[0-9]*_*/*")]
+    files = [file for file in files if file.suffix in MODEL_SUFFIXES and file.is_file()]
+    return digest({file.relative_to(folder).as_posix(): digest_of(file) for file in files})
+
+
+def is_unchanged(path: str, commit: str | None, fingerprint: str) -> bool:
+    """A commit cannot change. A folder is read through."""
+    return commit is not None or (Path(path).is_dir() and folder_fingerprint(Path(path)) == fingerprint)
+
+
+def download(repo: str, commit: str | None) -> None:
+    """Fetch those files of a model that are used. A folder has no commit, and needs nothing."""
+    from huggingface_hub import hf_hub_download, list_repo_files
+
+    if commit is None or downloaded_folder(repo, commit):
+        return
+    say(f"Downloading {repo}")
+    with _explaining(repo, "model"):
+        listing = list_repo_files(repo, revision=commit)
+        for name in used_files(listing):
+            hf_hub_download(repo, name, revision=commit)
+    keep_listing(repo, commit, listing)
+
+
+def source_of(path: str, commit: str | None) -> str:
+    """Return what to give a `from_pretrained`: a downloaded model's folder, since with its id it asks the hub."""
+    return str(downloaded_folder(path, commit) or path)
+
+
+def commit_of(file: Path) -> str:
+    """Return the commit of a file that `fetch` has returned, however deep it lies in its repository."""
+    return next(
+        folder.name for folder in file.parents if folder.parent.name == "snapshots" and "--" in folder.parents[1].name
+    )
+
+
+def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Path:
+    """Return one file, under a folder named after its commit.
+
+    A copy on this machine wins, so that repeated runs need no network and stay on one commit.
+    """
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(local := try_to_load_from_cache(repo, name, revision=revision, repo_type=kind), str):
+        return Path(local)
+    if local is not None or not _on_hub(repo, name, revision, kind):  # the cache also knows of files that are absent
+        raise HubError(f"{repo} has no {name} on the hub.")
+    with _explaining(repo, kind):
+        return Path(hf_hub_download(repo, name, revision=revision, repo_type=kind))
+
+
+def _on_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
+    if (question := (repo, name, revision, kind)) not in (answers := _answers.get({})):
+        try:
+            answers[question] = _ask_hub(*question)
+        except HubError as error:
+            answers[question] = error
+    if isinstance(answer := answers[question], HubError):
+        raise type(answer)(*answer.args)
+    return answer
+
+
+def _ask_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
+    """Leave a busy hub to its client's retries, but not a missing network: that would cost half a minute a file."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
+
+    if kind == "model" and name not in (listing_of(repo, revision) or [name]):
+        return False
+    url = hf_hub_url(repo, name, repo_type=kind, revision=revision)
+    with _explaining(repo, kind), suppress(EntryNotFoundError):
+        try:
+            get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS)
+        except HfHubHTTPError as error:
+            if error.response.status_code not in BUSY:
+                raise
+            get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS, retry_on_errors=True)
+        return True
+    return False
+
+
+@contextmanager
+def _explaining(repo: str, kind: str) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    page = f"https://huggingface.co/{'datasets/' if kind == 'dataset' else ''}{repo}"
+    try:
+        yield
+    except errors.GatedRepoError:
+        raise HubError(f"{repo} is gated. Accept its terms at {page}, then run `hf auth login`.") from None
+    except errors.RevisionNotFoundError:
+        raise HubError(f"{repo} has no such revision on the hub.") from None
+    except errors.RepositoryNotFoundError:
+        raise HubError(f"The hub has no {repo}, or it is private. Check the name, or run `hf auth login`.") from None
+    except errors.OfflineModeIsEnabled:
+        raise UnreachableError(f"{repo} is unreachable: it is not downloaded yet and HF_HUB_OFFLINE is set.") from None
+    except errors.HfHubHTTPError as error:
+        status = error.response.status_code
+        hint = f"If it is gated, accept its terms at {page} and run `hf auth login`; otherwise a proxy may block it."
+        hint = hint if status in (401, 403) else "Try again later."
+        raise UnreachableError(f"{repo} is unreachable: the hub answered HTTP {status}. {hint}") from None
+    except Exception as error:  # transport errors have no common base across the hub client's HTTP libraries
+        if is_disk_full(error):
+            raise UserError(f"The disk of the hub's cache is full. Make room for {repo}, or set HF_HOME.") from None
+        cause = describe(error.__cause__ or error)
+        raise UnreachableError(f"{repo} is unreachable ({cause}). Check the network.") from None
+
+
+@contextmanager
+def _offering_a_folder(setting: str) -> Iterator[None]:
+    try:
+        yield
+    except HubError as error:
+        raise UnavailableError(f"{error} To use a copy on this machine, set {setting}=<folder>.") from None
+
+
+def _read_config(file: Path) -> dict[str, Any]:
+    try:
+        return dict(read_json(file))
+    except (ValueError, TypeError) as error:
+        raise UnavailableError(f"{file} is not a valid model config: {error}.") from None

@@ -1,0 +1,1 @@
+"""Runs the cells of one command through Hydra: grids, searches, and the local and SLURM launchers."""

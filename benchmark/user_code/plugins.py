@@ -1,0 +1,37 @@
+"""Installed packages that add methods, metrics or kinds, through an entry point that names one of their modules."""
+
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from benchmark.errors import UserError, describe
+
+GROUP = "glassbench.plugins"
+
+
+@cache
+def plugin_modules() -> tuple[str, ...]:
+    return tuple(sorted({point.module for point in entry_points(group=GROUP)}))
+
+
+def plugin_folders() -> list[Path]:
+    """Return the folder of each plug-in package. It is searched for configs, as a `--config-dir` is."""
+    import_plugins()
+    return [Path(folder) for module in plugin_modules() for folder in getattr(import_module(module), "__path__", ())]
+
+
+def import_extension(module: str, named_by: str) -> None:
+    """Import a module for the metrics and kinds that it defines."""
+    try:
+        import_module(module)
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"Cannot import {module}, which {named_by} names. {describe(error)}") from error
+
+
+@cache
+def import_plugins() -> None:
+    for module in plugin_modules():
+        import_extension(module, f"an installed package's entry point in {GROUP}")

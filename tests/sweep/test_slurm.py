@@ -1,0 +1,159 @@
+"""`hydra/launcher=slurm`. The tests that submit jobs need a cluster of their own, as `.ci/run` starts one."""
+
+import os
+import signal
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from benchmark.config.arguments import parse
+from benchmark.config.composer import Composer
+from benchmark.errors import UserError
+from benchmark.results import find_results
+from benchmark.results.runs import Outcome
+from benchmark.storage.files import read_json
+from benchmark.sweep import slurm_jobs
+from benchmark.sweep.assignment import Assignment
+from benchmark.sweep.slurm import _downloaded, sbatch_parameters
+from benchmark.sweep.slurm_jobs import SlurmJob, queue, wait_for
+from tests import hub_stand_in
+from tests.conftest import COMPOSER
+from tests.sweep.faults import FAULTY, PATIENCE, ROOT, wait_until
+
+SLURM = "hydra/launcher=slurm"
+URGENT = os.environ.get("GLASSBENCH_TEST_PARTITION")
+needs_slurm = pytest.mark.skipif(
+    not URGENT, reason="needs a throw-away SLURM: set GLASSBENCH_TEST_PARTITION to a partition that pre-empts the rest"
+)
+
+
+def parameters(*overrides, composer=COMPOSER):
+    settings = composer.launcher(parse([SLURM, "method=ica", *overrides]).overrides)
+    return sbatch_parameters(settings)
+
+
+def jobs(bench):
+    return [read_json(file) for file in sorted(bench.output_dir.glob("_runs/*/*/job.json"))]
+
+
+@needs_slurm
+@pytest.mark.longest(seconds=45)
+def test_a_sweep_ends_though_its_cells_fail_die_and_are_preempted_and_its_command_is_killed(start, bench, tmp_path):
+    settings = *bench.defaults, FAULTY, "method.concepts=2"
+    sweep = "-m", SLURM, *settings, "dataset.name=preempted,raises,dies"
+    first = start(*sweep)
+    wait_until(lambda: (tmp_path / "training").exists() and first.printed().count(": failed") == 2)
+    first.kill()
+    again = start(*sweep)
+    wait_until(lambda: again.printed().count(": failed") == 2)
+    assert "1 cells are still in the queue" in again.printed()
+    urgent = ["sbatch", f"--partition={URGENT}", "--exclusive", "--output=/dev/null", "--wrap=true"]
+    subprocess.run(urgent, check=True)
+
+    assert again.wait(PATIENCE) == 1
+    assert "1 ok, 0 skipped, 2 failed" in again.printed()
+    assert "dataset.name=raises: failed. ValueError: no such luck" in again.printed()
+    assert "ended as FAILED, with no record" in again.printed()
+    assert len(jobs(bench)) == 3 + 2
+    job = jobs(bench)[0]
+    assert "Restarts=1" in subprocess.check_output(["scontrol", "show", "job", job["id"]], text=True)
+    assert "Tuning the classifier: going on from step 5" in (tmp_path / job["log"]).read_text("utf-8")
+    (resumed,) = find_results(bench.output_dir / "pca" / "minilm" / "preempted")
+    alone = bench.run(*settings, "dataset.name=alone", f"cache_dir={tmp_path / 'other'}")
+    assert resumed.provenance["hardware"]["threads"] == 1
+    if alone.provenance["hardware"]["threads"] == 1:  # the same rounding
+        assert (resumed.metrics, resumed.provenance["subject"]) == (alone.metrics, alone.provenance["subject"])
+
+
+@needs_slurm
+def test_each_job_has_its_models_resources_and_waits_for_its_subject_and_ctrl_c_cancels_all(start, bench):
+    held = "+hydra.launcher.additional_parameters.hold=true", "resources.gpus=0", "resources.cpus=1"
+    command = start("-m", SLURM, *held, *bench.defaults, "model=minilm,deberta", "seed=0,1")
+    wait_until(lambda: "4 pending" in command.printed())
+    ids = [job["id"] for job in jobs(bench)]
+    asked = [subprocess.check_output(["squeue", "-h", "-j", own, "-o", "%m %l %E"], text=True).split() for own in ids]
+    assert [own[:2] for own in asked] == [["4G", "15:00"]] * 2 + [["48G", "30:00"]] * 2
+    assert [own[2].partition("(")[0] for own in asked] == ["", f"afterany:{ids[0]}", "", f"afterany:{ids[2]}"]
+    os.killpg(command.pid, signal.SIGINT)
+    assert command.wait(PATIENCE) == 130
+    wait_until(lambda: {queue()[own] for own in ids} == {"CANCELLED"})
+
+
+@needs_slurm
+def test_a_job_that_slurm_refuses_is_a_failed_cell_with_its_words(cli, bench):
+    code, printed = cli(SLURM, *bench.defaults, "hydra.launcher.partition=nowhere")
+    assert (code, "SLURM refused the job" in printed, "invalid partition" in printed) == (1, True, True)
+    assert [result.status for result in find_results(bench.output_dir)] == ["failed"]
+
+
+def test_each_model_has_resources_and_none_of_them_enters_the_id(bench):
+    def asked(*overrides):
+        own = parameters(*overrides)
+        return own.get("gpus_per_node"), own["cpus_per_task"], own["mem"], own["time"]
+
+    assert asked("model=minilm") == (None, 2, "8GB", 120)
+    assert asked("model=bert") == (1, 4, "32GB", 720)
+    assert asked("model=llama8b") == (1, 8, "64GB", 1440)
+    assert asked("model=llama8b", "scale=smoke", "resources.memory_gb=99") == (1, 8, "99GB", 60)
+    other = bench.job(SLURM, "resources.minutes=7", "resources.gpus=2", "hydra.launcher.partition=x")
+    assert (other.folder, other.cell.variant) == (bench.job().folder, "")
+
+
+def test_the_manuals_site_file_is_read_unasked_and_its_way_of_asking_for_gpus_wins(tmp_path, monkeypatch):
+    (tmp_path / "site").mkdir()
+    manual = (ROOT / "docs" / "sweeps.md").read_text("utf-8")
+    (tmp_path / "site" / "slurm.yaml").write_text(manual.split("```yaml\n")[1].split("```")[0])
+    monkeypatch.setenv("GLASSBENCH_CONFIG", str(tmp_path))
+    small, large = (parameters(f"model={name}", composer=Composer()) for name in ("minilm", "llama8b"))
+    assert (small["partition"], large["partition"], large["setup"][0]) == ("cpu", "gpu", "module load cuda")
+    assert ("gres" in small, large["gres"], "gpus_per_node" in large) == (False, "gpu:a100:1", False)
+    assert parameters("hydra.launcher.account=mine", composer=Composer())["account"] == "mine"
+    (tmp_path / "site" / "slurm.yaml").write_text("partitoin: gpu")
+    with pytest.raises(UserError, match="partitoin"):
+        parameters(composer=Composer())
+
+
+def test_without_slurm_the_message_says_so_and_nothing_is_written(cli, bench, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    code, printed = cli("-m", SLURM, *bench.defaults)
+    assert (code, "needs sbatch" in printed, bench.output_dir.exists()) == (1, True, False)
+
+
+def test_waiting_outlasts_a_silent_controller_a_false_failure_and_a_slow_file_system(bench, tmp_path, monkeypatch):
+    requeued = Assignment(bench.job().cell, tmp_path / "0", 0, 2, "requeued", {})
+    starved = replace(requeued, folder=tmp_path / "1", number=1)
+
+    def answers():
+        Outcome("", "failed", "scontrol requeue failed", None).write(requeued.folder)
+        yield {"1": "PENDING", "2": "RUNNING"}
+        yield None
+        (requeued.folder / "outcome.json").unlink()
+        yield {"1": "COMPLETED", "2": "OUT_OF_MEMORY"}
+        Outcome("", "ok", None, "there").write(requeued.folder)
+        yield {}
+
+    def squeue(script=answers()):  # noqa: B008
+        if (states := next(script)) is None:
+            raise UserError("squeue gave no answer.")
+        return states
+
+    monkeypatch.setattr(slurm_jobs, "queue", squeue)
+    monkeypatch.setattr(slurm_jobs, "LONGEST_PAUSE", 0)
+    wait_for([SlurmJob(own, str(own.number + 1), "log", own.folder) for own in (requeued, starved)])
+    assert (requeued.outcome.status, starved.outcome.status) == ("ok", "failed")
+    assert "OUT_OF_MEMORY, with no record. Raise resources.memory_gb." in starved.outcome.reason
+
+
+def test_a_gated_model_is_not_queued_and_a_login_node_with_no_hub_still_submits(bench, tmp_path, monkeypatch, capsys):
+    with hub_stand_in.serving(monkeypatch, tmp_path / "hf") as hub:
+        hub.publish("lab/gated", {"config.json": b"{}"})
+        hub.gated.add("lab/gated")
+        cells = bench.job().cell, bench.job("model.path=lab/gated").cell
+        assignments = [Assignment(cell, tmp_path / str(at), at, 2, "", {}) for at, cell in enumerate(cells)]
+        assert _downloaded(assignments) == assignments[:1]
+        assert "lab/gated is gated" in assignments[1].outcome.reason
+        hub.stop()
+        assert _downloaded(assignments) == assignments
+    assert "Submitting anyway" in capsys.readouterr().err
+    assert "export GLASSBENCH_GPUS=1" in parameters("model=llama8b")["setup"]
