@@ -8,6 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from benchmark.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from benchmark import extend
     from benchmark.api import (
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
     from benchmark.evaluator.metric import Metric
     from benchmark.results import Result
 
-__version__ = "0.2.0"
 __all__ = [
     "Metric",
     "Result",
@@ -39,6 +40,7 @@ __all__ = [
     "load_results",
     "run",
 ]
+# The module of each name that is not in `api`.
 _HOMES = {"Metric": "evaluator.metric", "Result": "results", "UserError": "errors"}
 
 # In a checkout, conf/, tasks/ and methods/ lie beside this package; in a wheel they lie inside it.

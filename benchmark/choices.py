@@ -1,4 +1,4 @@
-"""A choice of method, model or dataset as plain settings: which of them build it, and which decide its results."""
+"""Reads the config of a chosen method, model or dataset: the keys that build it, and those that decide its results."""
 
 import os
 from collections.abc import Callable
@@ -17,11 +17,15 @@ DESCRIPTIVE |= {"proper_name", "bibtex"}
 
 
 def settings_of(config: dict[str, Any]) -> dict[str, Any]:
+    """Return the keys of a choice's config that go to its constructor."""
     return {key: value for key, value in config.items() if key not in DESCRIPTIVE}
 
 
 def method_recipe(config: dict[str, Any], digest_of: Callable[[Path], str] = file_digest) -> dict[str, Any]:
-    """Return what decides a method's results. A file that a setting names counts by its content, not by its path."""
+    """Return all that decides a method's results: its settings and the version of its code.
+
+    A file that a setting names counts by its content, which `digest_of` hashes, and not by its path.
+    """
 
     def by_content(key: str, value: Any) -> Any:
         if isinstance(value, dict):

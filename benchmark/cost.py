@@ -1,4 +1,4 @@
-"""The cost meter: wall seconds, peak RAM and, on CUDA, peak VRAM."""
+"""Measures what a stage costs: wall seconds, peak RAM and, on a GPU, peak VRAM."""
 
 import sys
 import time
@@ -22,6 +22,7 @@ class Cost:
     details: dict[str, Any] = field(default_factory=dict)
 
     def raise_peaks(self, ram_mb: float | None, vram_mb: float | None) -> None:
+        """Keep the larger of each peak and the given figure."""
         if ram_mb is not None:
             self.peak_ram_mb = max(self.peak_ram_mb or 0, ram_mb)
         if vram_mb is not None:
@@ -43,9 +44,10 @@ _running: list[Cost] = []
 
 @contextmanager
 def measure() -> Iterator[Cost]:
-    """Yield a Cost that is filled in when the block ends. Meters may be nested."""
+    """Yield a `Cost` that is filled in when the block ends. Measurements may be nested."""
     _collect_peaks()
-    _running.append(cost := Cost())
+    cost = Cost()
+    _running.append(cost)
     start = time.perf_counter()
     try:
         yield cost
@@ -56,13 +58,13 @@ def measure() -> Iterator[Cost]:
 
 
 def credit(seconds: float) -> None:
-    """Add to every running meter the time of work that an earlier process did, and this one goes on from."""
+    """Add to every running measurement the seconds of work that was restored from a checkpoint."""
     for cost in _running:
         cost.seconds += seconds
 
 
 def _collect_peaks() -> None:
-    """Credit the peaks since the last call to every running meter, and start counting afresh."""
+    """Pass the peaks since the last call to every running measurement, and reset them."""
     ram, vram = _take_peak_ram_mb(), _take_peak_vram_mb()
     for cost in _running:
         cost.raise_peaks(ram, vram)
@@ -83,7 +85,7 @@ def _take_peak_vram_mb() -> float | None:
         return None
     peak = 0
     for index in range(torch.cuda.device_count()):
-        if used := torch.cuda.max_memory_allocated(index):  # touching an unused card would claim memory on it
+        if used := torch.cuda.max_memory_allocated(index):  # touching an unused GPU would claim memory on it
             torch.cuda.synchronize(index)
             torch.cuda.reset_peak_memory_stats(index)
             peak += used

@@ -1,4 +1,4 @@
-"""Messages, warnings and progress bars, on stderr so that stdout holds only results."""
+"""Messages, warnings and progress bars. They go to stderr, so that stdout holds only results."""
 
 import re
 import time
@@ -17,17 +17,19 @@ _is_muted = ContextVar("is_muted", default=False)
 
 
 def say(message: str, style: str | None = None) -> None:
+    """Print a message, in a rich `style` such as `yellow`."""
     console.print(printable(message), style=style)
 
 
 def printable(message: str) -> str:
-    """Spell out control characters, with which a label in a user's file could command the terminal."""
+    """Escape control characters, with which a label in a user's file could command the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\x{ord(found[0]):02x}", message)
 
 
 def warn(message: str) -> None:
     """Print a warning. While a cell runs, its result keeps the warning too, and a repeat is not printed."""
-    sentence, collections = as_sentence(message), _collections.get()
+    sentence = as_sentence(message)
+    collections = _collections.get()
     if not _is_muted.get() and not any(sentence in collected for collected in collections):
         say(f"Warning: {message}", "yellow")
     for collected in collections:
@@ -36,15 +38,16 @@ def warn(message: str) -> None:
 
 
 def as_sentence(message: str) -> str:
-    """Start with a capital, unless the first word is a setting or a path."""
+    """Capitalise a message, unless its first word is a setting or a path."""
     return message[0].upper() + message[1:] if re.match(r"[a-z]+[ ,]", message) else message
 
 
 @contextmanager
 def collecting_warnings(collected: list[str], *, muted: bool = False) -> Iterator[list[str]]:
-    """Add each warning to `collected`, once. If `muted`, neither the terminal nor an outer collection gets it."""
+    """Add each warning in the block to `collected`, once. If `muted`, do not print it or pass it further out."""
     outer = () if muted else _collections.get()
-    collections, muting = _collections.set((*outer, collected)), _is_muted.set(muted or _is_muted.get())
+    collections = _collections.set((*outer, collected))
+    muting = _is_muted.set(muted or _is_muted.get())
     try:
         yield collected
     finally:
@@ -54,7 +57,7 @@ def collecting_warnings(collected: list[str], *, muted: bool = False) -> Iterato
 
 @contextmanager
 def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances a bar. A log file, or a notebook without widgets, gets a line now and then."""
+    """Yield a function that advances a bar towards `total`. Where no bar can be drawn, print a line now and then."""
     if console.is_interactive or (console.is_jupyter and find_spec("ipywidgets")):
         remaining = TimeRemainingColumn(elapsed_when_finished=True)
         columns = TextColumn(f"{title:<32}", markup=False), BarColumn(), MofNCompleteColumn(), remaining
@@ -68,7 +71,8 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
 
     def advance(count: int) -> None:
         nonlocal done, last_line
-        done, now = done + count, time.monotonic()
+        done += count
+        now = time.monotonic()
         if done == total or now - last_line > LOG_EVERY_SECONDS:
             say(f"{title}: {done}/{total} in {now - start:.0f} s")
             last_line = now

@@ -1,4 +1,4 @@
-"""A cache of folders, keyed by everything that decides their content. Safe to share and to delete."""
+"""A cache of folders, each keyed by everything that decides its content. It is safe to share and to delete."""
 
 import shutil
 import time
@@ -10,9 +10,17 @@ from typing import Any, Self
 
 from benchmark.cost import Cost, measure
 from benchmark.progress import collecting_warnings, warn
-from benchmark.storage.files import digest, file_digest, read_json, require_writable, share_like, staged, write_json
-from benchmark.storage.locks import sole_writer
-from benchmark.storage.resuming import resuming
+from benchmark.storage.checkpoints import training_checkpoints
+from benchmark.storage.files import (
+    atomic_folder,
+    digest,
+    file_digest,
+    inherit_permissions,
+    read_json,
+    require_writable,
+    write_json,
+)
+from benchmark.storage.locks import write_lock
 
 MANIFEST = "entry.json"
 NO_MODEL_STAGES = ("dataset", "digests")  # these depend on neither arithmetic nor a user's code
@@ -20,6 +28,8 @@ NO_MODEL_STAGES = ("dataset", "digests")  # these depend on neither arithmetic n
 
 @dataclass(frozen=True)
 class Entry:
+    """One finished folder of the cache, with what it cost to build and the digest of each of its files."""
+
     path: Path
     cost: Cost
     digests: dict[str, str]
@@ -34,9 +44,11 @@ class Entry:
 
 @dataclass(frozen=True)
 class Cache:
+    """The folders `<root>/<stage>/<digest of a key>`. A stage is a kind of work, such as `activations` or `fit`."""
+
     root: Path
     rounding: str | None = field(default=None, kw_only=True)
-    """Names a less exact arithmetic, whose entries no exact cell may find."""
+    """Names a less exact arithmetic, such as `tf32`. Its entries are kept apart from the exact ones."""
     attempt: str | None = field(default=None, kw_only=True)
     """Names one run of a user's code. Its entries stay in a folder of their own, until `discard_attempt`."""
 
@@ -45,47 +57,54 @@ class Cache:
         return self._open(self._path(stage, key))
 
     def get(self, stage: str, key: Any, build: Callable[[Path], Cost | None], *, rebuild: bool = False) -> Entry:
-        """Return the entry for `key`; if it is missing or damaged, have `build` fill an empty folder first.
+        """Return the entry for `key`. If it is missing or damaged, or with `rebuild`, have `build` fill a folder.
 
-        The entry's cost is that of `build`, unless `build` returns a cost of its own measuring. What `build`
-        has warned of is warned of again whenever the entry is used.
+        The entry's cost is that of `build`, unless `build` returns a cost that it has measured itself. The warnings of
+        `build` are repeated whenever the entry is used.
         """
         path = self._path(stage, key)
         if not rebuild and (entry := self._open(path)):
             return entry.repeat_warnings()
         self.folder(stage)
-        with sole_writer(path, f"the {stage} stage", path.with_suffix(".lock")):
+        with write_lock(path, f"the {stage} stage", path.with_suffix(".lock")):
             if not rebuild and (entry := self._open(path)):
                 return entry.repeat_warnings()
-            with resuming(path.with_suffix(".resume")), staged(path) as draft:
+            with training_checkpoints(path.with_suffix(".resume")), atomic_folder(path) as draft:
                 with collecting_warnings([]) as warnings, measure() as whole:
                     cost = build(draft) or whole
                 files = sorted(file for file in draft.rglob("*") if file.is_file())
                 digests = {file.relative_to(draft).as_posix(): self.digest_of(file) for file in files}
                 manifest = {"key": key, "cost": asdict(cost), "digests": digests, "warnings": warnings}
                 write_json(draft / MANIFEST, manifest)
-                share_like(self.root, draft, *draft.rglob("*"))
+                inherit_permissions(self.root, draft, *draft.rglob("*"))
             return Entry(path, cost, digests, tuple(warnings))
 
     def folder(self, stage: str) -> Path:
-        """Return a stage's folder, in which whoever may write to the cache may write."""
+        """Make a stage's folder, writable by all who may write to the cache, and return it."""
         require_writable(folder := self._home(stage) / stage, "cache_dir")
-        share_like(self.root, folder)
+        inherit_permissions(self.root, folder)
         return folder
 
     def discard_attempt(self) -> None:
+        """Delete all that this attempt has cached."""
         if self.attempt:
-            shutil.rmtree(self._home("fit"), ignore_errors=True)
+            shutil.rmtree(self._attempt_folder, ignore_errors=True)
 
     def export(self, entry: Entry, names: Sequence[str], folder: Path) -> Path:
         """Copy some of an entry's files to `folder`, unless they are there already."""
         return self.gather({name: (entry, name) for name in names}, folder)
 
     def gather(self, files: Mapping[str, tuple[Entry, str]], folder: Path, records: Mapping[str, Any] = {}) -> Path:
-        """As `export`, for files of several entries under new names. `records` go beside them as JSON files."""
-        with sole_writer(folder, f"copying to {folder}"):
+        """Copy files of several entries to `folder`, unless they are there already.
+
+        Args:
+            files: For each new name, the entry and the file's name in it.
+            folder: Where they go.
+            records: For each further name, plain data to write beside them as JSON.
+        """
+        with write_lock(folder, f"copying to {folder}"):
             if not self._holds(folder, files, records):
-                with staged(folder) as draft:
+                with atomic_folder(folder) as draft:
                     for name, (entry, source) in files.items():
                         shutil.copyfile(entry.path / source, draft / name)
                     for name, record in records.items():
@@ -105,7 +124,7 @@ class Cache:
             value = file_digest(file)
             with suppress(OSError):
                 write_json(memo, value)
-                share_like(self.root, memo.parent, memo)
+                inherit_permissions(self.root, memo.parent, memo)
             return value
 
     def _holds(self, folder: Path, files: Mapping[str, tuple[Entry, str]], records: Mapping[str, Any]) -> bool:
@@ -122,9 +141,14 @@ class Cache:
         return self._home(stage) / stage / digest(key if is_exact else [key, self.rounding])
 
     def _home(self, stage: str) -> Path:
-        return self.root / f"attempt-{self.attempt}" if self.attempt and stage not in NO_MODEL_STAGES else self.root
+        return self._attempt_folder if self.attempt and stage not in NO_MODEL_STAGES else self.root
+
+    @property
+    def _attempt_folder(self) -> Path:
+        return self.root / f"attempt-{self.attempt}"
 
     def _open(self, path: Path) -> Entry | None:
+        """Return the entry at `path`, unless a file is missing or differs from its digest."""
         try:
             manifest = read_json(path / MANIFEST)
             if all(self.digest_of(path / name) == known for name, known in manifest["digests"].items()):

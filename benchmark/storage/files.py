@@ -1,4 +1,4 @@
-"""Plain data: digests, strict JSON, and writes that are never seen half done."""
+"""Plain data on disk: digests, strict JSON, and atomic writes of files and folders."""
 
 import glob
 import hashlib
@@ -37,30 +37,34 @@ def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def file_digest(path: Path) -> str:
+    """Return a short hash of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def read_json(path: Path) -> Any:
+    """Return the content of a JSON file in UTF-8."""
     return json.loads(path.read_text(encoding="utf-8"))
 
 
 def read_stored(path: Path) -> dict[str, Any]:
-    """Read the config of a stored model, without its format number."""
+    """Return the config of a stored model without its format number, and refuse one of a newer format."""
     try:
         stored = dict(read_json(path))
-        newer = stored.pop("format") != 1
+        is_newer = stored.pop("format") != 1
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise UserError(f"{path.parent} holds no readable {path.name} ({describe(error)}).") from None
-    require(not newer, f"{path.parent} was stored by a newer glassbench. Upgrade to open it.")
+    require(not is_newer, f"{path.parent} was stored by a newer glassbench. Upgrade to open it.")
     return stored
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Write strict JSON, with no NaN, atomically."""
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a text file atomically: a reader sees the old text or the new one, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _hidden_sibling(path)
     try:
@@ -71,6 +75,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def require_writable(folder: Path, setting: str) -> None:
+    """Make `folder`, and refuse it if it cannot be written to. `setting` is the key that named it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -79,8 +84,8 @@ def require_writable(folder: Path, setting: str) -> None:
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder that takes the place of `folder` if the block succeeds."""
+def atomic_folder(folder: Path) -> Iterator[Path]:
+    """Yield an empty draft folder, which takes the place of `folder` if the block succeeds."""
     draft, old = _hidden_sibling(folder), _hidden_sibling(folder)
     draft.mkdir(parents=True)
     try:
@@ -103,21 +108,15 @@ def staged(folder: Path) -> Iterator[Path]:
 
 
 def clear_drafts(folder: Path) -> None:
-    """Delete what killed writers left of `folder`. Of one on another machine, only its age can tell that."""
+    """Delete the drafts of `folder` that killed processes have left. Those of other machines go when they are old."""
     for draft in folder.parent.glob(f".{glob.escape(folder.name)}.*/"):
-        host, _, rest = draft.suffix[1:].partition("-")
-        process = rest.partition("-")[0]
         with suppress(OSError):
-            is_dead = not process.isdigit() or (host == _host() and not psutil.pid_exists(int(process)))
-            if (
-                is_dead
-                or time.time() - max(part.stat().st_mtime for part in (draft, *draft.rglob("*"))) > DRAFT_SECONDS
-            ):
+            if _is_abandoned(draft):
                 shutil.rmtree(draft, ignore_errors=True)
 
 
-def share_like(root: Path, *paths: Path) -> None:
-    """Let those who may use `root` use these too, whatever this user's umask is."""
+def inherit_permissions(root: Path, *paths: Path) -> None:
+    """Give `paths` the group's and others' permissions of `root`, whatever this user's umask is."""
     with suppress(OSError):
         others = root.stat().st_mode & 0o2077
         for path in paths:
@@ -126,7 +125,17 @@ def share_like(root: Path, *paths: Path) -> None:
                 path.chmod(mode | (others if path.is_dir() else others & 0o066))
 
 
+def _is_abandoned(draft: Path) -> bool:
+    host, _, rest = draft.suffix[1:].partition("-")
+    process = rest.partition("-")[0]
+    if not process.isdigit() or (host == _host() and not psutil.pid_exists(int(process))):
+        return True
+    last_written = max(part.stat().st_mtime for part in (draft, *draft.rglob("*")))
+    return time.time() - last_written > DRAFT_SECONDS
+
+
 def _hidden_sibling(path: Path) -> Path:
+    """Return a path for a draft of `path`, whose name tells the machine and the process that write it."""
     return path.with_name(f".{path.name}.{_host()}-{os.getpid()}-{uuid.uuid4().hex[:8]}")
 
 

@@ -1,4 +1,4 @@
-"""Pin a model or dataset to exact files, and say quickly why if it cannot be had. Needs no torch."""
+"""Pins a model or dataset to exact files, in a folder or on the hub, and says why if it cannot be had. No torch."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -21,19 +21,19 @@ MODEL_SUFFIXES = {".safetensors", ".bin", ".json", ".txt", ".model", ".spm"}
 
 
 class HubError(UnavailableError):
-    """Names the cause only. Whoever knows which setting asked for the files adds the cure."""
+    """The hub cannot supply a file. It names only the cause; the caller, who knows the setting, adds the cure."""
 
 
 class UnreachableError(HubError):
-    """The hub has given no answer about the files, which another machine may well get."""
+    """The hub gave no answer. Another machine may well get one."""
 
 
 _answers: ContextVar[dict[tuple[str | None, ...], bool | HubError]] = ContextVar("answers")
 
 
 @contextmanager
-def asking_once() -> Iterator[None]:
-    """Keep what the hub says of a file for the block. A sweep's cells ask for the same few, and each may time out."""
+def remembering_answers() -> Iterator[None]:
+    """Remember the hub's answers within the block. A sweep's cells ask for the same files, and each may time out."""
     token = _answers.set({})
     try:
         yield
@@ -42,7 +42,7 @@ def asking_once() -> Iterator[None]:
 
 
 def is_refused(error: BaseException | None) -> bool:
-    """Whether the hub itself has said no, as it would to any other machine."""
+    """Return whether the hub itself has said no, as it would to any other machine."""
     if error is None or isinstance(error, UnreachableError):
         return False
     return isinstance(error, HubError) or is_refused(error.__context__)
@@ -59,7 +59,7 @@ class Checkpoint:
 
     @classmethod
     def find(cls, path: str, revision: str | None, cache: Cache, setting: str) -> "Checkpoint":
-        """Pin `path`, the value of the config key `setting`."""
+        """Pin `path`, a folder or a hub id at `revision`. Errors name `setting`, the key that holds the path."""
         folder = Path(path).expanduser()
         if folder.is_dir():
             if not (folder / "config.json").is_file():
@@ -74,6 +74,7 @@ class Checkpoint:
 
     @property
     def source(self) -> str:
+        """What to give `from_pretrained`."""
         return source_of(self.path, self.commit)
 
     def require_weights(self, setting: str) -> None:
@@ -90,6 +91,7 @@ class Checkpoint:
         raise UnavailableError(f"{setting}: {self.path} holds no whole set of weights (.safetensors or .bin).")
 
     def download(self, setting: str) -> None:
+        """Fetch the files that are used. Errors name `setting`."""
         with _offering_a_folder(setting):
             download(self.path, self.commit)
 
@@ -120,7 +122,8 @@ class Checkpoint:
         from huggingface_hub import try_to_load_from_cache
 
         if self.commit is None:
-            return file if (file := Path(self.path) / name).is_file() else None
+            file = Path(self.path) / name
+            return file if file.is_file() else None
         cached = try_to_load_from_cache(self.path, name, revision=self.commit)
         return Path(cached) if isinstance(cached, str) else None
 
@@ -148,7 +151,7 @@ def folder_fingerprint(folder: Path, digest_of: Callable[[Path], str] = file_dig
 
 
 def is_unchanged(path: str, commit: str | None, fingerprint: str) -> bool:
-    """A commit cannot change. A folder is read through."""
+    """Return whether a checkpoint still matches its fingerprint. A commit always does; a folder is hashed again."""
     return commit is not None or (Path(path).is_dir() and folder_fingerprint(Path(path)) == fingerprint)
 
 
@@ -167,7 +170,7 @@ def download(repo: str, commit: str | None) -> None:
 
 
 def source_of(path: str, commit: str | None) -> str:
-    """Return what to give a `from_pretrained`: a downloaded model's folder, since with its id it asks the hub."""
+    """Return what to give `from_pretrained`: the downloaded folder if there is one, since an id asks the hub."""
     return str(downloaded_folder(path, commit) or path)
 
 
@@ -179,13 +182,14 @@ def commit_of(file: Path) -> str:
 
 
 def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Path:
-    """Return one file, under a folder named after its commit.
+    """Return one file of a repository, in a folder that is named after its commit. `kind` is `model` or `dataset`.
 
     A copy on this machine wins, so that repeated runs need no network and stay on one commit.
     """
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    if isinstance(local := try_to_load_from_cache(repo, name, revision=revision, repo_type=kind), str):
+    local = try_to_load_from_cache(repo, name, revision=revision, repo_type=kind)
+    if isinstance(local, str):
         return Path(local)
     if local is not None or not _on_hub(repo, name, revision, kind):  # the cache also knows of files that are absent
         raise HubError(f"{repo} has no {name} on the hub.")
@@ -194,18 +198,22 @@ def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Pa
 
 
 def _on_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
-    if (question := (repo, name, revision, kind)) not in (answers := _answers.get({})):
+    """Return whether the hub has a file, asking only once within `remembering_answers`."""
+    answers = _answers.get({})
+    question = repo, name, revision, kind
+    if question not in answers:
         try:
             answers[question] = _ask_hub(*question)
         except HubError as error:
             answers[question] = error
-    if isinstance(answer := answers[question], HubError):
+    answer = answers[question]
+    if isinstance(answer, HubError):
         raise type(answer)(*answer.args)
     return answer
 
 
 def _ask_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
-    """Leave a busy hub to its client's retries, but not a missing network: that would cost half a minute a file."""
+    """Ask the hub for a file. Retry if it is busy, but not if there is no network: that takes half a minute."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
     from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
@@ -225,6 +233,7 @@ def _ask_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
 
 @contextmanager
 def _explaining(repo: str, kind: str) -> Iterator[None]:
+    """Turn the errors of the hub's client into a `HubError` that names the cause."""
     from huggingface_hub import errors
 
     page = f"https://huggingface.co/{'datasets/' if kind == 'dataset' else ''}{repo}"
@@ -252,6 +261,7 @@ def _explaining(repo: str, kind: str) -> Iterator[None]:
 
 @contextmanager
 def _offering_a_folder(setting: str) -> Iterator[None]:
+    """Add to a `HubError` that `setting` can name a local copy."""
     try:
         yield
     except HubError as error:

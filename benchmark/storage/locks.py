@@ -1,4 +1,4 @@
-"""One process at a time, also across the machines of a shared file system."""
+"""Lets one process at a time write a folder, also across the machines of a shared file system."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,11 +14,16 @@ LEASE_SECONDS = 120  # above the minute for which NFS may hide another machine's
 
 
 @contextmanager
-def sole_writer(folder: Path, what: str, lock_file: Path | None = None) -> Iterator[None]:
+def write_lock(folder: Path, what: str, lock_file: Path | None = None) -> Iterator[None]:
     """Wait for the right to write `folder`, and clear the drafts of any writer that was killed.
 
-    The lock is a file that its holder keeps renewing, since many clusters have no `flock`, or one for each node. That
-    of a dead process is taken at once on its own machine, and on others once the lease has run out.
+    The lock is a file that its holder keeps renewing, since many clusters have no `flock`, or one for each node. A
+    dead process's lock is taken at once on its own machine, and on others once its lease has run out.
+
+    Args:
+        folder: What is to be written.
+        what: Names the work in the message of a process that has to wait.
+        lock_file: Where the lock lies, if not in a hidden file beside the folder.
     """
     lock = _lease(folder, lock_file)
     try:
@@ -34,7 +39,7 @@ def sole_writer(folder: Path, what: str, lock_file: Path | None = None) -> Itera
 
 
 def is_held(folder: Path) -> bool:
-    """Whether a second writer would have to wait."""
+    """Return whether a second writer of `folder` would have to wait."""
     try:
         with ThreadPoolExecutor(1) as other:  # a thread that asks for its own lock is told of a deadlock instead
             other.submit(lambda: _lease(folder).acquire(blocking=False).lock.release()).result()

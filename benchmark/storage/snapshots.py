@@ -1,4 +1,4 @@
-"""A model's files on the hub: which of them are used, and whether this machine has them all."""
+"""Tells which of a hub model's files we use, and whether this machine has them all. It needs no network."""
 
 import re
 from collections.abc import Collection
@@ -20,7 +20,7 @@ SMALL_SUFFIXES = (".json", ".txt", ".model", ".spm", ".jinja", ".py", ".tiktoken
 
 
 def used_files(listing: Collection[str]) -> list[str]:
-    """Return the configs, the tokenizer and any code, with the one form of the weights that transformers would load."""
+    """Pick from a repository's files the configs, the tokenizer, any code, and the weights that transformers loads."""
     used = [name for name in listing if USED_FOLDER.fullmatch(name)]
     weights = []
     for folder in {name[: name.rfind("/") + 1] for name in used}:
@@ -40,6 +40,7 @@ def listing_of(repo: str, commit: str | None) -> list[str] | None:
 
 
 def keep_listing(repo: str, commit: str, listing: list[str]) -> None:
+    """Remember the names of all files in a commit, so that nobody needs to ask the hub for one that is absent."""
     with suppress(OSError):  # a site's hub cache may be read-only
         write_json(_listing_file(repo, commit), listing)
 

@@ -1,4 +1,4 @@
-"""Tell one version of a user's function from another."""
+"""Hashes a user's function, so that two versions of it can be told apart."""
 
 import inspect
 import re
@@ -32,11 +32,19 @@ def function_digest(function: Callable[..., Any]) -> str:
 
 
 def _source_of(module: str | None) -> str | None:
-    """A script's file is left out: most edits to it do not concern the function."""
+    """Hash a user's module, but not her script or notebook, most edits to which do not concern the function."""
     return source_digest(module) if module and module != "__main__" and is_users_module(module) else None
 
 
 def _described(value: Any, module: str | None, memo: Memo, within: frozenset[int] = frozenset()) -> Any:
+    """Return plain data that changes when `value` does.
+
+    Args:
+        value: Anything that the function reads.
+        module: The function's own module, whose functions and classes are described in full.
+        memo: The descriptions of lists, sets and dicts as they were first met, by their ids.
+        within: The ids of the values that contain this one, to stop at a cycle.
+    """
     if isinstance(value, re.Pattern):
         return [repr(value.pattern), value.flags]
     if value is None or isinstance(value, str | bytes | int | float | complex | PurePath | range):
@@ -52,6 +60,7 @@ def _described(value: Any, module: str | None, memo: Memo, within: frozenset[int
 
 
 def _parts(value: Any, module: str | None, described: Callable[[Any], Any]) -> Any:
+    """Describe a compound value by applying `described` to its parts."""
     if isinstance(value, list | tuple):
         return list(map(described, value))
     if isinstance(value, set | frozenset):

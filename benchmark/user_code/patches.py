@@ -1,4 +1,4 @@
-"""Find what has been put in place of the functions and layers of torch, transformers and glassbench. No torch."""
+"""Finds monkey patches: code that stands in place of the functions and layers of torch, transformers or glassbench."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -18,12 +18,13 @@ LAYER_AUTHORS = ("torch", "transformers", "kernels")  # `kernels` wraps some lay
 
 def library_patches() -> dict[str, str]:
     """Return the digest of each patch and global hook in this process, by the name under which it stands."""
-    patches, is_users = {}, cache(is_users_module)
+    patches = {}
+    is_users = cache(is_users_module)
     for module, name, value in _library_contents():
-        authors = list(_authors(value))
+        written_in = list(authors(value))
         is_layer = name.rpartition(".")[2] in LAYER_FUNCTIONS and module.startswith(LAYER_MODULES)
-        is_foreign = is_layer and authors and authors[0].partition(".")[0] not in LAYER_AUTHORS
-        if is_foreign or any(map(is_users, authors)):
+        is_foreign = is_layer and written_in and written_in[0].partition(".")[0] not in LAYER_AUTHORS
+        if is_foreign or any(map(is_users, written_in)):
             patches[name] = function_digest(value)
     if activations := sys.modules.get("transformers.activations"):  # any other class may stand for `gelu`
         stock, now = activations.ACT2CLS, dict(dict.items(activations.ACT2FN))
@@ -32,7 +33,7 @@ def library_patches() -> dict[str, str]:
 
 
 def _library_contents() -> Iterator[tuple[str, str, Any]]:
-    """Yield the module, name and value of the code in the imported modules, and in their classes and dicts."""
+    """Yield the module, name and value of each callable in the watched modules, and in their classes and dicts."""
     members: Iterable[tuple[Any, Any]]
     for module in [name for name in list(sys.modules) if name.startswith(WATCHED)]:
         contents = getattr(sys.modules[module], "__dict__", {})
@@ -52,14 +53,14 @@ def _library_contents() -> Iterator[tuple[str, str, Any]]:
         yield LAYER_MODULES[0], "sdpa", attention["sdpa"]
 
 
-def _authors(value: Any) -> Iterator[str]:
+def authors(value: Any) -> Iterator[str]:
     """Yield the module in which a function or a class was written, and then those of the functions that it wraps."""
     kind = type(value)
     if kind is FunctionType:
         yield value.__globals__.get("__name__", "")  # its `__module__` may be copied from the function that it replaces
-        yield from _authors(vars(value).get("__wrapped__"))
+        yield from authors(vars(value).get("__wrapped__"))
     elif kind in (staticmethod, classmethod, partial):
-        yield from _authors(value.func if kind is partial else value.__func__)
+        yield from authors(value.func if kind is partial else value.__func__)
     elif issubclass(kind, type):
         yield str(value.__module__)
     elif callable(value):

@@ -1,4 +1,4 @@
-"""Installed packages that add methods, metrics or kinds, through an entry point that names one of their modules."""
+"""Finds plug-ins: installed packages whose entry point names a module that adds methods, metrics or kinds."""
 
 from functools import cache
 from importlib import import_module
@@ -12,6 +12,7 @@ GROUP = "glassbench.plugins"
 
 @cache
 def plugin_modules() -> tuple[str, ...]:
+    """Return the modules that the entry points name."""
     return tuple(sorted({point.module for point in entry_points(group=GROUP)}))
 
 
@@ -22,7 +23,7 @@ def plugin_folders() -> list[Path]:
 
 
 def import_extension(module: str, named_by: str) -> None:
-    """Import a module for the metrics and kinds that it defines."""
+    """Import a module for the metrics and kinds that it defines. An error says that `named_by` asked for it."""
     try:
         import_module(module)
     except UserError:
@@ -33,5 +34,6 @@ def import_extension(module: str, named_by: str) -> None:
 
 @cache
 def import_plugins() -> None:
+    """Import every plug-in, once."""
     for module in plugin_modules():
         import_extension(module, f"an installed package's entry point in {GROUP}")

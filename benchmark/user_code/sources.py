@@ -1,7 +1,7 @@
-"""Find the code that a user has written, and tell its versions apart. Importing this imports no torch.
+"""Finds the modules that a user has written, and hashes their files.
 
-Her code can depend on anything, so nothing that it has computed is reused (see `Job.is_reusable`). Its digests keep
-the results of two versions out of one row of a table. In a clone, they also tell when a built-in method has changed.
+The digests keep the results of two versions of her code out of one row of a table. In a clone of glassbench, they also
+tell when a built-in method has been edited.
 """
 
 import ast
@@ -60,7 +60,7 @@ def source_digest(module: str, package: str | None = None) -> str | None:
 
 
 def note_imports() -> None:
-    """Remember which of the modules that were hashed have been imported since, as by an import inside a function."""
+    """Note which of the hashed modules have been imported since, as by an import inside a function."""
     for name, (known, spec) in _last_read.items():
         _last_read[name] = known, spec or _spec_of(name)
 
@@ -121,6 +121,7 @@ def _imports(module: str, file: Path, version: str) -> set[str]:
 
 
 def _current_digest(module: str, file: Path) -> str:
+    """Return the digest of a module's file, and refuse a file that was edited after it was imported."""
     now, spec = file_digest(file), _spec_of(module)
     before, imported = _last_read.get(module, (now, None))
     require(

@@ -6,7 +6,7 @@ import pytest
 
 from benchmark.errors import UserError
 from benchmark.storage.cache import Cache
-from benchmark.storage.files import staged, write_json
+from benchmark.storage.files import atomic_folder, write_json
 
 
 class Builder:
@@ -97,6 +97,6 @@ def test_an_unusable_cache_folder_names_the_setting(tmp_path):
 
 def test_a_failed_replacement_keeps_the_old_folder(tmp_path):
     write_json(tmp_path / "cell" / "result.json", 1)
-    with pytest.raises(ValueError, match="JSON"), staged(tmp_path / "cell") as draft:
+    with pytest.raises(ValueError, match="JSON"), atomic_folder(tmp_path / "cell") as draft:
         write_json(draft / "result.json", float("nan"))
     assert [file.read_text() for file in tmp_path.rglob("*.json")] == ["1\n"]

@@ -12,13 +12,13 @@ from benchmark.models.classifier import TextClassifier
 from benchmark.models.removal import Inputs
 from benchmark.progress import collecting_warnings, warn
 from benchmark.runner import Job
-from benchmark.storage import journal
-from benchmark.storage.journal import journaling, replayed
+from benchmark.storage import checkpoints
+from benchmark.storage.checkpoints import journaling, replayed
 
 
 def test_only_an_earlier_try_is_replayed_with_its_warnings_and_time(tmp_path, monkeypatch):
     numbers, clock = count(), count(step=100)
-    monkeypatch.setattr(journal.time, "monotonic", lambda: next(clock))
+    monkeypatch.setattr(checkpoints.time, "monotonic", lambda: next(clock))
 
     def compute():
         warn("careful")

@@ -10,7 +10,7 @@ import pytest
 
 from benchmark.storage import files, locks
 from benchmark.storage.cache import Cache
-from benchmark.storage.locks import is_held, sole_writer
+from benchmark.storage.locks import is_held, write_lock
 
 HOLDER = """
 import os, pathlib, socket, sys
@@ -19,7 +19,7 @@ if sys.argv[2] == "elsewhere":
     socket.gethostname = platform.node = lambda: "elsewhere"
 from benchmark.storage import files, locks
 locks.LEASE_SECONDS = 1.2
-with locks.sole_writer(folder := pathlib.Path(sys.argv[1]), ""), files.staged(folder):
+with locks.write_lock(folder := pathlib.Path(sys.argv[1]), ""), files.staged(folder):
     print(flush=True)
     sys.stdin.read()
 """
@@ -35,10 +35,10 @@ def test_a_killed_holders_lock_is_taken_over_and_a_living_ones_is_not(tmp_path, 
         files.clear_drafts(tmp_path / "entry")  # as a writer would whose lock had failed
         assert len(list(tmp_path.glob(".entry.*/"))) == 1
         holder.kill()
-    with sole_writer(tmp_path / "entry", ""):
+    with write_lock(tmp_path / "entry", ""):
         assert len(list(tmp_path.glob(".entry.*/"))) == (host == "elsewhere")
     monkeypatch.setattr(files, "DRAFT_SECONDS", -1)
-    with sole_writer(tmp_path / "entry", ""):
+    with write_lock(tmp_path / "entry", ""):
         assert not list(tmp_path.glob(".entry.*/"))
 
 

@@ -1,11 +1,17 @@
-"""Checkpoints for work that is no training: the answers of its long steps, which a later try replays."""
+"""Checkpoints, from which stopped work goes on.
 
+A training saves its state to a file that `next_checkpoint` names. Explaining and scoring have no such state, so they
+keep a journal: the answers of their long steps, which a later try replays.
+"""
+
+import shutil
 import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,15 +21,34 @@ from benchmark.progress import collecting_warnings, say, warn
 Answer = TypeVar("Answer")
 FLUSH_SECONDS = 10
 _journal: ContextVar["Journal | None"] = ContextVar("journal", default=None)
+_training_files: ContextVar[Iterator[Path] | None] = ContextVar("training_files", default=None)
+
+
+@contextmanager
+def training_checkpoints(folder: Path) -> Iterator[None]:
+    """Give each training in the block a file in `folder`, the same on every try. Delete them if the block succeeds."""
+    token = _training_files.set(folder / f"{number}.ckpt" for number in count())
+    try:
+        yield
+    finally:
+        _training_files.reset(token)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def next_checkpoint() -> Path | None:
+    """Return the checkpoint file of the training that starts now, or None outside `training_checkpoints`."""
+    files = _training_files.get()
+    return next(files) if files else None
 
 
 class Journal:
-    """A step is known by its key and by how often that has come up, so only an earlier try's answers are reused."""
+    """The answers of finished steps. A step is known by its key and its count, so only an earlier try's are reused."""
 
     def __init__(self, folder: Path) -> None:
         import torch
 
-        self.folder, self.due = folder, time.monotonic() + FLUSH_SECONDS
+        self.folder = folder
+        self.due = time.monotonic() + FLUSH_SECONDS
         self.seen: Counter[str] = Counter()
         self.earlier: dict[str, Any] = {}
         self.unsaved: dict[str, Any] = {}
@@ -34,8 +59,10 @@ class Journal:
             say(f"Going on from a checkpoint of {len(self.earlier):,} steps")
 
     def step(self, key: str, compute: Callable[[], Answer]) -> Answer:
+        """Return an earlier try's answer, with its time and warnings, or else compute the answer and note it."""
         self.seen[key] += 1
-        if (name := f"{key}/{self.seen[key]}") in self.earlier:
+        name = f"{key}/{self.seen[key]}"
+        if name in self.earlier:
             answer, seconds, warnings = self.earlier.pop(name)
             credit(seconds)
             for warning in warnings:
@@ -50,6 +77,7 @@ class Journal:
         return answer
 
     def flush(self) -> None:
+        """Write the answers that are not on disk yet."""
         import torch
 
         if self.unsaved:
@@ -60,13 +88,15 @@ class Journal:
                 draft.replace(draft.with_suffix(".pt"))
             except (OSError, RuntimeError):  # a full disk need not end the work
                 warn("could not write a checkpoint of explaining and scoring.")
-        self.unsaved, self.due = {}, time.monotonic() + FLUSH_SECONDS
+        self.unsaved = {}
+        self.due = time.monotonic() + FLUSH_SECONDS
 
 
 @contextmanager
 def journaling(folder: Path | None) -> Iterator[None]:
-    """Keep the block's steps in `folder`, which the caller deletes once it needs them no more. None keeps none."""
-    token = _journal.set(journal := Journal(folder) if folder else None)
+    """Keep the block's steps in `folder`, which the caller deletes when the work is done. With None, keep none."""
+    journal = Journal(folder) if folder else None
+    token = _journal.set(journal)
     try:
         yield
     finally:
@@ -76,6 +106,7 @@ def journaling(folder: Path | None) -> Iterator[None]:
 
 
 def is_journaling() -> bool:
+    """Return whether `replayed` keeps its answers here."""
     return _journal.get() is not None
 
 

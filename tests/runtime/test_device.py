@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from benchmark.runtime.cards import tf32
+from benchmark.runtime.contexts import tf32
 from benchmark.storage.cache import Cache
 
 
