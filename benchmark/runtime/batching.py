@@ -1,4 +1,4 @@
-"""Batches for inference (by token budget) and for training (seeded)."""
+"""Which rows go into each batch: by a budget of tokens for inference, and in a seeded order for training."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice
@@ -11,13 +11,15 @@ from benchmark.progress import warn
 from benchmark.runtime.device import release_memory
 
 Rows = Int[np.ndarray, "batch"]
-BATCHES_PER_POOL = 32
+"""The row numbers of one batch."""
+BATCHES_PER_POOL = 32  # shuffled rows are sorted by length within a pool of this many batches
 
 
 def in_token_batches(lengths: Sequence[int], budget: int, process: Callable[[Rows], None]) -> None:
     """Call `process` on every row once, in batches of similar length and at most `budget` padded tokens.
 
-    The longest rows go first, so that a budget that is too large shows at once. It is then halved.
+    `lengths` gives each row's tokens. If memory runs out, the batch is tried again with half the budget. The longest
+    rows go first, so that this happens early.
     """
     order = np.argsort(-np.asarray(lengths), kind="stable")
     while len(order):
@@ -45,7 +47,10 @@ def in_token_batches(lengths: Sequence[int], budget: int, process: Callable[[Row
 def training_batches(
     rows: int, batch_size: int, steps: int, seed: int, lengths: Sequence[int] | None = None
 ) -> Iterator[Rows]:
-    """Yield `steps` full batches, reshuffling each epoch. Given `lengths`, a batch holds rows of similar length."""
+    """Yield `steps` full batches of the numbers below `rows`, reshuffled each epoch.
+
+    Given each row's length in `lengths`, a batch holds rows of similar length, which saves padding.
+    """
     batch_size = min(batch_size, rows)
 
     def epoch(number: int) -> Int[np.ndarray, "step batch"]:
@@ -61,5 +66,5 @@ def training_batches(
 
 
 def step_budget(steps: int | None, epochs: float | None, rows: int, batch_size: int) -> int:
-    """Return `steps` if given, else the steps of `epochs` passes over the rows."""
+    """Return `steps` if given, else the number of full batches in `epochs` passes over so many `rows`."""
     return steps or max(1, round((epochs or 0) * max(1, rows // batch_size)))

@@ -1,4 +1,4 @@
-"""The one place where a Lightning Trainer is made."""
+"""The trainer that every model and method uses: Lightning with a progress bar, a loss history and checkpoints."""
 
 import logging
 import time
@@ -14,15 +14,19 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.plugins.precision import Precision
 from pytorch_lightning.strategies import SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import SIGTERMException
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 
 from benchmark.cost import credit
+from benchmark.errors import require
 from benchmark.progress import progress, say, warn
+from benchmark.runtime.schedule import LrSchedule
 from benchmark.storage.resuming import next_checkpoint
 
 History = list[dict[str, float]]
+"""For each recorded step: `step`, `loss` and the loss's terms."""
 HISTORY_POINTS = 100
 CHECKPOINT_SECONDS = 120
-SAVING_SHARE = 0.05  # of the time, at most: a large model is saved less often
+SAVING_SHARE = 0.05  # the most of the time that checkpoints may take, so a large model is saved less often
 
 
 def train(
@@ -35,10 +39,18 @@ def train(
     *,
     stays: bool = False,
 ) -> History:
-    """Train on `steps` batches, and return a sample of the terms that `training_step` returned.
+    """Train a module in place, and return the terms that its `training_step` returned at about 100 of the steps.
 
-    Within a cache entry's build, a run that was stopped goes on from its last checkpoint to the same weights. For
-    that, `batches` must be the same each time. Lightning leaves the module on the CPU, unless it `stays` where it is.
+    While a cache entry is being built, a run that was stopped goes on from its last checkpoint to the same weights.
+
+    Args:
+        module: Its `training_step` returns a dict with `loss`.
+        batches: One for each step. They must be the same each time, for a stopped run to go on.
+        steps: How many optimiser steps to take.
+        device: Where to train.
+        title: Shown beside the progress bar.
+        precision: Lightning's plugin for mixed precision, if any.
+        stays: Leave the module on `device`. Otherwise Lightning moves it to the CPU at the end.
     """
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     with progress(title, steps) as advance, warnings.catch_warnings():
@@ -46,13 +58,14 @@ def train(
         warnings.filterwarnings("ignore", module="pytorch_lightning")
         warnings.filterwarnings("ignore", "The `srun` command is available")  # as on any login node
         recorder = _Recorder(steps, advance, next_checkpoint())
-        if done := recorder.steps_done():
+        done = recorder.steps_done()
+        if done:
             say(f"{title}: going on from step {done}")
             advance(done)
         trainer = pl.Trainer(
             accelerator=device.type,
             devices=[device.index or 0] if device.type == "cuda" else 1,
-            strategy=_InPlace(device) if stays else "auto",
+            strategy=_StayOnDevice(device) if stays else "auto",
             max_steps=steps,
             callbacks=[recorder],
             # Named, or Lightning takes a SLURM job for a distributed one and installs its own signal handlers.
@@ -76,30 +89,39 @@ def train(
     return recorder.history
 
 
-def scheduled(optimizer: torch.optim.Optimizer, share: Callable[[int], float]) -> dict[str, Any]:
-    """Return what `configure_optimizers` must, for a learning rate that is `share(step)` of the optimiser's own."""
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, share)
-    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+def scheduled(optimizer: torch.optim.Optimizer, schedule: LrSchedule) -> OptimizerLRSchedulerConfig:
+    """Return the optimiser with its schedule, as `configure_optimizers` must. The optimiser's own rate is the peak."""
+    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, schedule.share)
+    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
 
-class _InPlace(SingleDeviceStrategy):
+def require_finite_loss(loss: torch.Tensor, step: int, section: str) -> None:
+    """Raise if training has diverged. `step` counts from 0, and `section` is the part of the config that holds `lr`."""
+    require(loss.isfinite(), f"The loss is not finite at step {step + 1}. Lower {section}.lr.")
+
+
+class _StayOnDevice(SingleDeviceStrategy):
     def teardown(self) -> None:
-        """Copy no weights and no moments to the CPU."""
+        """End training without copying the weights or the optimiser's state to the CPU."""
         self.precision_plugin.teardown()
 
 
 class _Recorder(pl.Callback):
+    """Advances the progress bar, records the loss, and writes and restores the checkpoint in `file`, if any."""
+
     def __init__(self, steps: int, advance: Callable[[int], None], file: Path | None) -> None:
-        self.steps, self.advance, self.file = steps, advance, file
+        self.steps = steps
+        self.advance = advance
+        self.file = file
         self._history: History = []
         self.unread: list[tuple[int, dict[str, torch.Tensor]]] = []
         self.restored: dict[str, Any] = {}
         self.started = time.monotonic()
-        self.due = self.started + CHECKPOINT_SECONDS
+        self.checkpoint_due = self.started + CHECKPOINT_SECONDS
 
     @property
     def history(self) -> History:
-        """Reading a term waits for the GPU, so all are read at once."""
+        """The recorded terms as numbers. They are read all at once, since each read waits for the GPU."""
         if self.unread:
             values = iter(torch.stack([term for _, terms in self.unread for term in terms.values()]).tolist())
             self._history += [{"step": step} | {name: next(values) for name in terms} for step, terms in self.unread]
@@ -107,6 +129,7 @@ class _Recorder(pl.Callback):
         return self._history
 
     def steps_done(self) -> int:
+        """Return the step of the checkpoint, or 0 if there is no readable one."""
         if self.file is None or not self.file.exists():
             return 0
         try:
@@ -116,7 +139,7 @@ class _Recorder(pl.Callback):
             return 0
 
     def on_save_checkpoint(self, trainer: pl.Trainer, module: pl.LightningModule, checkpoint: dict[str, Any]) -> None:
-        """Add what Lightning leaves out."""
+        """Add what Lightning leaves out: the history, the time taken, all buffers and the random state."""
         checkpoint["glassbench"] = {
             "history": self.history,
             "seconds": time.monotonic() - self.started,
@@ -126,22 +149,26 @@ class _Recorder(pl.Callback):
         }
 
     def on_load_checkpoint(self, trainer: pl.Trainer, module: pl.LightningModule, checkpoint: dict[str, Any]) -> None:
-        self.restored, self._history = checkpoint["glassbench"], checkpoint["glassbench"]["history"]
-        credit(earlier := self.restored.get("seconds", 0))  # or a pre-empted method would look cheap
-        self.started -= earlier
+        self.restored = checkpoint["glassbench"]
+        self._history = self.restored["history"]
+        earlier_seconds = self.restored.get("seconds", 0)
+        credit(earlier_seconds)  # or a pre-empted method would look cheap
+        self.started -= earlier_seconds
         for name, buffer in module.named_buffers():
             buffer.copy_(self.restored["buffers"][name])
 
     def on_train_batch_start(self, trainer: pl.Trainer, module: pl.LightningModule, *_: Any) -> None:
-        # Both here, between two steps, where all that belongs to the earlier one has happened.
-        if restored := self.restored:
+        """Restore the random state, or write a checkpoint if one is due. Here the earlier step is wholly done."""
+        if self.restored:
+            torch.set_rng_state(self.restored["random"])
+            if self.restored["cuda_random"] is not None and module.device.type == "cuda":
+                torch.cuda.set_rng_state(self.restored["cuda_random"], module.device)
             self.restored = {}
-            torch.set_rng_state(restored["random"])
-            if restored["cuda_random"] is not None and module.device.type == "cuda":
-                torch.cuda.set_rng_state(restored["cuda_random"], module.device)
-        elif self.file and trainer.global_step and (start := time.monotonic()) >= self.due:
+        elif self.file and trainer.global_step and time.monotonic() >= self.checkpoint_due:
+            start = time.monotonic()
             self._save(trainer, self.file)
-            self.due = (now := time.monotonic()) + max(CHECKPOINT_SECONDS, (now - start) / SAVING_SHARE)
+            end = time.monotonic()
+            self.checkpoint_due = end + max(CHECKPOINT_SECONDS, (end - start) / SAVING_SHARE)
 
     def _save(self, trainer: pl.Trainer, file: Path) -> None:
         draft = file.with_suffix(".draft")
@@ -155,8 +182,8 @@ class _Recorder(pl.Callback):
     def on_train_batch_end(self, trainer: pl.Trainer, module: pl.LightningModule, terms: Any, *_: Any) -> None:
         step = trainer.global_step
         if isinstance(terms, Mapping) and (step % max(1, self.steps // HISTORY_POINTS) == 0 or step == self.steps):
-            home = terms["loss"].device
+            device = terms["loss"].device
             self.unread.append(
-                (step, {name: term.detach().to(home, torch.float64).sum() for name, term in terms.items()})
+                (step, {name: term.detach().to(device, torch.float64).sum() for name, term in terms.items()})
             )
         self.advance(1)

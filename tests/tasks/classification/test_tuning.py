@@ -4,7 +4,7 @@ import torch
 from benchmark.errors import NotEnoughMemoryError, UserError
 from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.settings import Training
-from benchmark.tasks.classification.tuning import lr_share, tune
+from benchmark.tasks.classification.tuning import tune, tuning_schedule
 from tests import tiny
 
 TABLE = tiny.topics()[:32]
@@ -59,9 +59,9 @@ def test_gradient_checkpointing_runs_blocks_twice_for_the_same_soft_prompt(check
 
 
 def test_the_schedules():
-    assert [lr_share(step, 10, Training(warmup=0.2)) for step in (0, 1, 2, 6)] == [0.5, 1, 1, 0.5]
-    assert lr_share(25, 100, Training(schedule="cosine", warmup=0)) == pytest.approx(0.85355, abs=1e-5)
-    assert 5e-3 * lr_share(2000, 2000, Training(warmup=0, final_lr_share=0.02)) == pytest.approx(1e-4)
+    assert [tuning_schedule(Training(warmup=0.2), 10).share(step) for step in (0, 1, 2, 6)] == [0.5, 1, 1, 0.5]
+    assert tuning_schedule(Training(schedule="cosine", warmup=0), 100).share(25) == pytest.approx(0.85355, abs=1e-5)
+    assert 5e-3 * tuning_schedule(Training(warmup=0, final_lr_share=0.02), 2000).share(2000) == pytest.approx(1e-4)
 
 
 def test_a_gradient_that_is_not_finite_names_the_examples(checkpoint):
