@@ -1,4 +1,4 @@
-"""Lists and dicts that were saved as text: as JSON, or as Python, NumPy or torch print them. Nothing is executed."""
+"""Parsing a cell that holds a list or a dict, as JSON or as Python, NumPy or torch print one. Nothing is executed."""
 
 import ast
 import json
@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-# The end of a value, and any spaces that alone part it from the next one, as in NumPy's `['a' 'b']`.
+# The end of a value, and any spaces that alone separate it from the next one, as in NumPy's `['a' 'b']`.
 VALUE_END = re.compile(rf"({QUOTED}|[\w.\])}}])(\s+(?=[^\s,:\])}}]))?")
 WRAPPER = re.compile(r"(np|numpy|torch)\.\w+|array|tensor|list")
 CONSTANTS = {"true": True, "false": False, "np.True_": True, "np.False_": False, "null": None, "nan": None}
@@ -19,7 +19,7 @@ def parse_literal(text: str) -> Any:
     try:
         with suppress(ValueError):
             return json.loads(text, strict=False)
-        source = VALUE_END.sub(lambda end: end[1] + "," * bool(end[2]), text)
+        source = VALUE_END.sub(lambda end: f"{end[1]}," if end[2] else end[1], text)
         with warnings.catch_warnings(action="ignore"):  # of unknown escapes
             return _value(ast.parse(source, mode="eval").body)
     except (SyntaxError, TypeError, RecursionError, MemoryError) as error:  # the parser's stack raises the last
@@ -27,6 +27,7 @@ def parse_literal(text: str) -> Any:
 
 
 def _value(node: ast.expr | None) -> Any:
+    """Return the value of a literal's syntax tree, in which calls such as `array(...)` are unwrapped."""
     match node:
         case ast.List(items) | ast.Tuple(items) | ast.Set(items):
             return list(map(_value, items))

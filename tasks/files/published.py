@@ -1,7 +1,7 @@
-"""Datasets on the hub. Failures are `HubError`s, to which the caller adds its own cure.
+"""Fetching datasets from the Hugging Face hub. Failures are `HubError`s, to which the caller adds its own cure.
 
-What is read is copied to our cache under its commit: with no network, `datasets` retries for a minute, and then takes
-whichever revision it has.
+`repo` is a dataset's id there, and `config` the name of one of its configurations. What is read is copied to our cache
+under its commit: with no network, `datasets` retries for a minute, and then takes whichever revision it has.
 """
 
 import os
@@ -12,23 +12,25 @@ from typing import Any
 
 from benchmark.storage import hub
 from benchmark.storage.cache import Cache
-from benchmark.tasks.files import STEMS, Table
-from benchmark.tasks.files.binary import from_arrow
+from benchmark.tasks.files.reader import STEMS
+from benchmark.tasks.files.table import Table, from_arrow
 
-VERSION = 1
+VERSION = 1  # raise it when the cached files change
 
 
 def commit_of(repo: str, revision: str | None, small_file: str = ".gitattributes") -> str:
+    """Return the commit of a branch or tag, by fetching a `small_file` that the dataset has."""
     return hub.commit_of(hub.fetch(repo, small_file, revision, "dataset"))
 
 
 def load(repo: str, config: str | None, commit: str, **options: Any) -> Any:
+    """Return what `datasets.load_dataset` does, at this commit and with these options."""
     with _datasets(repo) as datasets:
         return datasets.load_dataset(repo, config, revision=commit, **options)
 
 
 def split_file(cache: Cache, repo: str, config: str | None, commit: str, split: str) -> Path:
-    """Return one split as a Parquet file."""
+    """Return the cached Parquet file of one split."""
 
     def build(folder: Path) -> None:
         _write(_arrow(load(repo, config, commit, split=split)), folder / "rows.parquet")
@@ -39,10 +41,14 @@ def split_file(cache: Cache, repo: str, config: str | None, commit: str, split: 
 def split_files(
     cache: Cache, repo: str, config: str | None, commit: str, train_size: int | None = None, seed: int = 0
 ) -> dict[str, Path]:
-    """Return all splits by the dataset's own names, with a seeded sample of at most `train_size` training rows."""
+    """Return a cached Parquet file for each split, by the dataset's own names.
+
+    With a `train_size`, that of `train` holds a seeded sample of at most so many rows.
+    """
 
     def build(folder: Path) -> None:
-        if not (tables := _from_shards(repo, config, commit) if train_size else {}):
+        tables = _from_shards(repo, config, commit) if train_size else {}
+        if not tables:
             tables = {name: _arrow(rows) for name, rows in load(repo, config, commit).items()}
         for name, table in tables.items():
             _write(_sample(table, train_size if name == "train" else None, seed), folder / f"{name}.parquet")
@@ -58,7 +64,7 @@ def split_names(offered: Collection[str]) -> dict[str, str]:
 
 
 def as_table(rows: Any, name: str, repo: str) -> Table:
-    """`rows` is a `datasets.Dataset`, or a split's file."""
+    """Return the split `name` of `repo` as a table. `rows` is a `datasets.Dataset`, or the split's cached file."""
     import pyarrow.parquet as pq
 
     table = pq.ParquetFile(rows).read() if isinstance(rows, Path) else _arrow(rows)
@@ -82,6 +88,7 @@ def _from_shards(repo: str, config: str | None, commit: str) -> dict[str, Any]:
 
 
 def _sample(rows: Any, size: int | None, seed: int) -> Any:
+    """Return at most `size` rows of an Arrow table or dataset, in their order."""
     import numpy as np
     import pyarrow.dataset
 
@@ -103,6 +110,7 @@ def _write(table: Any, file: Path) -> None:
 
 @contextmanager
 def _datasets(repo: str) -> Iterator[Any]:
+    """Yield the `datasets` library, and turn its failures within the block into a `HubError`."""
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")  # which `datasets` reads when it is imported
     import datasets
 

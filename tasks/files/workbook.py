@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Reading a sheet of an Excel workbook as a table."""
 
 import io
 import re
@@ -13,25 +13,26 @@ from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 
 from benchmark.errors import UnavailableError, require, require_choice
-from benchmark.tasks.files.packed import CHUNK, read_bytes, require_expansion
 from benchmark.tasks.files.table import HEADER_WITHIN, UNCALCULATED, Table, filled, find_header, from_rows
+from benchmark.tasks.files.text import CHUNK, read_bytes, require_expansion
 
 MOST_CELLS = 20_000_000  # a sheet with all of Excel's rows, and 19 columns
 
 
 def read_workbook(path: Path, known: Collection[str], sheet: str | None) -> Table:
-    """Read the named sheet, or the one visible sheet whose header has the most known names."""
+    """Read the named `sheet`, or else the one visible sheet whose header has the most `known` names."""
     import openpyxl
 
-    load = partial(openpyxl.load_workbook, content := io.BytesIO(read_bytes(path)), read_only=True)
+    content = io.BytesIO(read_bytes(path))
+    load = partial(openpyxl.load_workbook, content, read_only=True)
     try:
         _require_size(path, ZipFile(content))
         with warnings.catch_warnings(action="ignore"), closing(load(data_only=True)) as book:
             if sheet is not None:
                 require_choice("dataset.sheet", sheet, book.sheetnames)
-            titles = [sheet] if sheet else [own.title for own in book.worksheets if own.sheet_state == "visible"]
+            titles = [sheet] if sheet else [tab.title for tab in book.worksheets if tab.sheet_state == "visible"]
             tops = {title: list(islice(filled(_rows(book[title])), HEADER_WITHIN)) for title in titles}
-            title = _meant({title: find_header(rows, known)[1] for title, rows in tops.items() if rows}, path)
+            title = _best_sheet({title: find_header(rows, known)[1] for title, rows in tops.items() if rows}, path)
             # Formatting may reach to the last of 16,384 columns, and a cell beyond the header belongs to none.
             width = max(at for _, cells in tops[title] for at, cell in enumerate(cells, 1) if cell is not None)
             rows = {}
@@ -48,7 +49,7 @@ def read_workbook(path: Path, known: Collection[str], sheet: str | None) -> Tabl
 
 
 def _require_size(path: Path, archive: ZipFile) -> None:
-    """Count before parsing, which takes far longer."""
+    """Raise if the workbook has too many bytes or cells. Counting them is far quicker than parsing."""
     require_expansion(path, sum(part.file_size for part in archive.infolist()))
     for name in archive.namelist():
         with archive.open(name) as part:
@@ -60,7 +61,8 @@ def _too_many_cells(path: Path) -> str:
     return f"A sheet of {path} is over the limit of {MOST_CELLS:,} cells. Save it as CSV."
 
 
-def _meant(hits: dict[str, int], path: Path) -> str:
+def _best_sheet(hits: dict[str, int], path: Path) -> str:
+    """Return the title of the sheet whose header has the most known names. Raise if several tie."""
     require(hits, f"{path} is empty.")
     best = [title for title in hits if hits[title] == max(hits.values())]
     require(
@@ -70,12 +72,16 @@ def _meant(hits: dict[str, int], path: Path) -> str:
 
 
 def _rows(sheet: Any, width: int | None = None) -> Iterator[tuple[int, list[Any]]]:
-    """With a width, a cell that is stored with no value is `UNCALCULATED`: it is a formula, or only formatted."""
+    """Yield each row's number and its cells as a spreadsheet shows them.
+
+    With a `width`, a cell that is stored with no value is `UNCALCULATED`: it is a formula, or only formatted.
+    """
     from openpyxl.cell.read_only import EMPTY_CELL
     from openpyxl.utils.escape import unescape
 
     def shown(cell: Any) -> Any:
-        if (value := cell.value) is None:
+        value = cell.value
+        if value is None:
             return UNCALCULATED if width and cell.data_type == "n" else None
         if type(value) is int and re.fullmatch("0+", cell.number_format or ""):  # 7, shown as 007
             return str(value).zfill(len(cell.number_format))
@@ -88,6 +94,7 @@ def _rows(sheet: Any, width: int | None = None) -> Iterator[tuple[int, list[Any]
 
 
 def _keep_only_formulas_uncalculated(rows: dict[int, list[Any]], formulas: Any, width: int) -> None:
+    """Empty the `UNCALCULATED` cells of `rows` that are only formatted. `formulas` is the sheet with its formulas."""
     formulas.reset_dimensions()
     for number, row in enumerate(formulas.iter_rows(max_col=width), 1):
         for column, value in enumerate(rows.get(number, ())):

@@ -11,8 +11,9 @@ import pandas as pd
 import pytest
 
 from benchmark.errors import UserError
-from benchmark.tasks.files import packed, read_lines, read_table, records, table
+from benchmark.tasks.files import records, table
 from benchmark.tasks.files import workbook as workbooks
+from benchmark.tasks.files.reader import read_lines, read_table
 
 ROWS = [
     ["A café, with “quotes”; and more", "good"],
@@ -349,7 +350,7 @@ def test_formatting_far_from_the_table_is_no_cell(read):
 
 def test_a_file_may_not_expand_past_the_limits(read, monkeypatch):
     rows = [HEADER, *[["a" * 1000, "b"]] * 2000]
-    monkeypatch.setattr(packed, "ALWAYS_ALLOWED", 10**6)
+    monkeypatch.setattr("benchmark.tasks.files.text.ALWAYS_ALLOWED", 10**6)
     assert len(read("a.csv.gz", gzip.compress(delimited(rows[:900]).encode()))) == 899
     with pytest.raises(UserError, match="expands to over the limit of 1 MB and 100 times"):
         read("a.csv.gz", gzip.compress(delimited(rows).encode()))

@@ -11,7 +11,7 @@ import pytest
 
 from benchmark.methods.attribution.score_file import read_scores
 from benchmark.tasks.datasets.rationales import read_rationales
-from benchmark.tasks.files import read_table
+from benchmark.tasks.files.reader import read_table
 from benchmark.tasks.translation.sides import Layout
 
 WORDS = ["storm", "café", "größer", "NA", "007", "1,5", "a;b", 'sa"id', "l'eau", "中文", "x|y", "🙂k", "null"]
