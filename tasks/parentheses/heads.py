@@ -9,30 +9,37 @@ from jaxtyping import Bool, Float
 
 from benchmark.tasks.parentheses.strings import Lengths, Steps, depths_of, lengths_of
 
-TYPICAL = 0.8  # a head is of a type if it passes that test on this share of the strings
+TYPICAL = 0.8  # a head is of a type if it passes that type's test on this share of the strings
 
 
 @dataclass(frozen=True)
 class Head:
-    """What a head scorer is given. Position 0 is BOS, symbol i is at position i, and EOS follows the last."""
+    """One head's attention on a set of strings, which is what a head scorer is given.
+
+    Position 0 is BOS, symbol i is at position i, and EOS follows the last.
+    """
 
     attention: Float[np.ndarray, "string query key"]
     steps: Steps
     """+1 for `(`, -1 for `)`, and 0 beyond a string's end."""
     layer: int = 1
-    """From 1."""
+    """Counted from 1."""
     index: int = 0
+    """The head's number within its layer, from 0."""
 
     @property
     def lengths(self) -> Lengths:
+        """Each string's number of symbols."""
         return lengths_of(self.steps)
 
     @property
     def depths(self) -> Steps:
+        """The depth after each symbol: the `(` so far minus the `)`."""
         return depths_of(self.steps)
 
     @property
     def from_eos(self) -> Float[np.ndarray, "string key"]:
+        """The attention that EOS pays to each position."""
         return self.attention[np.arange(len(self.steps)), self.lengths + 1]
 
     @property
@@ -42,7 +49,7 @@ class Head:
 
 
 class DepthShares(NamedTuple):
-    """Shares of the mixed-depth strings, and NaN if there are none."""
+    """The share of the mixed-depth strings on which a head passes each test, and NaN if there are none."""
 
     hierarchical: float
     """EOS attends more to every symbol at a negative depth than to any other, or the reverse."""
@@ -53,19 +60,28 @@ class DepthShares(NamedTuple):
 
 
 def is_mixed(steps: Steps) -> Bool[np.ndarray, "string"]:
+    """Return whether each string has both negative depths and others."""
     depths = depths_of(steps)
     return (depths.min(axis=1) < 0) & (depths.max(axis=1) >= 0)
 
 
 def depth_shares(head: Head) -> DepthShares:
-    if not (mixed := is_mixed(head.steps)).any():
+    """Test on each mixed-depth string whether the head's attention from EOS follows the depth."""
+    mixed = is_mixed(head.steps)
+    if not mixed.any():
         return DepthShares(math.nan, math.nan, math.nan)
-    weights, real, negative = head.on_symbols[mixed], head.steps[mixed] != 0, head.depths[mixed] < 0
+    weights = head.on_symbols[mixed]
+    real = head.steps[mixed] != 0
+    negative = head.depths[mixed] < 0
 
     def favours(side: Bool[np.ndarray, "string symbol"]) -> Bool[np.ndarray, "string"]:
+        """Return whether every symbol on this side gets more attention than any other."""
         least = weights.min(axis=1, where=real & side, initial=np.inf)
         return least > weights.max(axis=1, where=real & ~side, initial=-np.inf)
 
     below, above = favours(negative), favours(~negative)
-    conditions = below | above, below, np.where(negative[:, -1], below, above)
-    return DepthShares(*(float(holds.mean()) for holds in conditions))
+    return DepthShares(
+        hierarchical=float((below | above).mean()),
+        detector=float(below.mean()),
+        sign_matching=float(np.where(negative[:, -1], below, above).mean()),
+    )

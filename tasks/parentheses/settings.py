@@ -1,17 +1,22 @@
-"""The `model.*` settings of a population, and the stacks that it is trained in."""
+"""The `model.*` settings of a population of Transformers, and its division into stacks that train together."""
 
+import math
 from dataclasses import dataclass, field
 from itertools import product
 
 from benchmark.errors import require, require_non_negative, require_positive
+from benchmark.runtime.schedule import LrSchedule, TrainingSettings
+
+# The files in a stack's cache entries.
+WEIGHTS, HISTORY, PROBES = "weights.safetensors", "history.json", "probes.npz"
 
 
 @dataclass
-class Training:
-    """Adam with coupled weight decay."""
+class PopulationTraining(TrainingSettings):
+    """How each model is trained: by Adam with coupled weight decay, at a constant rate until the cooldown."""
 
     examples: list[int] = field(default_factory=lambda: [1_000_000])
-    """How many a model of one layer sees, one of two, and so on. The last holds for all deeper ones."""
+    """The training strings that a model sees, for 1 layer, 2 layers and so on. The last holds for all deeper ones."""
     batch_size: int = 8
     """Strings in a training batch."""
     lr: float = 1e-4
@@ -19,10 +24,16 @@ class Training:
     cooldown: float = 0.0
     """The last share of the steps, over which the learning rate falls to 0."""
 
+    def check(self, section: str) -> None:
+        require(self.examples, f"{section}.examples must list one value or more.")
+        require_positive(section, examples=min(self.examples))
+        super().check(section)
+        require(0 <= self.cooldown <= 1, f"{section}.cooldown must be from 0 to 1.")
+
 
 @dataclass(frozen=True)
 class StackSettings:
-    """Models of one shape that see the same batches. Each weight decay has `initialisations` of them."""
+    """A stack: models of one shape that see the same batches. Each weight decay has `initialisations` of them."""
 
     layers: int
     heads: int
@@ -30,6 +41,7 @@ class StackSettings:
     weight_decays: tuple[float, ...]
     initialisations: int
     order: int
+    """The number of the order in which the training strings come."""
     steps: int
     batch_size: int
     lr: float
@@ -47,12 +59,18 @@ class StackSettings:
 
     @property
     def parameters(self) -> int:
-        """Of one model."""
+        """The number of weights in one model."""
         return 51 * self.width + self.layers * (12 * self.width**2 + 13 * self.width)
+
+    @property
+    def schedule(self) -> LrSchedule:
+        return LrSchedule(self.steps, 0, max(1.0, self.cooldown * self.steps), "countdown")
 
 
 @dataclass
 class PopulationSettings:
+    """The `model.*` settings. The population has a model for each combination of the listed values."""
+
     layers: list[int] = field(default_factory=lambda: [1, 2, 3])
     """The depths in the population."""
     heads: list[int] = field(default_factory=lambda: [2, 4])
@@ -65,12 +83,11 @@ class PopulationSettings:
     """Orders of the training data. Each setting has `initialisations` × `orders` models."""
     width: int = 64
     """The hidden size."""
-    training: Training = field(default_factory=Training)
+    training: PopulationTraining = field(default_factory=PopulationTraining)
     seed: int = 42
     """Another seed gives another population."""
 
     def check(self) -> None:
-        training, section = self.training, "model.training"
         for key in ("layers", "heads", "weight_decays"):
             values = getattr(self, key)
             require(0 < len(values) == len(set(values)), f"model.{key} must list one value or more, each once.")
@@ -79,11 +96,10 @@ class PopulationSettings:
         require_non_negative("model", weight_decays=min(self.weight_decays), seed=self.seed)
         divides = all(self.width % heads == 0 for heads in self.heads)
         require(divides, f"model.width ({self.width}) must be a multiple of each of model.heads ({self.heads}).")
-        require(training.examples, f"{section}.examples must list one value or more.")
-        require_positive(section, examples=min(training.examples), batch_size=training.batch_size, lr=training.lr)
-        require(0 <= training.cooldown <= 1, f"{section}.cooldown must be from 0 to 1.")
+        self.training.check("model.training")
 
     def stacks(self) -> list[StackSettings]:
+        """Return one stack for each order, depth and number of heads."""
         return [self._stack(*choice) for choice in product(range(self.orders), self.layers, self.heads)]
 
     def _stack(self, order: int, layers: int, heads: int) -> StackSettings:
@@ -96,7 +112,7 @@ class PopulationSettings:
             weight_decays=tuple(float(decay) for decay in self.weight_decays),
             initialisations=self.initialisations,
             order=order,
-            steps=-(-examples // training.batch_size),
+            steps=math.ceil(examples / training.batch_size),
             batch_size=training.batch_size,
             lr=training.lr,
             cooldown=training.cooldown,

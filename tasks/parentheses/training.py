@@ -1,10 +1,10 @@
-"""Training a stack. Nothing may mix its models: their losses are summed, and no gradient is clipped."""
+"""Training a stack of models at once, to the weights that each would reach alone."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
@@ -12,16 +12,20 @@ from benchmark.errors import require
 from benchmark.runtime.batching import training_batches
 from benchmark.runtime.device import seeded
 from benchmark.runtime.trainer import History, scheduled, train
+from benchmark.runtime.workers import single_threaded
 from benchmark.storage.files import digest
-from benchmark.tasks.parentheses.prefixes import Prefixes
+from benchmark.tasks.parentheses.members import Transformer
 from benchmark.tasks.parentheses.settings import StackSettings
-from benchmark.tasks.parentheses.stack import Stack
+from benchmark.tasks.parentheses.stack import Prefixes, Stack
 from benchmark.tasks.parentheses.strings import Steps
-from benchmark.tasks.parentheses.transformer import Transformer
-from benchmark.tasks.parentheses.workers import one_quick_thread
 
 
 class StackTraining(pl.LightningModule):
+    """A stack's weights, with a row for each model, and their training.
+
+    Nothing may mix the models, so their losses are summed, and no gradient is clipped.
+    """
+
     decays: Tensor
 
     def __init__(self, settings: StackSettings) -> None:
@@ -35,8 +39,9 @@ class StackTraining(pl.LightningModule):
         self.register_buffer("decays", decays, persistent=False)
 
     def learn(self, strings: Steps, device: torch.device) -> History:
+        """Train on these strings, and return the history of the loss."""
         settings = self.settings
-        with one_quick_thread():
+        with single_threaded():
             history = train(self, batches_of(strings, settings), settings.steps, device, f"Training {settings.name}")
         require(self.weights.isfinite().all(), f"Training {settings.name} diverged. Lower model.training.lr.")
         return history
@@ -48,28 +53,25 @@ class StackTraining(pl.LightningModule):
         return {"loss": mean * len(logits), "mean_loss": mean.detach()}
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        """Coupled weight decay, each model's own. Unlike AdamW's, it can erase a head that is not used."""
+        """Add each model's weight decay to its gradient. Unlike AdamW's, this coupled form can erase an unused head."""
         assert self.weights.grad is not None
         self.weights.grad.addcmul_(self.weights.detach(), self.decays.to(self.weights.dtype))
 
-    def configure_optimizers(self) -> Any:
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         optimizer = torch.optim.Adam([self.weights], self.settings.lr, fused=True)
-        return scheduled(optimizer, lambda step: lr_share(step, self.settings))
+        return scheduled(optimizer, self.settings.schedule)
 
 
 def initial_model(settings: StackSettings, decay: float, initialisation: int) -> Transformer:
-    """Every model has a seed of its own, which does not depend on what else is in the population."""
+    """Return one model before training. Its seed does not depend on what else is in the population."""
     with seeded(_seed(settings.seed, settings.layers, settings.heads, settings.order, decay, initialisation)):
         return Transformer(settings.layers, settings.heads, settings.width)
 
 
 def batches_of(strings: Steps, settings: StackSettings) -> Iterator[Steps]:
+    """Yield a stack's training batches. Stacks with the same `order` get the strings in the same order."""
     seed = _seed(settings.seed, settings.order)
     return (strings[rows] for rows in training_batches(len(strings), settings.batch_size, settings.steps, seed))
-
-
-def lr_share(step: int, settings: StackSettings) -> float:
-    return min(1.0, (settings.steps - step) / max(1.0, settings.cooldown * settings.steps))
 
 
 def _seed(*parts: float) -> int:

@@ -13,14 +13,12 @@ from benchmark.errors import UserError
 from benchmark.runtime import trainer
 from benchmark.storage.resuming import resuming
 from benchmark.tasks.parentheses.data import ParenthesesSettings
-from benchmark.tasks.parentheses.members import members_of
-from benchmark.tasks.parentheses.prefixes import Prefixes
+from benchmark.tasks.parentheses.members import Transformer, members_of
 from benchmark.tasks.parentheses.probing import probe
 from benchmark.tasks.parentheses.settings import StackSettings
-from benchmark.tasks.parentheses.stack import Stack
+from benchmark.tasks.parentheses.stack import Prefixes, Stack
 from benchmark.tasks.parentheses.strings import EOS, is_nested, parse, tokens_of
-from benchmark.tasks.parentheses.training import StackTraining, initial_model, lr_share
-from benchmark.tasks.parentheses.transformer import Transformer
+from benchmark.tasks.parentheses.training import StackTraining, initial_model
 from tests.plain_training import train_plainly
 
 CPU = torch.device("cpu")
@@ -100,8 +98,8 @@ def test_changing_or_adding_a_model_leaves_the_others_as_they_were():
 
 
 def test_the_learning_rate_falls_to_nothing_over_the_cooldown():
-    assert [lr_share(step, settings_of(1, steps=16)) for step in (0, 12, 13, 15, 16)] == [1, 1, 0.75, 0.25, 0]
-    assert lr_share(19, settings_of(1, cooldown=0)) == 1
+    assert [settings_of(1, steps=16).schedule.share(step) for step in (0, 12, 13, 15, 16)] == [1, 1, 0.75, 0.25, 0]
+    assert settings_of(1, cooldown=0).schedule.share(19) == 1
 
 
 def test_a_stopped_stack_goes_on_to_the_same_weights(tmp_path, monkeypatch):

@@ -8,8 +8,7 @@ from scipy.stats import chisquare
 from benchmark.errors import UserError
 from benchmark.tasks.parentheses import strings
 from benchmark.tasks.parentheses.data import ParenthesesSettings
-from benchmark.tasks.parentheses.rules import is_hard, rule_of
-from benchmark.tasks.parentheses.strings import parse, spell
+from benchmark.tasks.parentheses.strings import is_hard, parse, rule_of, spell
 
 
 def class_of(text):
