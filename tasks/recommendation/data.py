@@ -16,15 +16,15 @@ from benchmark.errors import (
     require_positive,
 )
 from benchmark.runtime.device import Runtime
-from benchmark.tasks.files import read_table
+from benchmark.tasks.files.reader import read_table
 from benchmark.tasks.files.table import from_rows
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-VERSION = 2
-PAD, MASK = 0, 1
+VERSION = 2  # raise it when the sequences change
+PAD, MASK = 0, 1  # item ids. The movies' follow
 SPECIAL = ("[PAD]", "[MASK]")
 FORMATS = ("parquet", "csv", "dat")
 # In the order of the .dat files, which have no header.
@@ -35,12 +35,14 @@ HELD_OUT = 2  # each user's last movie is for the test, the one before for valid
 
 @dataclass
 class MovieLensSettings:
+    """The `dataset.*` settings of MovieLens."""
+
     archive: str = "???"
     """The name under which GroupLens publishes it."""
     path: str | None = None
     """The unpacked archive. None looks in `data_dir`."""
     min_ratings: int = 5
-    """Movies with fewer are dropped."""
+    """Movies with fewer ratings are dropped."""
     explain_size: int | None = None
     """How many users are explained. Recall is always over all of them."""
     seed: int = 0
@@ -48,7 +50,7 @@ class MovieLensSettings:
     evaluate_on: str = "test"
     """`validation` predicts each user's last movie but one: use it to choose settings."""
     films: int = 0
-    """About how many are left, for memory estimates only."""
+    """About how many movies have `min_ratings`, for memory estimates only."""
 
 
 @dataclass(frozen=True)
@@ -60,21 +62,25 @@ class Histories:
     titles: list[str]
     """By item id, the special ones included."""
     dropped: int
-    """Copies, ratings of rare movies, and those of users left with too few."""
+    """How many ratings were left out: copies, those of rare movies, and those of users left with too few."""
 
     @property
     def training(self) -> list[np.ndarray]:
+        """The sequences without the movies that are held out."""
         return [sequence[:-HELD_OUT] for sequence in self.sequences]
 
 
 class MovieLens:
+    """A MovieLens dataset, read from the files of its archive."""
+
     def __init__(self, name: str, runtime: Runtime, **settings: Any) -> None:
-        self.name, self.runtime = name, runtime
-        self.settings = given = MovieLensSettings(**settings)
-        require_positive("dataset", min_ratings=given.min_ratings, explain_size=given.explain_size)
-        require_non_negative("dataset", seed=given.seed)
-        require_choice("dataset.evaluate_on", given.evaluate_on, ("test", "validation"))
-        self.origin = "dataset.path" if given.path else "data_dir"
+        self.name = name
+        self.runtime = runtime
+        self.settings = MovieLensSettings(**settings)
+        require_positive("dataset", min_ratings=self.settings.min_ratings, explain_size=self.settings.explain_size)
+        require_non_negative("dataset", seed=self.settings.seed)
+        require_choice("dataset.evaluate_on", self.settings.evaluate_on, ("test", "validation"))
+        self.origin = "dataset.path" if self.settings.path else "data_dir"
 
     def recipe(self) -> dict[str, Any]:
         """Return what decides the training sequences, without reading them."""
@@ -82,10 +88,11 @@ class MovieLens:
         return {"version": VERSION, "source": source, "min_ratings": self.settings.min_ratings}
 
     def load(self) -> Histories:
+        """Read each user's movies in order of time, without copies, rare movies and users with too few ratings."""
         import numpy as np
 
-        every, movies = (_read(file) for file in self._files.values())
-        ratings = _without_copies(every.sort_values(["userId", "timestamp"], kind="stable"))
+        all_ratings, movies = (_read(file) for file in self._files.values())
+        ratings = _without_copies(all_ratings.sort_values(["userId", "timestamp"], kind="stable"))
         ratings = ratings[ratings.groupby("movieId")["movieId"].transform("size") >= self.settings.min_ratings]
         ratings = ratings[ratings.groupby("userId")["userId"].transform("size") > HELD_OUT + 1]
         require(
@@ -100,11 +107,12 @@ class MovieLens:
             users.tolist(),
             np.split(items + len(SPECIAL), starts[1:]),
             [*SPECIAL, *(str(titles.get(movie, f"Film {movie}")) for movie in movie_ids)],
-            len(every) - len(ratings),
+            len(all_ratings) - len(ratings),
         )
 
     @cached_property
     def _files(self) -> dict[str, Path]:
+        """The files of the ratings and of the movies."""
         settings, data_dir = self.settings, self.runtime.data_dir
         folders = [data_dir / name for name in (self.name, settings.archive)] if data_dir else []
         if settings.path:
@@ -130,23 +138,28 @@ def _without_copies(ratings: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read(file: Path) -> pd.DataFrame:
+    """Return the columns that we use of the ratings' or the movies' file."""
     import pandas as pd
 
     columns = COLUMNS[file.stem]
     needed = [column for column in columns if column not in UNUSED]
     if file.suffix == ".dat":  # GroupLens's own format, with no header
-        rows = enumerate(file.read_text("latin-1").split("\n"), 1)
-        table = from_rows(
-            [(0, columns), *((at, row.split("::")) for at, row in rows if row.strip())], (), str(file), "line"
-        )
+        lines = enumerate(file.read_text("latin-1").split("\n"), 1)
+        rows = [(number, line.split("::")) for number, line in lines if line.strip()]
+        table = from_rows([(0, columns), *rows], (), str(file), "line")
     else:
         table = read_table(file, columns)
     found: dict[str, list[Any]] = {}
     for column in needed:
-        require(name := table.find(column), f"{file} has no column '{column}'. It needs {', '.join(needed)}.")
-        found[column] = cells = table.column(name or column)
-        if column != "title":
-            if (row := next((row for row, cell in enumerate(cells) if not cell.isdecimal()), None)) is not None:
+        name = table.find(column)
+        if name is None:
+            raise UserError(f"{file} has no column '{column}'. It needs {', '.join(needed)}.")
+        cells = table.column(name)
+        if column == "title":
+            found[column] = cells
+            continue
+        for row, cell in enumerate(cells):
+            if not cell.isdecimal():
                 raise UserError(f"{table.place(row)} needs a whole number as '{column}'. Unpack the archive again.")
-            found[column] = list(map(int, cells))
+        found[column] = list(map(int, cells))
     return pd.DataFrame(found)

@@ -1,4 +1,4 @@
-"""The recommendation task: what decides a recommender, and what training it will take."""
+"""The recommendation task: BERT4Rec trained on MovieLens, its cache key, and the memory that it will need."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from benchmark.errors import InapplicableError, UnavailableError
 from benchmark.runtime.device import FLOAT32, Runtime
 from benchmark.tasks.base import Stage
 from benchmark.tasks.recommendation.data import MovieLens
-from benchmark.tasks.recommendation.settings import Cloze, RecommenderSettings
+from benchmark.tasks.recommendation.settings import ClozeTraining, RecommenderSettings
 
 if TYPE_CHECKING:
     from benchmark.tasks.recommendation.subject import RecommenderSubject
@@ -21,25 +21,34 @@ RANKING_VERSION = 1
 
 
 class RecommendationTask:
+    """Supplies a `RecommenderSubject`. All but `subject` is quick, and imports no torch."""
+
     def __init__(self, ratings: MovieLens, runtime: Runtime, training: dict[str, Any], **settings: Any) -> None:
-        self.ratings, self.runtime = ratings, runtime
-        self.settings = RecommenderSettings(training=Cloze(**training), **settings)
+        self.ratings = ratings
+        self.runtime = runtime
+        self.settings = RecommenderSettings(training=ClozeTraining(**training), **settings)
         self.settings.check()
 
     def serving(self, method: dict[str, Any]) -> Self:
+        """Return the task for a method with this config, or raise if the method needs a classifier."""
         if method.get("ranking"):
             raise InapplicableError("method.ranking names an explainer of classifiers. Set it to null for attention.")
         return self
 
     def recipe(self) -> dict[str, Any]:
+        """Return everything that decides the recommender and the users that it is tested on."""
         sample = {key: getattr(self.ratings.settings, key) for key in ("explain_size", "seed", "evaluate_on")}
         return {"recommender": self.recommender_key(), "ranking": {"version": RANKING_VERSION, **sample}}
 
     def recommender_key(self) -> dict[str, Any]:
+        """Return the cache key of the trained weights."""
         return {"version": TRAINING_VERSION, "data": self.ratings.recipe(), **asdict(self.settings)}
 
     def plan(self) -> list[Stage]:
-        model, movies, is_trained = self.settings, self.ratings.settings.films, False
+        """Return each stage, with whether it is cached and the bytes that it needs."""
+        model = self.settings
+        movies = self.ratings.settings.films
+        is_trained = False
         with suppress(UnavailableError):
             is_trained = self.runtime.cache.find("recommender", self.recommender_key()) is not None
         weights = FLOAT32 * model.hidden * (movies + model.max_length + 12 * model.hidden * model.layers)
@@ -54,9 +63,10 @@ class RecommendationTask:
         ]
 
     def check(self) -> None:
+        """Raise if the files of the ratings are missing."""
         self.ratings.recipe()
 
     def subject(self) -> RecommenderSubject:
         from benchmark.tasks.recommendation.subject import RecommenderSubject
 
-        return RecommenderSubject(self)
+        return RecommenderSubject(self.ratings, self.settings, self.runtime, self.recipe())
