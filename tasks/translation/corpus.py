@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -14,27 +13,31 @@ from benchmark.errors import UnavailableError, require, require_choice, require_
 from benchmark.progress import say, warn
 from benchmark.runtime.device import Runtime
 from benchmark.storage import hub
-from benchmark.tasks.files import STEMS, existing, find_file, is_hub_id, published
+from benchmark.tasks.datasets.copies import text_key
+from benchmark.tasks.files import published
+from benchmark.tasks.files.reader import STEMS, existing_file, find_file, is_hub_id
 from benchmark.tasks.translation.sides import Layout, Sides
 
 if TYPE_CHECKING:
     import pandas as pd
 
-VERSION = 2
+VERSION = 2  # raise it when the splits change
 SIDES = ("source", "reference")
 Files = tuple[Path, ...]  # a table, or two aligned text files
 
 
 @dataclass
 class CorpusSettings:
+    """The `dataset.*` settings of a parallel corpus."""
+
     source: str | None = None
     """The source's column, or its suffix among aligned text files. None looks for a usual name."""
     target: str | None = None
-    """The same for the target."""
+    """The target's column or suffix, as for `source`."""
     source_language: str | None = None
-    """A two-letter code, which a ready teacher needs. None takes `source`."""
+    """The source's two-letter code, which a trained teacher needs. None takes `source`."""
     target_language: str | None = None
-    """The same for the target."""
+    """The target's code. None takes `target`."""
     path: str | None = None
     """A table; text files, without their suffixes; a folder of split files; or a hub id."""
     target_path: str | None = None
@@ -60,13 +63,13 @@ class CorpusSettings:
     pool_size: int | None = 400_000
     """At most so many training rows are kept. `marian_tiny` learns from them all."""
     train_size: int | None = None
-    """A seeded sample of the training pairs, for the student. None takes all."""
+    """The size of a seeded sample of the training pairs, for the student. None takes all."""
     validation_size: int | None = None
-    """The same of the validation pairs."""
+    """The size of a seeded sample of the validation pairs. None takes all."""
     test_size: int | None = None
-    """The same of the test pairs."""
+    """The size of a seeded sample of the test pairs. None takes all."""
     test_share: float = 0.1
-    """Held out of the training rows where there is no test split; half as many where there is none to validate."""
+    """The share of training rows that is held out if there is no test split. Validation takes half as many."""
     max_tokens: int = 128
     """A pair with a longer side is dropped."""
     seed: int = 0
@@ -74,32 +77,38 @@ class CorpusSettings:
     evaluate_on: str = "test"
     """`validation` scores on that split: use it to choose settings."""
 
-
-class ParallelCorpus:
-    def __init__(self, name: str, runtime: Runtime, **settings: Any) -> None:
-        self.name, self.runtime = name, runtime
-        self.settings = given = CorpusSettings(**settings)
-        require_positive("dataset", **{key: size for key, size in asdict(given).items() if key.endswith("_size")})
-        require_non_negative("dataset", seed=given.seed)
-        require(given.max_tokens >= 3, "dataset.max_tokens must be at least 3.")
+    def check(self) -> None:
+        require_positive("dataset", **{key: size for key, size in asdict(self).items() if key.endswith("_size")})
+        require_non_negative("dataset", seed=self.seed)
+        require(self.max_tokens >= 3, "dataset.max_tokens must be at least 3.")
         require(
-            0 < given.test_share <= 0.5, f"dataset.test_share must be above 0 and at most 0.5, not {given.test_share}."
+            0 < self.test_share <= 0.5, f"dataset.test_share must be above 0 and at most 0.5, not {self.test_share}."
         )
         require(
-            given.evaluate_on != "validation_file",
+            self.evaluate_on != "validation_file",
             "For a parallel corpus, set dataset.evaluate_on=validation: it takes the validation file if there is one.",
         )
-        require_choice("dataset.evaluate_on", given.evaluate_on, ("test", "validation"))
+        require_choice("dataset.evaluate_on", self.evaluate_on, ("test", "validation"))
         require(
-            given.path or given.hub_id or given.published,
+            self.path or self.hub_id or self.published,
             "Name your corpus: dataset.path=<table, text file, folder or hub id>. A student needs pairs to train on.",
         )
-        require(given.path or not given.target_path, "dataset.target_path needs dataset.path, the source side.")
-        require(given.test_path or not given.test_target_path, "dataset.test_target_path needs dataset.test_path.")
+        require(self.path or not self.target_path, "dataset.target_path needs dataset.path, the source side.")
+        require(self.test_path or not self.test_target_path, "dataset.test_target_path needs dataset.test_path.")
         require(
-            not given.source or given.source != given.target,
-            f"dataset.source and dataset.target are both {given.source}.",
+            not self.source or self.source != self.target,
+            f"dataset.source and dataset.target are both {self.source}.",
         )
+
+
+class ParallelCorpus:
+    """Sentence pairs in a training, a validation and a test split. Nothing is read until `splits` is."""
+
+    def __init__(self, name: str, runtime: Runtime, **settings: Any) -> None:
+        self.name = name
+        self.runtime = runtime
+        self.settings = given = CorpusSettings(**settings)
+        given.check()
         first_columns: list[str | None] = [*(given.columns or ()), None, None]
         source, target = given.source or first_columns[0], given.target or first_columns[1]
         self.layout = Layout(source, target, given.columns, given.encoding, given.sheet)
@@ -107,6 +116,7 @@ class ParallelCorpus:
 
     @property
     def origin(self) -> str:
+        """Where the training pairs come from, as a result records it."""
         if "train" not in self._files:
             return f"hub: {self._repo}"
         return "dataset.path" if self.settings.path else "data_dir"
@@ -116,7 +126,7 @@ class ParallelCorpus:
         settings, files = self.settings, self._files
         # A given test split stands alone. Each other split loses sentences to it, or is cut from the training pairs.
         stands_alone = split == "test" and split in files
-        digests = {own: list(map(self.runtime.cache.digest_of, files[own])) for own in files}
+        digests = {name: list(map(self.runtime.cache.digest_of, paths)) for name, paths in files.items()}
         recipe = {"version": VERSION, "split": split, "layout": asdict(self.layout), "seed": settings.seed}
         recipe |= {"source": digests[split] if stands_alone else digests, "in_order": bool(settings.test_path)}
         if stands_alone:
@@ -126,10 +136,10 @@ class ParallelCorpus:
 
     @cached_property
     def splits(self) -> dict[str, pd.DataFrame]:
-        """Each has `example_id`, `source` and `reference`, in a seeded order. No sentence is in two of them.
+        """The pairs of each split, in a seeded order, with the columns `example_id`, `source` and `reference`.
 
-        Test and validation have each source once. `attrs` counts the rows that went: `dropped` for an empty side,
-        and `repeated` for a copy.
+        No sentence is in two splits, and test and validation have each source once. A frame's `attrs` count the rows
+        that were left out: `dropped` for an empty side, and `repeated` for a copy.
         """
         settings = self.settings
         read = {} if "train" in self._files else self._from_hub()
@@ -137,78 +147,89 @@ class ParallelCorpus:
         given = {split: self._frame(split, sides) for split, sides in read.items()}
         splits: dict[str, pd.DataFrame] = {}
         for split in ("test", "validation", "train"):
-            if split in given and len(rest := without_sentences_of(given[split], splits.values())):
-                splits[split] = rest
+            if split in given:
+                rest = _without_sentences_of(given[split], splits.values())
+                if len(rest):
+                    splits[split] = rest
         require("train" in splits, f"Every training pair of {self.name} is also a test or validation pair.")
-        sizes, rows = (
-            {split: len(pairs) + pairs.attrs["repeated"] for split, pairs in given.items()},
-            len(splits["train"]),
-        )
+        # Each split's rows with their copies, from which those that are left out are counted.
+        sizes = {split: len(pairs) + pairs.attrs["repeated"] for split, pairs in given.items()}
+        rows = len(splits["train"])
         for split, share in (("test", settings.test_share), ("validation", settings.test_share / 2)):
             if split not in splits:
                 splits["train"], splits[split] = hold_out(splits["train"], max(1, round(share * rows)), settings.seed)
                 sizes["train"] -= len(splits[split])
                 sizes[split] = len(splits[split])
-                splits[split] = splits[split][~sentence_keys(splits[split]["source"]).duplicated()]
+                splits[split] = splits[split][~_sentence_keys(splits[split]["source"]).duplicated()]
                 if split == settings.evaluate_on:
                     say(f"{self.name} has no {split} split of its own, so pairs are held out of the training rows.")
         for split, pairs in splits.items():
             splits[split] = pairs = pairs.reset_index(drop=True)
             dropped = given[split].attrs["dropped"] if split in given else 0
-            pairs.attrs = {"dropped": dropped, "repeated": sizes[split] - len(pairs)}
-            if repeated := pairs.attrs["repeated"]:
+            repeated = sizes[split] - len(pairs)
+            pairs.attrs = {"dropped": dropped, "repeated": repeated}
+            if repeated:
                 say(f"{self.name}: {repeated:,} {split} pairs repeat a sentence that is scored, and are left out.")
         return splits
 
     def _frame(self, split: str, sides: Sides) -> pd.DataFrame:
+        """Return the usable pairs of a split as it was given, shuffled unless it is the user's test file."""
         import numpy as np
         import pandas as pd
 
         settings = self.settings
         rows = np.flatnonzero([bool(source and target) for source, target in zip(*sides, strict=True)])
         require(len(rows), f"No row of the {split} split of {self.name} has both a source and a target.")
-        if (dropped := len(sides.sources) - len(rows)) and settings.path:
+        dropped = len(sides.sources) - len(rows)
+        if dropped and settings.path:
             warn(f"{split} rows with an empty side or a spreadsheet's error are left out: {dropped}.")
         repeated = 0
         if split != "train":  # before the draw, so that copies change neither the sample nor its order
-            is_copy = sentence_keys(pd.Series(sides.sources).iloc[rows]).duplicated().to_numpy()
-            rows, repeated = rows[~is_copy], int(is_copy.sum())
+            is_copy = _sentence_keys(pd.Series(sides.sources).iloc[rows]).duplicated().to_numpy()
+            rows = rows[~is_copy]
+            repeated = int(is_copy.sum())
         if not (split == "test" and settings.test_path):
             size = settings.pool_size if split == "train" else None
             rows = np.random.default_rng(settings.seed).permutation(rows)[:size]
-        columns = {"source": sides.sources, "reference": sides.targets}
         frame = pd.DataFrame(
-            {"example_id": [f"{split}-{row}" for row in rows]}
-            | {name: [side[row] for row in rows] for name, side in columns.items()}
+            {
+                "example_id": [f"{split}-{row}" for row in rows],
+                "source": [sides.sources[row] for row in rows],
+                "reference": [sides.targets[row] for row in rows],
+            }
         )
         frame.attrs = {"dropped": dropped, "repeated": repeated}
         return frame
 
     @cached_property
     def _files(self) -> dict[str, Files]:
-        """By split. With no `train`, the rest comes from the hub."""
-        settings, data_dir, files = self.settings, self.runtime.data_dir, {}
+        """The local files of each split that has some. With none for `train`, the other splits come from the hub."""
+        settings = self.settings
+        data_dir = self.runtime.data_dir
+        files = {}
         if settings.path and Path(settings.path).expanduser().is_dir():
-            files = self._in_folder(Path(settings.path).expanduser())
+            files = self._files_in_folder(Path(settings.path).expanduser())
         elif settings.path and (
             settings.target_path or self.layout.aligned(Path(settings.path)) or not is_hub_id(settings.path)
         ):
-            files = {"train": self._named(settings.path, settings.target_path, "dataset.")}
+            files = {"train": self._named_files(settings.path, settings.target_path, "dataset.")}
         elif not settings.path and data_dir and (data_dir / self.name).is_dir():
-            files = self._in_folder(data_dir / self.name)
+            files = self._files_in_folder(data_dir / self.name)
         if settings.test_path:
-            files["test"] = self._named(settings.test_path, settings.test_target_path, "dataset.test_")
+            files["test"] = self._named_files(settings.test_path, settings.test_target_path, "dataset.test_")
         return files
 
-    def _named(self, path: str, target_path: str | None, section: str) -> Files:
+    def _named_files(self, path: str, target_path: str | None, key_prefix: str) -> Files:
+        """Return the files that the settings `<key_prefix>path` and `<key_prefix>target_path` name."""
         if target_path:
-            return existing(path, f"{section}path"), existing(target_path, f"{section}target_path")
+            return existing_file(path, f"{key_prefix}path"), existing_file(target_path, f"{key_prefix}target_path")
         file = Path(path).expanduser()
         stem = Path(re.sub(rf"\.{re.escape(self.layout.source or '')}(\.gz)?$", "", str(file)))
         is_table = file.is_file() and stem == file
-        return (not is_table and self.layout.aligned(stem)) or (existing(path, f"{section}path"),)
+        aligned = None if is_table else self.layout.aligned(stem)
+        return aligned or (existing_file(path, f"{key_prefix}path"),)
 
-    def _in_folder(self, folder: Path) -> dict[str, Files]:
+    def _files_in_folder(self, folder: Path) -> dict[str, Files]:
         files: dict[str, Files] = {}
         for split, stems in STEMS.items():
             if sides := next(filter(None, (self.layout.aligned(folder / stem) for stem in stems)), None):
@@ -226,10 +247,12 @@ class ParallelCorpus:
 
     @property
     def _published_stem(self) -> str:
+        """The name of the table in the published archive: `ara` for Tatoeba's `ara-eng.zip`."""
         return Path(self.settings.published or "").stem.partition("-")[0]
 
     @property
     def _repo(self) -> str | None:
+        """The corpus's id on the hub, unless its training pairs are local."""
         return None if "train" in self._files else self.settings.path or self.settings.hub_id
 
     @cached_property
@@ -242,6 +265,7 @@ class ParallelCorpus:
             raise self._unavailable(str(error)) from None
 
     def download(self) -> None:
+        """Fetch the corpus into the cache, if it comes from the hub."""
         if "train" not in self._files:
             self._hub_files()
 
@@ -253,10 +277,12 @@ class ParallelCorpus:
         }
 
     def _hub_files(self) -> dict[str, Path]:
-        settings, repo, commit = self.settings, str(self._repo), self._commit
+        settings = self.settings
+        repo, commit = str(self._repo), self._commit
         try:
-            pool = settings.pool_size, settings.seed
-            offered = published.split_files(self.runtime.cache, repo, settings.hub_config, commit, *pool)
+            offered = published.split_files(
+                self.runtime.cache, repo, settings.hub_config, commit, settings.pool_size, settings.seed
+            )
         except hub.HubError as error:
             raise self._unavailable(str(error)) from None
         require("train" in offered, f"{repo} has no train split, only {', '.join(offered)}.")
@@ -273,28 +299,34 @@ class ParallelCorpus:
         )
 
 
-def sentence_keys(sentences: pd.Series) -> pd.Series:
-    """Return a key that is equal for sentences that differ only in letter case, spaces or Unicode form."""
-    return sentences.map(lambda sentence: "".join(unicodedata.normalize("NFKC", sentence).casefold().split()))
+def _sentence_keys(sentences: pd.Series) -> pd.Series:
+    """Return each sentence's `text_key` with no spaces at all, since corpora differ in those around punctuation."""
+    return sentences.map(lambda sentence: "".join(text_key(sentence).split()))
 
 
-def without_sentences_of(pairs: pd.DataFrame, others: Iterable[pd.DataFrame]) -> pd.DataFrame:
+def _without_sentences_of(pairs: pd.DataFrame, others: Iterable[pd.DataFrame]) -> pd.DataFrame:
     """Return the pairs whose source and reference are both in none of the `others`."""
-    taken = {key for other in others for side in SIDES for key in sentence_keys(other[side])}
-    for side in SIDES if taken else ():
-        pairs = pairs[~sentence_keys(pairs[side]).isin(taken)]
+    taken = {key for other in others for side in SIDES for key in _sentence_keys(other[side])}
+    if not taken:
+        return pairs
+    for side in SIDES:
+        pairs = pairs[~_sentence_keys(pairs[side]).isin(taken)]
     return pairs
 
 
 def hold_out(pairs: pd.DataFrame, count: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Split off about `count` pairs. Those that share a sentence, as its other translations do, stay together."""
+    """Return the pairs that stay, and about `count` that are held out.
+
+    Pairs that share a sentence, as two translations of it do, go to the same side.
+    """
     import numpy as np
     import pandas as pd
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    sentences = pd.concat([sentence_keys(pairs[side]) for side in SIDES]).factorize()[0]
-    (sources, targets), nodes = sentences.reshape(2, -1), 2 * len(pairs)
+    sentences = pd.concat([_sentence_keys(pairs[side]) for side in SIDES]).factorize()[0]
+    sources, targets = sentences.reshape(2, -1)
+    nodes = 2 * len(pairs)
     links = coo_array((np.ones(len(pairs)), (sources, targets)), shape=(nodes, nodes))
     _, groups, sizes = np.unique(connected_components(links)[1][sources], return_inverse=True, return_counts=True)
     order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes <= max(count, sizes.min())))

@@ -1,13 +1,15 @@
-"""A teacher's translations and raw maps, cached in shards: a stopped run goes on, and runs share what they can."""
+"""Translating and attributing a whole corpus with a teacher, in cached shards.
 
-from collections.abc import Callable, Sequence
+A run that was stopped goes on from its shards, and runs that need the same ones share them.
+"""
+
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from random import SystemRandom
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from benchmark.cost import Cost
 from benchmark.errors import UserError, is_out_of_memory
@@ -18,33 +20,35 @@ from benchmark.runtime.onednn import frozen_weights
 from benchmark.storage.cache import Entry
 from benchmark.storage.files import digest, read_json, write_json
 from benchmark.storage.hub import Checkpoint
-from benchmark.tasks.translation import attention_maps, sparse_t5
-from benchmark.tasks.translation.attention_maps import Maps
+from benchmark.tasks.translation import sparse_t5
+from benchmark.tasks.translation.attribution import JACOBIAN, compute_maps, rescaled_modules
 from benchmark.tasks.translation.codec import Codec, Ids, Pairs
-from benchmark.tasks.translation.gradient_maps import Gradients, rescaled_modules
 from benchmark.tasks.translation.scaling import Map
-from benchmark.tasks.translation.settings import MapSettings
-from benchmark.tasks.translation.task import MAPS_VERSION
+from benchmark.tasks.translation.settings import MAPS_VERSION, MapSettings
 from benchmark.tasks.translation.teachers import Teacher
 
-SHARD = 500
-LAYER = "layer_gradient_x_activation"
-SHARED = "jacobian"  # the pass that gives saliency, input × gradient and more at once
-VARIANTS_PER_TOKEN = 8  # of value zeroing, in the memory that one token takes in a whole pass
+SHARD = 500  # pairs
+VARIANTS_PER_TOKEN = 8  # so many variants of value zeroing take the memory of one token in a whole pass
 
 
 class Extractor:
+    """Gives a teacher's translations and raw maps from the cache, and loads the teacher only to fill it."""
+
     def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
-        self.checkpoint, self.runtime = checkpoint, runtime
+        self.checkpoint = checkpoint
+        self.runtime = runtime
         self.costs: dict[str, dict[str, Cost]] = {"translations": {}, "maps": {}}
-        """Of each shard that was asked for."""
+        """The cost of each shard that was asked for, by stage."""
         self.batch_tokens = runtime.batch_tokens
+        """The budget for maps. It falls for good when memory runs out."""
 
     @cached_property
     def teacher(self) -> Teacher:
         return Teacher.load(self.checkpoint, self.runtime.device)
 
     def translations(self, sources: list[Ids], codec: Codec, max_tokens: int) -> list[Ids]:
+        """Return the teacher's greedy translation of each source, of at most `max_tokens`."""
+
         def build(folder: Path, rows: range) -> None:
             shard_sources = [sources[row] for row in rows]
             done: dict[int, Ids] = {}
@@ -65,22 +69,23 @@ class Extractor:
         entries = self._shards("translations", "Translating with the teacher", len(sources), shard)
         return [ids for entry in entries for ids in read_json(entry.path / "ids.json")]
 
-    def maps(self, pairs: Pairs, codec: Codec, guidance: MapSettings) -> list[Map]:
-        """Return the raw maps, without the columns of the task's prefix."""
-        name, cache = str(guidance.attribution), self.runtime.cache
-        size = {"integrated_gradients": guidance.nodes, "gradient_shap": guidance.draws}.get(name)
+    def maps(self, pairs: Pairs, codec: Codec, settings: MapSettings) -> list[Map]:
+        """Return each pair's raw map by `settings.attribution`, without the columns of the task's prefix."""
+        name = str(settings.attribution)
+        cache = self.runtime.cache
+        samples = {"integrated_gradients": settings.nodes, "gradient_shap": settings.draws}.get(name)
 
         def shard(rows: range) -> Entry:
             shard_pairs = pairs.select(rows)
-            key = self._key(codec, [shard_pairs.sources, shard_pairs.targets], size)
-            if (entry := cache.find("maps", [*key, SHARED])) and f"{name}.npy" in entry.digests:
+            key = self._key(codec, [shard_pairs.sources, shard_pairs.targets], samples)
+            entry = cache.find("maps", [*key, JACOBIAN])
+            if entry and f"{name}.npy" in entry.digests:
                 return entry
             if entry := cache.find("maps", [*key, name]):
                 return entry
-            is_shared = name in ("saliency", "input_x_gradient")
-            chosen = SHARED if is_shared or (name == "deeplift" and not rescaled_modules(self.teacher)) else name
+            chosen = JACOBIAN if self._needs_only_the_jacobian(name) else name
             return cache.get(
-                "maps", [*key, chosen], lambda folder: self._extract(folder, shard_pairs, codec, chosen, size)
+                "maps", [*key, chosen], lambda folder: self._extract(folder, shard_pairs, codec, chosen, samples)
             )
 
         entries = self._shards("maps", f"Maps by {name}", len(pairs), shard)
@@ -88,63 +93,55 @@ class Extractor:
         ends = np.cumsum([rows * columns for rows, columns in pairs.shapes])
         return [values.reshape(shape) for values, shape in zip(np.split(flat, ends[:-1]), pairs.shapes, strict=True)]
 
+    def _needs_only_the_jacobian(self, name: str) -> bool:
+        return name in ("saliency", "input_x_gradient") or (name == "deeplift" and not rescaled_modules(self.teacher))
+
     def _key(self, codec: Codec, ids: Any, *options: Any) -> list[Any]:
         return [MAPS_VERSION, self.checkpoint.fingerprint, codec.prefix, digest(ids), *options]
 
     def _shards(self, stage: str, title: str, count: int, shard: Callable[[range], Entry]) -> list[Entry]:
-        """In a random order, so that jobs that need the same shards share the work, and do not queue for it."""
-        starts, entries = range(0, count, SHARD), {}
+        """Return the entry that `shard` gives for each part of `count` rows, in order.
+
+        They are built in a random order, so that jobs that need the same shards share the work and do not queue for it.
+        """
+        starts = range(0, count, SHARD)
+        entries = {}
         with progress(title, count) as advance:
             for start in SystemRandom().sample(starts, len(starts)):
-                entries[start] = entry = shard(rows := range(count)[start : start + SHARD])
+                rows = range(start, min(start + SHARD, count))
+                entries[start] = entry = shard(rows)
                 self.costs[stage].setdefault(entry.path.name, entry.cost)
                 advance(len(rows))
         return [entries[start] for start in starts]
 
-    def _extract(self, folder: Path, pairs: Pairs, codec: Codec, name: str, size: int | None) -> None:
+    def _extract(self, folder: Path, pairs: Pairs, codec: Codec, name: str, samples: int | None) -> None:
+        """Write a file for each map of the pass `name`, with all pairs' maps flattened and joined."""
         found: dict[str, dict[int, Map]] = {}
-        skipped, shapes = len(codec.prefix), pairs.shapes
+        prefix_length = len(codec.prefix)
+        shapes = pairs.shapes
+        lengths = [rows + prefix_length + columns for rows, columns in shapes]
+        if name == "value_zeroing" and not sparse_t5.applies(self.teacher):
+            # Without the fast path, all of a batch's variants are held at once.
+            lengths = [length + length**2 // (4 * VARIANTS_PER_TOKEN) for length in lengths]
 
         def process(rows: Rows) -> None:
             try:
-                computed = compute(self.teacher, pairs.select(rows.tolist()), codec, name, size, self.batch_tokens)
+                computed = compute_maps(
+                    self.teacher, pairs.select(rows.tolist()), codec, name, samples, self.batch_tokens
+                )
             except (RuntimeError, MemoryError) as error:
                 if is_out_of_memory(error):  # the batch is halved, and so must be the rows that go backward together
                     self.batch_tokens = len(rows) * lengths[rows[0]] // 2 or 1
                 raise
             for kind, maps in computed.items():
                 for row, pair_map in zip(rows.tolist(), maps.cpu().numpy(), strict=True):
-                    pair_map = pair_map[: shapes[row][0], skipped : skipped + shapes[row][1]]
+                    pair_map = pair_map[: shapes[row][0], prefix_length : prefix_length + shapes[row][1]]
                     if not np.isfinite(pair_map).all():
                         text = "".join(codec.tokens(pairs.sources[row])).replace("▁", " ")
                         raise UserError(f"The teacher's {kind} map is not finite for the source {text[:60]!r}.")
                     found.setdefault(kind, {})[row] = pair_map.flatten()
 
-        lengths = [rows + skipped + columns for rows, columns in shapes]
-        if name == "value_zeroing" and not sparse_t5.applies(self.teacher):  # which holds one pair's variants only
-            lengths = [length + length**2 // (4 * VARIANTS_PER_TOKEN) for length in lengths]
         with frozen_weights(self.teacher.device):
             in_token_batches(lengths, self.batch_tokens, process)
         for kind, maps in found.items():
             np.save(folder / f"{kind}.npy", np.concatenate([maps[row] for row in range(len(pairs))]))
-
-
-def compute(teacher: Teacher, pairs: Pairs, codec: Codec, name: str, size: int | None, budget: int) -> dict[str, Maps]:
-    """Return the padded maps of one pass, by name. `size` counts its nodes or draws."""
-    batch = teacher.forced(pairs, codec.prefix)
-    if name in ("attention", "value_zeroing"):
-        return {name: getattr(attention_maps, name)(teacher, batch)}
-    gradients = Gradients(teacher, batch, codec.tokenizer.unk_token_id, budget)
-    if name == SHARED:
-        return gradients.at_the_input()
-    if size is None:
-        return {name: gradients.at_the_last_layer() if name == LAYER else gradients.rescaled()}
-    if name == "gradient_shap":
-        return {name: gradients.along_the_path(draws(pairs.sources, size), [1 / size] * size)}
-    nodes, weights = np.polynomial.legendre.leggauss(size)
-    return {name: gradients.along_the_path(np.tile((nodes + 1) / 2, (len(pairs), 1)), (weights / 2).tolist())}
-
-
-def draws(sources: Sequence[Ids], count: int) -> Float[np.ndarray, "batch draw"]:
-    """Seeded by the sentence, so that its map does not depend on its batch. All of its rows share them."""
-    return np.array([np.random.default_rng(ids).random(count) for ids in sources])

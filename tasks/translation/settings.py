@@ -1,11 +1,17 @@
-"""The settings of a teacher, of a training run, and of the maps that a method asks for."""
+"""The settings of translation: of a teacher, of a network and its training, and of the maps that a method uses.
+
+A map says how much each source token matters to each target token. A teacher gives the maps, and a student learns
+with them.
+"""
 
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from benchmark.errors import require, require_choice, require_non_negative, require_positive, require_steps_or_epochs
+from benchmark.errors import require, require_choice, require_non_negative, require_positive
+from benchmark.runtime.schedule import AdamWSettings, LrSchedule
 
-PLAIN = "none"  # the student that gains are measured from
+MAPS_VERSION = 1  # raise it when a change alters a teacher's translations or maps
+PLAIN = "none"  # no maps: the student that gains are measured from
 CONTROLS = (PLAIN, "length_only", "random", "diagonal", "shuffled")
 MAPS = (
     "attention",
@@ -19,41 +25,35 @@ MAPS = (
 )
 SCALERS = ("minmax", "none", "sum", "one_hot")
 PROTOCOLS = ("teacher_maps", "train_only", "attributor", "oracle", "oracle_teacher")
-GOLD, TEACHER = "gold", "teacher"  # where a pair's target comes from
+GOLD, TEACHER = "gold", "teacher"  # a pair's target: the corpus's reference, or the teacher's translation
 
 
 @dataclass
-class Schedule:
-    """AdamW, with a linear warm-up and decay."""
+class TranslationTraining(AdamWSettings):
+    """How the small teacher, the student and the Attributor are trained."""
 
-    steps: int | None = None
-    """Training steps. Give either this or `epochs`, and set the other to null."""
-    epochs: float | None = None
-    """Passes over the training rows, in place of `steps`."""
     batch_size: int = 32
     """Pairs in a training batch."""
     lr: float = 1e-3
-    """The peak learning rate."""
-    warmup: float = 0.1
-    """The share of the steps over which the rate rises."""
-    weight_decay: float = 0.01
-    """AdamW's weight decay."""
     beta2: float = 0.98
-    """AdamW's second moment."""
+    """The decay of AdamW's second moment."""
     patience: int | None = None
     """Stop after so many epochs with no better validation loss, and keep the best. None keeps the last step."""
 
     def check(self, section: str) -> None:
-        require_steps_or_epochs(section, self.steps, self.epochs)
-        require_positive(section, batch_size=self.batch_size, lr=self.lr, patience=self.patience)
-        require_non_negative(section, weight_decay=self.weight_decay)
-        for key in ("warmup", "beta2"):
-            require(0 <= getattr(self, key) < 1, f"{section}.{key} must be from 0 to below 1.")
+        super().check(section)
+        require_positive(section, patience=self.patience)
+        require(0 <= self.beta2 < 1, f"{section}.beta2 must be from 0 to below 1.")
+
+    def schedule(self, steps: int) -> LrSchedule:
+        """Return the schedule for a run of so many steps: a warm-up, and a linear decay over the steps after it."""
+        warmup = int(self.warmup * steps)
+        return LrSchedule(steps, warmup + 1, steps - warmup, "countdown")
 
 
 @dataclass
 class Shape:
-    """A Transformer with this many blocks on each side."""
+    """The size of a Transformer that reads a source and a target."""
 
     layers: int = 2
     """Blocks on each side."""
@@ -67,7 +67,7 @@ class Shape:
     def check(self, section: str) -> None:
         require_positive(section, layers=self.layers, hidden=self.hidden, heads=self.heads)
         require(
-            self.hidden % self.heads == self.hidden % 2 == 0,
+            self.hidden % self.heads == 0 and self.hidden % 2 == 0,
             f"{section}.hidden must be even, and a multiple of {section}.heads ({self.heads}).",
         )
         require(0 <= self.dropout < 1, f"{section}.dropout must be from 0 to below 1.")
@@ -75,6 +75,8 @@ class Shape:
 
 @dataclass
 class StudentShape(Shape):
+    """The student's size and architecture."""
+
     style: str = "tiny"
     """`tiny` has its norms first, and an embedding for each side. `marian` has them last, one embedding, and more
     dropout.
@@ -90,6 +92,8 @@ class StudentShape(Shape):
 
 @dataclass
 class TeacherSettings:
+    """The `model.*` settings of a teacher that is already trained."""
+
     path: str = "???"
     """A folder or a hub id. `{source}` and `{target}` stand for the corpus's languages."""
     revision: str | None = None
@@ -102,9 +106,11 @@ class TeacherSettings:
 
 @dataclass
 class TinySettings(Shape):
+    """The `model.*` settings of `marian_tiny`, the teacher that is trained here."""
+
     vocabulary: int = 4000
     """The pieces of its own SentencePiece vocabulary."""
-    training: Schedule = field(default_factory=Schedule)
+    training: TranslationTraining = field(default_factory=TranslationTraining)
     seed: int = 42
     """Seeds the weights and the training."""
 
@@ -121,13 +127,19 @@ class MapSettings:
     """Which maps a method learns from, and whose translations they are computed on."""
 
     maps: str = "attention"
+    """One of `MAPS` or `CONTROLS`."""
     scaler: str = "minmax"
+    """How each row of a map is scaled for the student."""
     nodes: int = 50
+    """Gauss-Legendre nodes of `integrated_gradients`."""
     draws: int = 5
+    """Uniform draws of `gradient_shap`."""
     shuffles: str = "attention"
+    """The map whose rows `maps=shuffled` reorders."""
     protocol: str | None = None
-    """None for the Attributor alone, which only ever meets the references' maps."""
+    """Where a student's maps come from in the test. None for an Attributor alone, which meets only the references'."""
     train_on: str = GOLD
+    """The targets in training."""
 
     def __post_init__(self) -> None:
         require_choice("method.maps", self.maps, (*MAPS, *CONTROLS))
@@ -140,29 +152,34 @@ class MapSettings:
 
     @classmethod
     def among(cls, settings: dict[str, Any]) -> Self:
+        """Pick these settings out of all of a method's. Those that it lacks keep their defaults."""
         return cls(**{part.name: settings[part.name] for part in fields(cls) if part.name in settings})
 
     @property
     def attribution(self) -> str | None:
         """The teacher's map that is needed, if any."""
-        return self.shuffles if self.maps == "shuffled" else self.maps if self.maps in MAPS else None
+        if self.maps == "shuffled":
+            return self.shuffles
+        return self.maps if self.maps in MAPS else None
 
     @property
     def is_oracle(self) -> bool:
+        """Whether the test's maps are computed on the very texts that the student is scored against."""
         return self.protocol in ("oracle", "oracle_teacher")
 
     @property
     def reference(self) -> str:
-        """What a hypothesis is scored against."""
+        """The target that a student's translation is scored against."""
         return TEACHER if self.protocol == "oracle_teacher" else GOLD
 
     @property
     def train_target(self) -> str:
+        """The target that is trained on."""
         return TEACHER if self.protocol == "oracle_teacher" else self.train_on
 
     @property
     def validation_target(self) -> str:
-        """A checkpoint is chosen with maps like those of its test."""
+        """The target whose maps choose a checkpoint. They are made as those of the test are."""
         return TEACHER if self.protocol == "teacher_maps" else self.train_target
 
     @property
@@ -173,4 +190,5 @@ class MapSettings:
 
     @property
     def needs_translations(self) -> bool:
+        """Whether training, or the test that is reported, needs the teacher's own translations."""
         return TEACHER in (self.train_target, *self.test_targets[:1])

@@ -1,4 +1,4 @@
-"""The two sides of a parallel corpus, from a table or from aligned text files."""
+"""Reading the source and target sentences of a parallel corpus, from a table or from two aligned text files."""
 
 import re
 from dataclasses import dataclass, replace
@@ -6,20 +6,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmark.errors import UserError, require, suggest
-from benchmark.tasks.files import JSON, SUFFIXES, WORKBOOKS, Table, fold, read_lines, read_table, suffix_of
-from benchmark.tasks.files.table import ERROR_CELLS
+from benchmark.tasks.files.reader import JSON, SUFFIXES, WORKBOOKS, read_lines, read_table, suffix_of
+from benchmark.tasks.files.table import ERROR_CELLS, Table, fold
 
-USUAL = {"source": ("source", "src", "original"), "target": ("target", "tgt", "trg", "reference", "translation")}
+USUAL_NAMES = {"source": ("source", "src", "original"), "target": ("target", "tgt", "trg", "reference", "translation")}
 
 
 class Sides(NamedTuple):
+    """The sentences of both languages, row for row. A missing one is the empty string."""
+
     sources: list[str]
     targets: list[str]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How to find the two sides. `source` and `target` are names of columns, or suffixes of text files."""
+    """Where a corpus's files hold the two sides, and how to read them.
+
+    `source` and `target` are names of columns, or suffixes of text files. The rest are as in `CorpusSettings`.
+    """
 
     source: str | None
     target: str | None
@@ -28,21 +33,20 @@ class Layout:
     sheet: str | None = None
 
     def aligned(self, stem: Path) -> tuple[Path, Path] | None:
-        """Return `<stem>.<source>` and `<stem>.<target>`, if either exists."""
+        """Return the files `<stem>.<source>` and `<stem>.<target>`, or None. Raise if only one of them exists."""
         if not (self.source and self.target):
             return None
-        source, target = (
-            next(filter(Path.is_file, (plain := Path(f"{stem}.{side}"), Path(f"{plain}.gz"))), plain)
-            for side in (self.source, self.target)
-        )
+        source = _plain_or_compressed(Path(f"{stem}.{self.source}"))
+        target = _plain_or_compressed(Path(f"{stem}.{self.target}"))
         for found, other in ((source, target), (target, source)):
             require(other.is_file() or not found.is_file(), f"{found} has no other side: {other} is missing.")
         return (source, target) if source.is_file() else None
 
     def read(self, files: tuple[Path, ...]) -> Sides:
+        """Read one table, or the source's and the target's text file."""
         if len(files) == 1:
             return self.of_table(self._table(files[0]))
-        sources, targets = ([line.strip() for line in self._lines(file)] for file in files)
+        sources, targets = ([line.strip() for line in read_lines(file, self.encoding)] for file in files)
         # Blank lines keep their place, as each is one side of a pair. Only those after the last pair go.
         longest = max((row + 1 for side in (sources, targets) for row, line in enumerate(side) if line), default=0)
         require(
@@ -53,13 +57,14 @@ class Layout:
         return Sides(*(["" if line in ERROR_CELLS else line for line in side[:longest]] for side in (sources, targets)))
 
     def of_table(self, table: Table) -> Sides:
-        source, target = (self._column(table, side) for side in USUAL)
+        """Return the source's and the target's column of a table."""
+        source, target = (self._column(table, side) for side in USUAL_NAMES)
         require(source != target, f"Both sides would be the column '{source}' of {table.where}.")
         return Sides(table.column(source), table.column(target))
 
     def _column(self, table: Table, side: str) -> str:
         name = getattr(self, side)
-        names = [f"translation.{name}", name] if name else USUAL[side]  # the hub nests both sides in one column
+        names = [f"translation.{name}", name] if name else USUAL_NAMES[side]  # the hub nests both sides in one column
         if found := next(filter(None, map(table.find, names)), None):
             return found
         fault = (
@@ -73,17 +78,19 @@ class Layout:
         )
 
     def _table(self, file: Path) -> Table:
-        usual = [name for name in (self.source, self.target, *USUAL["source"], *USUAL["target"]) if name]
+        """Read a table, under the names in `columns` if it has no header of its own."""
+        usual = [name for name in (self.source, self.target, *USUAL_NAMES["source"], *USUAL_NAMES["target"]) if name]
         if self.columns is None or suffix_of(file) in (".parquet", *JSON):
             return read_table(file, usual, encoding=self.encoding, sheet=self.sheet)
-        table = self._by_numbers(file, len(self.columns))
+        table = self._headless_table(file, len(self.columns))
         first = [fold(cell) for name in table.names for cell in table.column(name)[:1]][: len(self.columns)]
         names = list(map(fold, self.columns))
         require(
             first == names or sorted(first) != sorted(names),
             f"{file} has a header in another order than dataset.columns. Remove that setting.",
         )
-        start = int(first == names or set(first) <= set(map(fold, usual)))  # it has a header after all
+        has_header = first == names or set(first) <= set(map(fold, usual))
+        start = 1 if has_header else 0
         return replace(
             table,
             names=self.columns,
@@ -91,10 +98,11 @@ class Layout:
             values=lambda index: list(table.values(index))[start:],
         )
 
-    def _by_numbers(self, file: Path, width: int) -> Table:
-        """Read a file with no header, whose rows must each have `width` cells."""
-        numbers, suffix = [str(number) for number in range(width)], suffix_of(file)
-        lines = [] if suffix in (".csv", *WORKBOOKS) else self._lines(file)
+    def _headless_table(self, file: Path, width: int) -> Table:
+        """Read a file with no header, whose rows must each have `width` cells. Its columns get numbers as names."""
+        numbers = [str(number) for number in range(width)]
+        suffix = suffix_of(file)
+        lines = [] if suffix in (".csv", *WORKBOOKS) else read_lines(file, self.encoding)
         rows = {number: line.split("\t") for number, line in enumerate(lines, 1) if line.strip()}
         if suffix in SUFFIXES and not any(len(cells) > 1 for cells in rows.values()):
             table = read_table(file, numbers, encoding=self.encoding, sheet=self.sheet)
@@ -114,12 +122,17 @@ class Layout:
             body = [[re.sub('"("?)', r"\1", cell.removeprefix('"')) for cell in cells] for cells in body]
         return Table(str(file), numbers, list(rows), "line", lambda index: (cells[index] for cells in body))
 
-    def _lines(self, file: Path) -> list[str]:
-        return read_lines(file, self.encoding)
+
+def _plain_or_compressed(file: Path) -> Path:
+    compressed = Path(f"{file}.gz")
+    return compressed if compressed.is_file() and not file.is_file() else file
 
 
 def _is_quoted(cells: list[str]) -> bool:
-    """Corpora keep quotation marks as they are. A spreadsheet wraps each cell that has some, and doubles them."""
+    """Return whether a spreadsheet has quoted these cells.
+
+    It wraps each cell that has quotation marks, and doubles them. Published corpora keep them as they are.
+    """
     marked = [cell for cell in cells if '"' in cell]
-    is_telling = len(marked) == len(cells) or any('""' in cell for cell in marked)
-    return is_telling and all(re.fullmatch('"([^"]|"")*"', cell) for cell in marked)
+    shows_quoting = len(marked) == len(cells) or any('""' in cell for cell in marked)
+    return shows_quoting and all(re.fullmatch('"([^"]|"")*"', cell) for cell in marked)

@@ -1,4 +1,4 @@
-"""The translation task: what decides a teacher and its pairs, and what its maps will take."""
+"""The translation tasks, for a teacher that is already trained and for one that is trained here."""
 
 from __future__ import annotations
 
@@ -16,29 +16,40 @@ from benchmark.storage.files import digest
 from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.base import Stage
 from benchmark.tasks.translation.corpus import ParallelCorpus
-from benchmark.tasks.translation.settings import MapSettings, Schedule, TeacherSettings, TinySettings
+from benchmark.tasks.translation.settings import (
+    MAPS_VERSION,
+    MapSettings,
+    TeacherSettings,
+    TinySettings,
+    TranslationTraining,
+)
 
 if TYPE_CHECKING:
     from benchmark.tasks.translation.subject import TranslationSubject
 
-# Raise one when a change to that stage alters its output.
-TRAINING_VERSION = 2
-MAPS_VERSION = 1
+TRAINING_VERSION = 2  # raise it when a change alters the teacher that is trained here
 FAMILIES = ("t5", "marian", "mbart")
 TYPICAL_TOKENS = 30  # of one side, for estimates only
 
 
 class TranslationTask(ABC):
+    """Supplies a `TranslationSubject`, and says what decides it and how much memory its maps will need."""
+
     translates = True
+    """Whether the teacher has translations, or only maps."""
     prefix: str | None = None
+    """The task prefix that the user gave."""
     validates = False
-    """The method chooses its checkpoint on the validation pairs."""
+    """Whether the method chooses its checkpoint on the validation pairs."""
 
     def __init__(self, corpus: ParallelCorpus, runtime: Runtime) -> None:
-        self.corpus, self.runtime, self.guidance = corpus, runtime, MapSettings()
+        self.corpus = corpus
+        self.runtime = runtime
+        self.map_settings = MapSettings()
 
     @abstractmethod
-    def teacher_recipe(self) -> dict[str, Any]: ...
+    def teacher_recipe(self) -> dict[str, Any]:
+        """Return everything that decides the teacher."""
 
     @abstractmethod
     def teacher(self) -> tuple[Checkpoint, Entry | None]:
@@ -49,9 +60,10 @@ class TranslationTask(ABC):
         """Return the teacher's width, its blocks on one side and its vocabulary."""
 
     def serving(self, method: dict[str, Any]) -> Self:
-        self.guidance = MapSettings.among(method)
+        """Return the task for a method with this config, or raise if the teacher or the splits cannot serve it."""
+        self.map_settings = MapSettings.among(method)
         trained = {"method": method}
-        if self.guidance.protocol == "attributor":
+        if self.map_settings.protocol == "attributor":
             trained["method.attributor"] = method.get("attributor", {})
         for section, config in trained.items():
             if config.get("training", {}).get("patience"):
@@ -61,7 +73,7 @@ class TranslationTask(ABC):
                     "With dataset.evaluate_on=validation, the pairs that are scored would choose the checkpoint too. "
                     f"Set {section}.training.patience=null.",
                 )
-        if self.guidance.needs_translations and not self.translates:
+        if self.map_settings.needs_translations and not self.translates:
             raise InapplicableError(
                 "This teacher was not trained to translate (model.translates=false), and the method needs its "
                 "translations. Use method.protocol=oracle, train_only or attributor, or a teacher that translates."
@@ -76,26 +88,41 @@ class TranslationTask(ABC):
         return {"rows": self.corpus.recipe(source), "size": size, "max_tokens": settings.max_tokens}
 
     def recipe(self) -> dict[str, Any]:
+        """Return everything that decides the teacher, its maps and each split's pairs."""
         splits = {split: self.sample(split) for split in ("train", "validation", "test")}
         return {"teacher": self.teacher_recipe(), "maps": MAPS_VERSION, **splits}
 
     def plan(self) -> list[Stage]:
-        settings, (hidden, layers, vocabulary) = self.corpus.settings, self.size()
+        """Return each stage, with whether it is cached and the bytes that it needs."""
+        settings = self.corpus.settings
+        hidden, layers, vocabulary = self.size()
         weights = self._weight_bytes()
         # For each token of a batch: logits and their gradient, what the backward pass keeps, and a Jacobian's row.
         token = 2 * vocabulary + 30 * hidden * layers + 2 * settings.max_tokens * hidden
         pairs = (settings.train_size or settings.pool_size or 0) + 2 * (settings.test_size or 1000)
-        disk = FLOAT32 * pairs * TYPICAL_TOKENS**2 * (self.guidance.attribution is not None)
+        disk = FLOAT32 * pairs * TYPICAL_TOKENS**2 if self.map_settings.attribution else 0
         memory = weights + FLOAT32 * token * self.runtime.batch_tokens // 2
         return [Stage("maps", False, memory, disk, "a lower batch_tokens")]
 
     def check(self) -> None:
+        """Raise if the corpus cannot be read and split."""
         self.corpus.splits  # noqa: B018  (reading it is the check)
 
     def subject(self) -> TranslationSubject:
         from benchmark.tasks.translation.subject import TranslationSubject
 
-        return TranslationSubject(self)
+        checkpoint, trained = self.teacher()
+        return TranslationSubject(
+            self.corpus,
+            checkpoint,
+            trained,
+            self.runtime,
+            self.recipe(),
+            prefix=self.prefix,
+            translates=self.translates,
+            map_settings=self.map_settings,
+            validates=self.validates,
+        )
 
     def _weight_bytes(self) -> int:
         hidden, layers, vocabulary = self.size()
@@ -103,20 +130,26 @@ class TranslationTask(ABC):
 
 
 class ReadyTeacherTask(TranslationTask):
+    """The task for a teacher that is already trained: a T5, Marian or mBART from the hub or a folder."""
+
     def __init__(self, corpus: ParallelCorpus, runtime: Runtime, **settings: Any) -> None:
         super().__init__(corpus, runtime)
-        self.settings = given = TeacherSettings(**settings)
-        self.translates, self.prefix = given.translates, given.prefix
-        require(given.path, "Name your teacher: model.path=<folder or hub id>.")
+        self.settings = TeacherSettings(**settings)
+        self.translates = self.settings.translates
+        self.prefix = self.settings.prefix
+        require(self.settings.path, "Name your teacher: model.path=<folder or hub id>.")
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
-        path, (source, target) = self.settings.path, self.corpus.languages
+        """The teacher's files, with the corpus's languages filled into `model.path`."""
+        path = self.settings.path
+        source, target = self.corpus.languages
         if "{source}" in path or "{target}" in path:
             require(source and target, f"{path} needs dataset.source_language and dataset.target_language.")
             path = path.replace("{source}", source or "").replace("{target}", target or "")
         checkpoint = Checkpoint.find(path, self.settings.revision, self.runtime.cache, "model.path")
-        if (family := checkpoint.config.get("model_type")) not in FAMILIES:
+        family = checkpoint.config.get("model_type")
+        if family not in FAMILIES:
             raise InapplicableError(f"{path} is of the family {family}. A teacher is one of: {', '.join(FAMILIES)}.")
         return checkpoint
 
@@ -139,20 +172,24 @@ class ReadyTeacherTask(TranslationTask):
         return config["d_model"], config.get("decoder_layers") or config["num_layers"], config["vocab_size"]
 
     def check(self) -> None:
+        """Raise if the corpus or the weights cannot be had, or if the teacher does not suit the pairs."""
         from benchmark.tasks.translation.codec import Codec
 
         super().check()
         prefix = Codec.load(self.checkpoint, self.corpus.languages, self.prefix).prefix
-        if (positions := self.checkpoint.config.get("max_position_embeddings")) is not None:
+        positions = self.checkpoint.config.get("max_position_embeddings")
+        if positions is not None:
             room = positions - len(prefix)
             require(self.corpus.settings.max_tokens <= room, f"This teacher needs dataset.max_tokens={room} or less.")
         self.require_weights()
 
 
 class TinyTeacherTask(TranslationTask):
+    """The task for `marian_tiny`, a teacher that is trained here on the corpus's training pairs."""
+
     def __init__(self, corpus: ParallelCorpus, runtime: Runtime, training: dict[str, Any], **settings: Any) -> None:
         super().__init__(corpus, runtime)
-        self.settings = TinySettings(training=Schedule(**training), **settings)
+        self.settings = TinySettings(training=TranslationTraining(**training), **settings)
         self.settings.check("model")
 
     def teacher_recipe(self) -> dict[str, Any]:
@@ -160,7 +197,7 @@ class TinyTeacherTask(TranslationTask):
         return {"version": TRAINING_VERSION, "languages": self.corpus.languages, **rows, **asdict(self.settings)}
 
     def require_weights(self) -> None:
-        """It is trained here."""
+        """Do nothing: the weights are trained here."""
 
     def download(self) -> None:
         self.corpus.download()
@@ -173,13 +210,15 @@ class TinyTeacherTask(TranslationTask):
 
         entry = self.runtime.cache.get("teacher", self.teacher_recipe(), build)
         found = Checkpoint.find(str(entry.path), None, self.runtime.cache, "cache_dir")
-        return replace(found, fingerprint=digest(entry.digests)), entry  # the folder also holds the time it took
+        # Not the folder's own fingerprint, which also covers the time that training took.
+        return replace(found, fingerprint=digest(entry.digests)), entry
 
     def size(self) -> tuple[int, int, int]:
         return self.settings.hidden, self.settings.layers, self.settings.vocabulary
 
     def plan(self) -> list[Stage]:
-        (hidden, layers, vocabulary), is_trained = self.size(), False
+        hidden, layers, vocabulary = self.size()
+        is_trained = False
         with suppress(UnavailableError):
             is_trained = self.runtime.cache.find("teacher", self.teacher_recipe()) is not None
         weights = self._weight_bytes()

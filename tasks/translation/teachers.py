@@ -1,4 +1,4 @@
-"""A frozen teacher. All that differs between T5, Marian and mBART stands here."""
+"""A frozen translation model behind one interface. All that differs between T5, Marian and mBART is here."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,13 +20,13 @@ States = Float[Tensor, "*batch hidden"]
 Tokens = Int[Tensor, "batch token"]
 
 
-class Forced(NamedTuple):
+class ForcedBatch(NamedTuple):
     """Pairs as the teacher takes them under teacher forcing, padded on the right."""
 
     source: Int[Tensor, "batch source"]
     """With the task's prefix."""
     mask: Bool[Tensor, "batch source"]
-    given: Int[Tensor, "batch target"]
+    decoder_input: Int[Tensor, "batch target"]
     """The start token, and all of the target but its last token."""
     target: Int[Tensor, "batch target"]
     shapes: list[tuple[int, int]]
@@ -34,12 +34,15 @@ class Forced(NamedTuple):
 
 
 class CrossAttention(NamedTuple):
+    """A decoder block's cross-attention, with its value and output projections."""
+
     module: nn.Module
     values: nn.Module
     output: nn.Linear
 
 
-def padded(rows: Sequence[Ids], value: int, device: torch.device) -> tuple[Tokens, Bool[Tensor, "batch token"]]:
+def _padded(rows: Sequence[Ids], value: int, device: torch.device) -> tuple[Tokens, Bool[Tensor, "batch token"]]:
+    """Return the rows padded on the right with `value`, and a mask of their real tokens."""
     ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=value)
     mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
     return ids.to(device), mask.to(device)
@@ -47,6 +50,7 @@ def padded(rows: Sequence[Ids], value: int, device: torch.device) -> tuple[Token
 
 @contextmanager
 def hooked(modules: Iterable[nn.Module], hook: Callable[[nn.Module, Any, Any], Any]) -> Iterator[None]:
+    """Register a forward hook on each of the modules, for the length of the `with` block."""
     with ExitStack() as stack:
         for module in modules:
             stack.callback(module.register_forward_hook(hook).remove)
@@ -54,14 +58,18 @@ def hooked(modules: Iterable[nn.Module], hook: Callable[[nn.Module, Any, Any], A
 
 
 class Teacher(ABC):
+    """An encoder-decoder that translates, and that can be run from its embeddings, as attribution needs."""
+
     def __init__(self, model: Any) -> None:
-        self.model, self.encoder, self.decoder = model, model.get_encoder(), model.get_decoder()
+        self.model = model
+        self.encoder, self.decoder = model.get_encoder(), model.get_decoder()
         self.pad, self.eos = model.config.pad_token_id, model.config.eos_token_id
         start = getattr(model.config, "decoder_start_token_id", None)
         self.start = self.eos if start is None else start
 
     @staticmethod
     def load(checkpoint: Checkpoint, device: torch.device) -> "Teacher":
+        """Load a checkpoint in float32, frozen, as the subclass for its family."""
         with reading_checkpoint(checkpoint.path):
             model, report = AutoModelForSeq2SeqLM.from_pretrained(
                 checkpoint.source,
@@ -79,30 +87,32 @@ class Teacher(ABC):
     def device(self) -> torch.device:
         return torch.device(self.model.device)
 
-    def forced(self, pairs: Pairs, prefix: Ids) -> Forced:
-        source, mask = padded([[*prefix, *ids] for ids in pairs.sources], self.pad, self.device)
-        given, _ = padded([[self.start, *ids[:-1]] for ids in pairs.targets], self.pad, self.device)
+    def forced(self, pairs: Pairs, prefix: Ids) -> ForcedBatch:
+        """Return the pairs as one batch for teacher forcing, with the task's `prefix` before each source."""
+        source, mask = _padded([[*prefix, *ids] for ids in pairs.sources], self.pad, self.device)
+        decoder_input, _ = _padded([[self.start, *ids[:-1]] for ids in pairs.targets], self.pad, self.device)
         shapes = [(rows, len(prefix) + columns) for rows, columns in pairs.shapes]
-        return Forced(source, mask, given, padded(pairs.targets, self.pad, self.device)[0], shapes)
+        return ForcedBatch(source, mask, decoder_input, _padded(pairs.targets, self.pad, self.device)[0], shapes)
 
-    def embed(self, source: Tokens, given: Tokens) -> tuple[States, States]:
+    def embed(self, source: Tokens, decoder_input: Tokens) -> tuple[States, States]:
         """Return the tokens as they enter the encoder and the decoder: scaled, and with no positions yet."""
-        return self.encoder.embed_tokens(source), self.decoder.embed_tokens(given)
+        return self.encoder.embed_tokens(source), self.decoder.embed_tokens(decoder_input)
 
-    def states(self, source: States, mask: Bool[Tensor, "batch source"], given: States) -> States:
-        """Return the decoder's final states. Its own padding needs no mask, since it is causal."""
+    def states(self, source: States, mask: Bool[Tensor, "batch source"], decoder_input: States) -> States:
+        """Return the decoder's final states, from the embeddings of both sides. `mask` is the source's alone."""
         memory = self.encoder(inputs_embeds=source, attention_mask=mask).last_hidden_state
         return self.decoder(
-            inputs_embeds=given, encoder_hidden_states=memory, encoder_attention_mask=mask, use_cache=False
+            inputs_embeds=decoder_input, encoder_hidden_states=memory, encoder_attention_mask=mask, use_cache=False
         ).last_hidden_state
 
-    def read(self, batch: Forced) -> States:
-        source, given = self.embed(batch.source, batch.given)
-        return self.states(source, batch.mask, given)
+    def read(self, batch: ForcedBatch) -> States:
+        """Return the decoder's final states, from a batch of token ids."""
+        source, decoder_input = self.embed(batch.source, batch.decoder_input)
+        return self.states(source, batch.mask, decoder_input)
 
     def translate(self, sources: Sequence[Ids], codec: Codec, max_tokens: int) -> list[Ids]:
-        """Decode greedily, and return the very ids that were generated."""
-        ids, mask = padded([[*codec.prefix, *source] for source in sources], self.pad, self.device)
+        """Decode greedily, and return the generated ids. Each translation ends in EOS, within `max_tokens`."""
+        ids, mask = _padded([[*codec.prefix, *source] for source in sources], self.pad, self.device)
         limits = [min(max_tokens, 3 * len(source) + 10) for source in sources]  # against a teacher that repeats itself
         self.model.generation_config = GenerationConfig(  # in place of the checkpoint's, which may ask for beams
             max_new_tokens=max(limits),
@@ -117,15 +127,17 @@ class Teacher(ABC):
         return [tokens[: tokens.index(self.eos) + 1] for tokens in cut]
 
     @abstractmethod
-    def logits(self, states: States) -> Float[Tensor, "*batch vocabulary"]: ...
+    def logits(self, states: States) -> Float[Tensor, "*batch vocabulary"]:
+        """Return the logits of the decoder's final states."""
 
     @property
     @abstractmethod
     def blocks(self) -> tuple[nn.ModuleList, nn.ModuleList]:
-        """The encoder's and the decoder's."""
+        """The encoder's blocks, and the decoder's."""
 
     @abstractmethod
-    def cross_attention(self, block: Any) -> CrossAttention: ...
+    def cross_attention(self, block: Any) -> CrossAttention:
+        """Return the cross-attention of a decoder block."""
 
     @abstractmethod
     def tail_entry(self, block: Any) -> nn.Module:
@@ -133,13 +145,16 @@ class Teacher(ABC):
 
     @abstractmethod
     def tail(self, block: Any, stream: States) -> States:
-        """Run the rest of a decoder block from there. It treats each position alone."""
+        """Run the rest of a decoder block, from `tail_entry` on. It treats each position alone."""
 
     def final_norm(self, states: States) -> States:
+        """Apply the norm that follows the decoder's last block, in the families that have one."""
         return states
 
 
 class T5(Teacher):
+    """A teacher of the T5 family."""
+
     def logits(self, states: States) -> Float[Tensor, "*batch vocabulary"]:
         config = self.model.config
         return self.model.lm_head(states * config.d_model**-0.5 if config.scale_decoder_outputs else states)
@@ -163,6 +178,8 @@ class T5(Teacher):
 
 
 class BartLike(Teacher):
+    """What Marian and mBART share: the names of their modules, and a bias on the logits."""
+
     def logits(self, states: States) -> Float[Tensor, "*batch vocabulary"]:
         return nn.functional.linear(states, self.model.lm_head.weight, self.model.final_logits_bias[0])
 
@@ -180,13 +197,15 @@ class BartLike(Teacher):
 
 
 class Marian(BartLike):
-    def embed(self, source: Tokens, given: Tokens) -> tuple[States, States]:
-        first, second = super().embed(source, given)
+    """A Marian teacher, such as OPUS-MT's. Each norm follows its layer."""
+
+    def embed(self, source: Tokens, decoder_input: Tokens) -> tuple[States, States]:
+        first, second = super().embed(source, decoder_input)
         return first * self.encoder.embed_scale, second * self.decoder.embed_scale
 
-    def states(self, source: States, mask: Bool[Tensor, "batch source"], given: States) -> States:
-        """Marian's decoder scales the embeddings that it is handed, and its encoder does not."""
-        return super().states(source, mask, given / self.decoder.embed_scale)
+    def states(self, source: States, mask: Bool[Tensor, "batch source"], decoder_input: States) -> States:
+        """Return the final states, undoing the scale first: Marian's decoder applies it again, unlike its encoder."""
+        return super().states(source, mask, decoder_input / self.decoder.embed_scale)
 
     def tail_entry(self, block: Any) -> nn.Module:
         return block.encoder_attn_layer_norm
@@ -197,6 +216,8 @@ class Marian(BartLike):
 
 
 class MBart(BartLike):
+    """An mBART teacher. Each norm precedes its layer."""
+
     def tail_entry(self, block: Any) -> nn.Module:
         return block.final_layer_norm
 

@@ -17,30 +17,31 @@ from benchmark.runtime.device import seeded
 from benchmark.storage.files import write_json
 from benchmark.tasks.translation.codec import Codec, Languages, Pairs
 from benchmark.tasks.translation.corpus import ParallelCorpus
-from benchmark.tasks.translation.learning import Learner, TrainingData
-from benchmark.tasks.translation.loss import projected_cross_entropy
+from benchmark.tasks.translation.learning import Learner, TrainingData, projected_cross_entropy
 from benchmark.tasks.translation.settings import TinySettings
-from benchmark.tasks.translation.teachers import Forced, Marian
+from benchmark.tasks.translation.teachers import ForcedBatch, Marian
 
 EOS, UNK, PAD = range(3)
 
 
 def train_tiny(folder: Path, corpus: ParallelCorpus, settings: TinySettings, device: torch.device) -> None:
-    rows, max_tokens = corpus.splits["train"], corpus.settings.max_tokens
+    """Train a tokenizer and a model on the corpus's training pairs, and save both in `folder`."""
+    rows = corpus.splits["train"]
+    max_tokens = corpus.settings.max_tokens
     tokenizer = learn_tokenizer(folder, [*rows["source"], *rows["reference"]], settings.vocabulary, corpus.languages)
     pairs = Codec(tokenizer, [], ([], [])).encode(rows["source"], rows["reference"])
     pairs = pairs.select(pairs.within(max_tokens))
     require(len(pairs), f"Every training pair has a side of over {max_tokens} tokens. Raise dataset.max_tokens.")
     tiny = TinyMarian(len(tokenizer), max_tokens, settings)
-    lessons = TrainingData(pairs.targets, lambda rows: pairs.select(rows.tolist()))
-    tiny.learn(lessons, None, settings.seed, device, "Training the teacher")
+    data = TrainingData(pairs.targets, lambda rows: pairs.select(rows.tolist()))
+    tiny.learn(data, None, settings.seed, device, "Training the teacher")
     with quiet():
         tiny.model.save_pretrained(folder)
     write_json(folder / "history.json", tiny.history)
 
 
-def learn_tokenizer(folder: Path, texts: Sequence[str], size: int, languages: Languages) -> Any:
-    """One vocabulary for both languages, as in OPUS-MT."""
+def learn_tokenizer(folder: Path, texts: Sequence[str], size: int, languages: Languages) -> MarianTokenizer:
+    """Train one vocabulary of at most `size` pieces for both languages, as OPUS-MT does, and save it in `folder`."""
     written = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(
@@ -72,6 +73,8 @@ def learn_tokenizer(folder: Path, texts: Sequence[str], size: int, languages: La
 
 
 class TinyMarian(Learner):
+    """A new Marian model, with the loss that trains it."""
+
     def __init__(self, vocabulary: int, max_tokens: int, settings: TinySettings) -> None:
         super().__init__(settings.training, "model.training")
         sizes = {"layers": settings.layers, "attention_heads": settings.heads, "ffn_dim": 4 * settings.hidden}
@@ -97,9 +100,9 @@ class TinyMarian(Learner):
             self.model: Any = MarianMTModel(config)
             nn.init.normal_(self.model.lm_head.weight, std=settings.hidden**-0.5)  # the embeddings too
 
-    def transfer_batch_to_device(self, batch: Pairs, *_: Any, **__: Any) -> Forced:
+    def transfer_batch_to_device(self, batch: Pairs, *_: Any, **__: Any) -> ForcedBatch:
         return Marian(self.model).forced(batch, [])
 
-    def losses(self, batch: Forced) -> dict[str, Tensor]:
+    def losses(self, batch: ForcedBatch) -> dict[str, Tensor]:
         states, real = Marian(self.model).read(batch), batch.target != PAD
         return {"loss": projected_cross_entropy(states[real], self.model.lm_head.weight, batch.target[real])}

@@ -11,9 +11,9 @@ from benchmark.runtime import onednn as frozen
 from benchmark.runtime.device import Runtime
 from benchmark.storage.cache import Cache
 from benchmark.storage.hub import Checkpoint
-from benchmark.tasks.translation import extraction, scaling, sparse_t5
+from benchmark.tasks.translation import attribution, extraction, sparse_t5
 from benchmark.tasks.translation.codec import Codec
-from benchmark.tasks.translation.extraction import Extractor, draws
+from benchmark.tasks.translation.extraction import Extractor
 from benchmark.tasks.translation.settings import MAPS, MapSettings
 from tests.conftest import require_weights
 from tests.tasks.translation import plain_maps
@@ -41,7 +41,7 @@ def plain(name, teacher, codec, source, target):
     elif name == "value_zeroing":
         found = plain_maps.zeroing_by_hooks(teacher, whole, target)
     elif name == "gradient_shap":
-        found = plain_maps.path_map(teacher, whole, target, unknown, draws([source], NODES)[0])
+        found = plain_maps.path_map(teacher, whole, target, unknown, attribution.random_places([source], NODES)[0])
     else:
         found = plain_maps.captum_map(name, teacher, whole, target, unknown, NODES)
     return found[:, len(codec.prefix) :]
@@ -65,16 +65,16 @@ def test_a_padded_fast_map_equals_its_plain_form(shared, family, name):
 
 @pytest.mark.parametrize("name", sorted(set(MAPS) - {"attention", "input_x_gradient"}))
 @pytest.mark.parametrize("batch_tokens", [12, 1000], ids=["a few rows at once", "padded"])
-def test_the_shortcuts_of_t5_change_no_map(shared, name, batch_tokens, monkeypatch):
+def test_the_fast_path_of_t5_changes_no_map(shared, name, batch_tokens, monkeypatch):
     extractor, codec = shared("t5")
     pairs = codec.encode(["bal kin dom", "dil bam kon dan bol kim"], ["mik lob nad nok mab", "nik lab"])
-    arguments = (extractor.teacher, pairs, codec, extraction.SHARED if name == "saliency" else name)
+    arguments = (extractor.teacher, pairs, codec, attribution.JACOBIAN if name == "saliency" else name)
     arguments += (NODES if name in ("integrated_gradients", "gradient_shap") else None, batch_tokens)
     assert not sparse_t5.applies(extractor.teacher)
-    wanted = extraction.compute(*arguments)
+    wanted = attribution.compute_maps(*arguments)
     monkeypatch.setattr(sparse_t5, "NARROWEST", 0)
     assert sparse_t5.applies(extractor.teacher)
-    for kind, maps in extraction.compute(*arguments).items():
+    for kind, maps in attribution.compute_maps(*arguments).items():
         for own, other, (rows, _) in zip(maps, wanted[kind], pairs.shapes, strict=True):
             torch.testing.assert_close(own[:rows], other[:rows], rtol=1e-3, atol=1e-5 * float(other.max()))
 
@@ -107,7 +107,9 @@ def test_the_maps_of_t5_small_equal_their_plain_forms(tmp_path):
 def test_logits_from_embeddings_equal_logits_from_ids(shared, family):
     extractor, codec = shared(family)
     teacher, batch = extractor.teacher, extractor.teacher.forced(codec.encode(*toy_pairs(4)), codec.prefix)
-    stock = teacher.model(input_ids=batch.source, attention_mask=batch.mask, decoder_input_ids=batch.given).logits
+    stock = teacher.model(
+        input_ids=batch.source, attention_mask=batch.mask, decoder_input_ids=batch.decoder_input
+    ).logits
     torch.testing.assert_close(teacher.logits(teacher.read(batch)), stock, rtol=1e-4, atol=1e-5)
 
 
@@ -137,15 +139,15 @@ def test_the_language_codes_of_mbart_are_a_row_and_a_column(shared):
 @pytest.mark.parametrize("name", ["value_zeroing", "layer_gradient_x_activation", "gradient_shap"])
 def test_the_batch_size_and_the_shared_pass_change_no_map(teacher_folder, tmp_path, name):
     (alone, codec), (together, _) = (opened(teacher_folder("marian"), tmp_path / str(n), n) for n in (1, 4000))
-    pairs, guidance = codec.encode(*toy_pairs(3)), MapSettings(name, draws=2)
+    pairs, settings = codec.encode(*toy_pairs(3)), MapSettings(name, draws=2)
     together.maps(pairs, codec, MapSettings("saliency"))
-    for first, second in zip(alone.maps(pairs, codec, guidance), together.maps(pairs, codec, guidance), strict=True):
+    for first, second in zip(alone.maps(pairs, codec, settings), together.maps(pairs, codec, settings), strict=True):
         np.testing.assert_allclose(first, second, atol=1e-3 * first.max())
 
 
 def test_stopped_extraction_goes_on_from_its_last_shard(teacher_folder, tmp_path, monkeypatch):
     extractor, codec = opened(teacher_folder("t5"), tmp_path)
-    pairs, compute, seen = codec.encode(*toy_pairs(6)), extraction.compute, []
+    pairs, compute, seen = codec.encode(*toy_pairs(6)), attribution.compute_maps, []
 
     def stopping_once(teacher, batch, *rest):
         seen.append(len(batch))
@@ -154,7 +156,7 @@ def test_stopped_extraction_goes_on_from_its_last_shard(teacher_folder, tmp_path
         return compute(teacher, batch, *rest)
 
     monkeypatch.setattr(extraction, "SHARD", 4)
-    monkeypatch.setattr(extraction, "compute", stopping_once)
+    monkeypatch.setattr(extraction, "compute_maps", stopping_once)
     with pytest.raises(KeyboardInterrupt):
         extractor.maps(pairs, codec, MapSettings("saliency"))
     assert [own.shape for own in extractor.maps(pairs, codec, MapSettings("saliency"))] == pairs.shapes
@@ -165,7 +167,7 @@ def test_stopped_extraction_goes_on_from_its_last_shard(teacher_folder, tmp_path
 
 def test_lack_of_memory_lowers_the_budget_for_good(teacher_folder, tmp_path, monkeypatch):
     extractor, codec = opened(teacher_folder("t5"), tmp_path)
-    pairs, compute, budgets = codec.encode(*toy_pairs(6)), extraction.compute, []
+    pairs, compute, budgets = codec.encode(*toy_pairs(6)), attribution.compute_maps, []
 
     def short_of_memory(*arguments):
         budgets.append(arguments[-1])
@@ -173,7 +175,7 @@ def test_lack_of_memory_lowers_the_budget_for_good(teacher_folder, tmp_path, mon
             raise MemoryError
         return compute(*arguments)
 
-    monkeypatch.setattr(extraction, "compute", short_of_memory)
+    monkeypatch.setattr(extraction, "compute_maps", short_of_memory)
     for name in ("saliency", "attention"):
         assert [own.shape for own in extractor.maps(pairs, codec, MapSettings(name))] == pairs.shapes
     assert [own > 60 for own in budgets] == [True] + [False] * (len(budgets) - 1)
@@ -185,29 +187,3 @@ def test_a_map_that_is_not_finite_is_an_error_that_names_its_sentence(teacher_fo
     extractor.teacher.encoder.embed_tokens.weight[pairs.sources[1][0]] = torch.inf
     with pytest.raises(UserError, match="not finite for the source 'dom"):
         extractor.maps(pairs, codec, MapSettings())
-
-
-@pytest.mark.parametrize(
-    ("scaler", "wanted"),
-    [
-        ("minmax", [[0, 1, 0.5], [0, 0, 0], [0, 0, 0]]),
-        ("sum", [[1 / 6, 1 / 2, 1 / 3], [1 / 3, 1 / 3, 1 / 3], [0, 0, 0]]),
-        ("one_hot", [[0, 1, 0], [1, 0, 0], [1, 0, 0]]),
-        ("none", [[0.2, 0.6, 0.4], [0.3, 0.3, 0.3], [0, 0, 0]]),
-    ],
-)
-def test_scalers(scaler, wanted):
-    raw = np.array([[0.2, 0.6, 0.4], [0.3, 0.3, 0.3], [0, 0, 0]], np.float32)
-    np.testing.assert_allclose(scaling.scale(raw, scaler), wanted, atol=1e-6)
-
-
-def test_controls():
-    source, raw = [5, 6, 1], np.arange(24.0).reshape(8, 3)
-    np.testing.assert_allclose(
-        scaling.control("diagonal", source, 2), [[1, 0.6065, 0.1353], [0.1353, 0.6065, 1]], atol=1e-4
-    )
-    assert scaling.control("length_only", source, 2).tolist() == [[1, 1, 1]] * 2
-    assert (scaling.control("random", source, 4) == scaling.control("random", source, 4)).all()
-    assert (scaling.control("random", source, 4) != scaling.control("random", [6, 5, 1], 4)).all()
-    assert sorted(scaling.shuffled(raw, source).tolist()) == raw.tolist() != scaling.shuffled(raw, source).tolist()
-    assert scaling.distributions(np.array([[0.0, 0], [1, 3]])).tolist() == [[0.5, 0.5], [0.25, 0.75]]
