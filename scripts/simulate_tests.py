@@ -20,8 +20,9 @@ from jaxtyping import Float
 from benchmark.evaluator.bootstrap import bootstrap_weights
 from benchmark.evaluator.inference import ALPHA, Sample
 from benchmark.evaluator.metric import UNBOUNDED, Definition, Metric
+from benchmark.results.compare import paired_test, summarise
 from benchmark.results.sequential import are_decided, sample_sizes
-from benchmark.results.verdicts import Entry, Summary, judge, paired_test, summarise
+from benchmark.results.verdicts import Entry, Summary, judge
 
 Table = Float[np.ndarray, "seed example"]
 RESAMPLES = 200  # a fifth of a run's, which is faster and no easier
@@ -31,13 +32,17 @@ METHODS = 12
 
 @dataclass(frozen=True)
 class Noise:
-    """The standard deviations of normal scores. That of seeds counts in standard errors over the examples."""
+    """The standard deviations of normal scores by example, by seed, and by both.
+
+    That of seeds is in units of the standard error over the examples.
+    """
 
     example: float
     seed: float
     both: float
 
     def table(self, generator: np.random.Generator, seeds: int, examples: int) -> Table:
+        """Draw one method's scores, with a true mean of 0."""
         return (
             self.example * generator.standard_normal(examples)
             + self.seed * generator.standard_normal((seeds, 1)) * math.sqrt(seeds / examples)
@@ -96,35 +101,43 @@ def some_worse(noise: str, examples: int, seeds: int, trials: int) -> float:
 
 def wrong_on_stopping(case: str, most: int, seeds: int, trials: int) -> float:
     """Return how often `decide` stops with a wrong verdict on four methods: all equal, or one just past the margin."""
-    generator, sizes = _generator("stopping", case, most, seeds), sample_sizes(most)
-    definition, lag = replace(SCORE, margin=0.25), 0.2501 * (case == "at the margin")
+    generator = _generator("stopping", case, most, seeds)
+    sizes = sample_sizes(most)
+    definition = replace(SCORE, margin=0.25)
+    lag = 0.2501 if case == "at the margin" else 0
 
     def errs() -> bool:
-        tables = [NOISES["examples"].table(generator, seeds, most) - lag * (method == 0) for method in range(4)]
+        tables = [NOISES["examples"].table(generator, seeds, most) for _ in range(4)]
+        tables[0] -= lag
         for size in sizes:
             found = verdicts([table[:, :size] for table in tables], definition, len(sizes))
             if are_decided({str(method): summary for method, summary in enumerate(found)}):
                 break
-        is_wrongly_worse = any(summary.verdict == "worse" for summary in found[bool(lag) :])
-        return is_wrongly_worse or (bool(lag) and found[0].verdict == "as good")
+        if lag and found[0].verdict == "as good":
+            return True
+        return any(summary.verdict == "worse" for summary in (found[1:] if lag else found))
 
     return sum(errs() for _ in range(trials)) / trials
 
 
 def power(noise: str, examples: int, seeds: int, trials: int) -> float:
     """Return how often one of five methods is worse, if it lags by five standard errors of a difference."""
-    generator, parts = _generator("power", noise, examples, seeds), NOISES[noise]
+    generator = _generator("power", noise, examples, seeds)
+    parts = NOISES[noise]
     lag = 5 * math.sqrt(2 * (parts.example**2 + parts.seed**2 + parts.both**2) / examples)
-    columns = (
-        verdicts([parts.table(generator, seeds, examples) - lag * (method == 0) for method in range(5)])
-        for _ in range(trials)
-    )
-    return sum(column[0].verdict == "worse" for column in columns) / trials
+
+    def is_found() -> bool:
+        tables = [parts.table(generator, seeds, examples) for _ in range(5)]
+        tables[0] -= lag
+        return verdicts(tables)[0].verdict == "worse"
+
+    return sum(is_found() for _ in range(trials)) / trials
 
 
 def coverage(scores: str, examples: int, seeds: int, trials: int) -> float:
     """Return how often an interval holds the true mean. Each seed draws half of the examples' scores anew."""
-    generator, (draw, truth, bounds) = _generator("coverage", scores, examples, seeds), SCORES[scores]
+    generator = _generator("coverage", scores, examples, seeds)
+    draw, truth, bounds = SCORES[scores]
 
     def covers() -> bool:
         is_anew = generator.random((seeds, examples)) < 0.5
@@ -145,7 +158,10 @@ def bound(measure: Callable[..., float], case: str, examples: int, seeds: int) -
 
 
 def grid(trials: int) -> Iterator[tuple[Callable[..., float], str, int, int, int]]:
-    """One seed says nothing of the variance between seeds, so it is tried only where there is none."""
+    """Yield each case to measure: the function, its noise or scores, and the numbers of examples, seeds and trials.
+
+    One seed says nothing of the variance between seeds, so it is tried only where there is none.
+    """
     for examples in (10, 30, 100, 1000):
         yield false_positives, "examples", examples, 1, 2 * trials
     for seeds, noise, examples in product((2, 3, 4, 5), list(NOISES)[1:], (10, 30, 1000)):
@@ -163,11 +179,13 @@ def grid(trials: int) -> Iterator[tuple[Callable[..., float], str, int, int, int
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Print a table of rates for each measure, and exit with 1 if any misses its bound."""
     parser = argparse.ArgumentParser(prog="python -m scripts.simulate_tests", description=__doc__)
     parser.add_argument("--trials", type=int, default=2000, help="for each pair; a column of methods gets fewer")
     lines, missed = [], []
     for measure, case, examples, seeds, trials in grid(max(8, parser.parse_args(arguments).trials)):
-        rate, (low, high) = measure(case, examples, seeds, trials), bound(measure, case, examples, seeds)
+        rate = measure(case, examples, seeds, trials)
+        low, high = bound(measure, case, examples, seeds)
         lines.append({"measure": measure.__name__, "seeds": seeds, "case": case, "n": examples, "rate": rate})
         if not low <= rate <= high:
             missed.append(f"Missed {low} to {high} in {trials} trials: {lines[-1]}")

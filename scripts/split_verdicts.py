@@ -32,11 +32,12 @@ def per_text(comparison: Comparison) -> Iterator[tuple[Definition, Scores]]:
     ]
     for name in comparison.contested:
         if len(tables) > 1 and all(name in table for table in tables):
-            scores, definition = np.array([table[name] for table in tables], dtype=float), comparison.definitions[name]
-            yield replace(definition, label=name), scores[:, np.isfinite(scores).all(axis=0)]
+            scores = np.array([table[name] for table in tables], dtype=float)
+            yield replace(comparison.definitions[name], label=name), scores[:, np.isfinite(scores).all(axis=0)]
 
 
 def verdicts(scores: Scores, definition: Definition) -> list[Summary]:
+    """Return each method's summary, as a report on these texts and one seed would judge it."""
     weights = bootstrap_weights(scores.shape[1], RESAMPLES)
     samples = {str(at): Sample.of([mean_where_defined("score", row, weights, "")]) for at, row in enumerate(scores)}
     means = {label: Summary(sample.mean, None, None, 1) for label, sample in samples.items()}
@@ -45,47 +46,55 @@ def verdicts(scores: Scores, definition: Definition) -> list[Summary]:
 
 
 def tally(scores: Scores, definition: Definition, size: int, generator: np.random.Generator) -> Counter[str]:
-    """Split the texts once. An undecided sample then gets the further texts that it asked for, if the run has them."""
+    """Split the texts into samples of `size`, and count their verdicts and how often the whole run contradicts one.
+
+    An undecided sample then gets the further texts that it asked for, if the run has them.
+    """
     counts: Counter[str] = Counter()
-    sign, order = 1 if definition.better == "higher" else -1, generator.permutation(scores.shape[1])
+    sign = 1 if definition.better == "higher" else -1
+    order = generator.permutation(scores.shape[1])
     truth = sign * scores.mean(axis=1)
     for start in range(0, len(order) - size + 1, size):
-        sample, rest = order[start : start + size], np.delete(order, slice(start, start + size))
+        sample = order[start : start + size]
+        rest = np.delete(order, slice(start, start + size))
         column = verdicts(scores[:, sample], definition)
         best = next(at for at, summary in enumerate(column) if summary.is_best and not summary.difference)
         counts["samples"] += 1
         for at, summary in enumerate(column):
             if summary.verdict:
                 counts[summary.verdict] += 1
-            if summary.verdict == "worse":
-                counts["worse, contradicted"] += int(truth[at] >= truth[best])
-            elif summary.verdict == "as good":
-                counts["as good, contradicted"] += int(truth[best] - truth[at] > definition.margin_at(truth[best]))
+            if summary.verdict == "worse" and truth[at] >= truth[best]:
+                counts["worse, contradicted"] += 1
+            elif summary.verdict == "as good" and truth[best] - truth[at] > definition.margin_at(truth[best]):
+                counts["as good, contradicted"] += 1
             elif summary.verdict == "undecided" and summary.more_units and summary.more_units <= len(rest):
                 counts["followed up"] += 1
                 further = generator.permutation(rest)
                 for key, more in (("decided at N", summary.more_units), ("decided at N/2", summary.more_units // 2)):
                     after = verdicts(scores[:, np.append(sample, further[:more])], definition)
-                    counts[key] += after[at].verdict != "undecided" and (
-                        not after[at].is_best or after[best].verdict != "undecided"
-                    )
+                    judged = after[best] if after[at].is_best else after[at]  # the two may have changed places
+                    if after[at].verdict != "undecided" and judged.verdict != "undecided":
+                        counts[key] += 1
     return counts
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Print the counts for each table and main metric of a run."""
     parser = argparse.ArgumentParser(prog="python -m scripts.split_verdicts", description=__doc__)
     parser.add_argument("directory", metavar="DIR")
     parser.add_argument("--size", type=int, default=50, help="texts in a sample")
     parser.add_argument("--splits", type=int, default=1, help="how often the texts are shuffled and split")
     options = parser.parse_args(arguments)
     try:
-        require(comparisons := compare(options.directory), f"There are no results in {options.directory}.")
+        comparisons = compare(options.directory)
+        require(comparisons, f"There are no results in {options.directory}.")
     except UserError as error:
         sys.exit(str(error))
     keys = ["samples", "worse", "worse, contradicted", "as good", "as good, contradicted", "undecided"]
     keys += ["followed up", "decided at N", "decided at N/2"]
     for comparison in comparisons:
-        generator, columns = np.random.default_rng(0), {}
+        generator = np.random.default_rng(0)
+        columns = {}
         for definition, scores in per_text(comparison):
             counts = sum((tally(scores, definition, options.size, generator) for _ in range(options.splits)), Counter())
             columns[definition.label] = {key: counts[key] for key in keys}

@@ -1,5 +1,1 @@
-"""The stored format: write, load and compare results."""
-
-from benchmark.results.record import Result, find_results
-
-__all__ = ["Result", "find_results"]
+"""Stored results: their format, how they are found, and how methods are compared on them."""

@@ -1,9 +1,12 @@
-"""Compare methods: results that share a subject and a protocol become a table, with a verdict for each figure."""
+"""Comparing methods: results that share a model, examples and protocol become a `Comparison`, with verdicts.
+
+`Comparison.ranked_by` is the one rule for which metric orders a table.
+"""
 
 import html
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
@@ -12,17 +15,14 @@ import pandas as pd
 
 from benchmark.errors import require, require_choice
 from benchmark.evaluator.catalogue import define
-from benchmark.evaluator.inference import Sample
-from benchmark.evaluator.metric import Definition, Metric
+from benchmark.evaluator.inference import Estimate, Sample
+from benchmark.evaluator.metric import UNBOUNDED, Definition, Metric
 from benchmark.progress import warn
-from benchmark.results.describing import method_seconds, table_key
-from benchmark.results.naming import added_metrics, control_labels, distinct_titles, method_labels, table_title
-from benchmark.results.record import RECORD, DamagedResultError, Result, find_results
-from benchmark.results.seeds import is_seeded
-from benchmark.results.verdicts import Entry, judge, summary_of
-from benchmark.results.verdicts import Summary as Summary
-from benchmark.results.verdicts import paired_test as paired_test
-from benchmark.results.verdicts import summarise as summarise
+from benchmark.results.description import is_seeded, method_seconds, table_key
+from benchmark.results.folders import find_results
+from benchmark.results.labels import control_labels, distinct_titles, method_labels, table_title, user_metrics
+from benchmark.results.record import RECORD, DamagedResultError, Result
+from benchmark.results.verdicts import Entry, Summary, is_contested, judge, summary_of
 
 # Times differ from run to run, so a result keeps them with its costs. Tables show this one beside the metrics.
 TIME = "milliseconds"
@@ -33,11 +33,16 @@ TIME_DEFINITION = Definition(
 
 @dataclass
 class Row:
+    """One method or control in a comparison, with all of its seeds."""
+
     label: str
     is_control: bool
     by_seed: dict[int, dict[str, Metric]] = field(default_factory=dict, repr=False)
+    """Each seed's metrics, by key."""
     results: dict[int, Result] = field(default_factory=dict, repr=False)
+    """Each seed's cell. A control has none, unless it also ran as a method."""
     summaries: dict[str, Summary] = field(default_factory=dict)
+    """The mean and the verdict of each metric that it has, by key."""
     trained_models: frozenset[str] = field(default=frozenset(), repr=False, kw_only=True)
     """The models that it explains in place of the shared one."""
 
@@ -46,16 +51,18 @@ class Row:
         return [self.by_seed[seed][name] for seed in self.seeds(name)]
 
     def seeds(self, name: str) -> tuple[int, ...]:
+        """Return the seeds in which a metric is defined, in order."""
         known = (seed for seed, metrics in self.by_seed.items() if name in metrics and metrics[name].value is not None)
         return tuple(sorted(known))
 
     def entry(self, name: str, definition: Definition) -> Entry:
+        """Return what the tests need of this row on one metric."""
         sample = Sample.of(self.metric(name), definition.may_be_rate)
         return Entry(sample, self.seeds(name), any(map(is_seeded, self.results.values())))
 
     @property
     def seconds(self) -> float | None:
-        """The mean wall time of fitting and explaining. A control's is not kept apart."""
+        """The mean wall time of fitting and explaining. None for a control, which is not timed on its own."""
         known = [seconds for seconds in map(method_seconds, self.results.values()) if seconds is not None]
         return fmean(known) if known else None
 
@@ -67,25 +74,28 @@ class Comparison:
     title: str
     rows: list[Row]
     definitions: dict[str, Definition]
-    """Of the metrics that at least one row has."""
+    """The definitions of the metrics that at least one row has, by key."""
     example: Result = field(repr=False)
+    """One of its results, from which to read what they all share."""
 
     @property
     def of_subject(self) -> dict[str, Summary]:
         """The figures that describe the classifier, and so are the same in every row."""
-        summaries = (item for row in self.rows for item in row.summaries.items())
         known: dict[str, Summary] = {}
-        for name, summary in summaries:
-            if self.definitions[name].of_subject:
-                known.setdefault(name, summary)
+        for row in self.rows:
+            for name, summary in row.summaries.items():
+                if self.definitions[name].of_subject:
+                    known.setdefault(name, summary)
         return known
 
     @property
     def results(self) -> list[Result]:
+        """The cells of all rows."""
         return [result for row in self.rows for result in row.results.values()]
 
     @property
     def headline(self) -> list[str]:
+        """The keys of the metrics in the main table."""
         return [name for name, definition in self.definitions.items() if definition.headline]
 
     @property
@@ -95,36 +105,60 @@ class Comparison:
 
     @property
     def methods(self) -> list[Row]:
+        """The rows that are no controls."""
         return [row for row in self.rows if not row.is_control]
 
     @property
-    def ranked_by(self) -> str | None:
-        """The first of those that shows some method to be worse, else the first on which they differ at all.
+    def has_several_models(self) -> bool:
+        """Whether its methods explain different models, as when one of them trains its own."""
+        return len({row.trained_models for row in self.methods}) > 1
 
-        A metric of the model orders no table.
+    @property
+    def hardware(self) -> list[str]:
+        """The machines that its cells were timed on. Times compare well only if there is one."""
+        machines = filter(None, (result.provenance.get("hardware") for result in self.results))
+        return sorted({machine.get("gpu") or f"a CPU, threads: {machine.get('threads')}" for machine in machines})
+
+    @property
+    def ranked_by(self) -> str | None:
+        """The key of the metric that orders the table, or None if the methods differ on none.
+
+        It is the first main metric that shows some method to be worse, and else the first on which they differ at all.
+        A metric of the model, such as its accuracy, orders no table.
         """
         names = [self.comparable_form(name) for name in self.contested if not self.definitions[name].of_model]
         columns = {name: [row.summaries[name] for row in self.methods if name in row.summaries] for name in names}
         columns = {name: column for name, column in columns.items() if any(cell.is_best for cell in column)}
-        telling = [name for name, column in columns.items() if any(cell.verdict == "worse" for cell in column)]
+        decisive = [name for name, column in columns.items() if any(cell.verdict == "worse" for cell in column)]
         differing = [name for name, column in columns.items() if len({cell.value for cell in column}) > 1]
-        return next(iter(telling or differing), None)
+        return next(iter(decisive or differing), None)
+
+    @property
+    def main_metric(self) -> str | None:
+        """The metric that the findings are about: `ranked_by`, or else the first on which some method is the best."""
+        with_leader = (name for name in self.contested if self.leader(name))
+        return self.ranked_by or next(with_leader, None)
 
     @property
     def leaderboard(self) -> list[Row]:
         """The methods from the best to the worst, then the controls."""
-        if (name := self.ranked_by) is None:
+        name = self.ranked_by
+        if name is None:
             return self.rows
         methods = sorted(self.methods, key=lambda row: -self.merit(row, name))
         return methods + [row for row in self.rows if row.is_control]
 
+    def leader(self, name: str) -> Row | None:
+        """Return the best method on a metric, or the first of several with that mean. None if it has no ranking."""
+        return next((row for row in self.rows if name in row.summaries and row.summaries[name].is_best), None)
+
     def comparable_form(self, name: str) -> str:
-        """Return a metric's gain in its place, if it has one and would itself leave some methods out."""
-        is_partial = not self.definitions[name].across_models and len({row.trained_models for row in self.methods}) > 1
+        """Return `<name>_gain` if it exists and `name` cannot compare this table's several models, and else `name`."""
+        is_partial = not self.definitions[name].across_models and self.has_several_models
         return f"{name}_gain" if is_partial and f"{name}_gain" in self.definitions else name
 
     def merit(self, row: Row, name: str) -> float:
-        """Return the row's mean, signed so that more is better."""
+        """Return a row's mean of a metric, signed so that more is better. It is -inf if the row lacks the metric."""
         if name not in row.summaries:
             return -math.inf
         return row.summaries[name].value * (1 if self.definitions[name].better == "higher" else -1)
@@ -158,19 +192,18 @@ class Comparison:
         return f"<p><b>{html.escape(self.title)}</b></p>{text}"
 
 
-def is_contested(definition: Definition) -> bool:
-    return definition.ranked and not definition.of_subject and definition.better != "neither"
-
-
 def compare(
     results: str | Path | Iterable[Result],
     on_damage: Callable[[str], None] = warn,
     *,
     margins: Mapping[str, float] | None = None,
 ) -> list[Comparison]:
-    """Compare the finished results in a folder, or the given ones. A damaged one is named to `on_damage`.
+    """Return a comparison for each group of finished results that can share a table, ordered by title.
 
-    `margins` says for any metric how far behind the best a method may be, and still be as good.
+    Args:
+        results: A folder to search, or the results themselves.
+        on_damage: Gets a message for each damaged result, which is then left out.
+        margins: By metric, how far behind the best a method may be, and still be as good.
     """
     margins = dict(margins or {})
     for name, margin in margins.items():
@@ -180,92 +213,137 @@ def compare(
     for result in find_results(results, on_damage) if isinstance(results, str | Path) else results:
         if result.status != "ok":
             continue
-        if lacking := [key for key in ("method_recipe", "finished") if not isinstance(result.provenance.get(key), str)]:
+        lacking = [key for key in ("method_recipe", "finished") if not isinstance(result.provenance.get(key), str)]
+        if lacking:
             on_damage(f"{result.path / RECORD} is damaged (it has no provenance.{lacking[0]}).")
         else:
             groups[table_key(result)].append(result)
-    comparisons = [comparison for group in groups.values() if (comparison := _comparison(group, on_damage, margins))]
-    ranked = {name for table in comparisons for name, found in table.definitions.items() if is_contested(found)}
-    for name in margins if comparisons else ():
-        require_choice("metric for a margin", name, sorted(ranked))
+    comparisons = list(filter(None, (_compare_group(group, on_damage, margins) for group in groups.values())))
+    if comparisons:
+        ranked = {name for table in comparisons for name, found in table.definitions.items() if is_contested(found)}
+        for name in margins:
+            require_choice("metric for a margin", name, sorted(ranked))
     for comparison, title in zip(comparisons, distinct_titles([table.example for table in comparisons]), strict=True):
         comparison.title = title
     return sorted(comparisons, key=lambda comparison: comparison.title)
 
 
-def _comparison(
+def summarise(seeds: Sequence[Metric], bounds: tuple[float, float] = UNBOUNDED) -> Summary:
+    """Return the mean of one metric over seeds, with its 95% interval.
+
+    Args:
+        seeds: The metric in each seed, with its resamples, as `Row.metric` returns it.
+        bounds: The lowest and the highest value that the metric can take. The interval is clipped to them.
+    """
+    return summary_of(seeds, Sample.of(seeds, may_be_rate=bounds in ((0, 1), UNBOUNDED)), bounds)
+
+
+def paired_test(first: Sequence[Metric], second: Sequence[Metric]) -> float:
+    """Return the uncorrected two-sided p-value for equal means of two methods. It is 1 with fewer than ten examples.
+
+    Args:
+        first: One method's metric in each seed, with its resamples, as `Row.metric` returns it.
+        second: The other method's, on the same examples. Equally many seeds are paired in the order given.
+    """
+    difference = Estimate.of_difference(Sample.of(first), Sample.of(second), same_seeds=len(first) == len(second))
+    p_value = difference.p_value()
+    return 1.0 if p_value is None else p_value
+
+
+def _compare_group(
     results: list[Result], on_damage: Callable[[str], None], margins: Mapping[str, float]
 ) -> Comparison | None:
-    first = results[0]
+    """Compare results that share a table. Return None if all of them are damaged."""
+    example = results[0]
+    rows, user_definitions = _gather_rows(results, on_damage)
+    if not rows:
+        return None
+    directions = {name: metric.better for row in rows for seed in row.by_seed.values() for name, metric in seed.items()}
+    definitions = {}
+    for name, better in directions.items():
+        scored = [row for row in rows if row.seeds(name)]
+        if not scored:
+            continue
+        definition = (
+            TIME_DEFINITION if name == TIME else user_definitions.get(name) or define(name, better, example.kind)
+        )
+        if definition.of_model and len({seed.value for row in scored for seed in row.metric(name)}) == 1:
+            definition = replace(definition, of_subject=True, headline=False)  # all rows explain the same model
+        elif name in margins:
+            definition = replace(definition, margin=margins[name])
+        definitions[name] = definition
+        _summarise_column(scored, name, definition)
+    return Comparison(table_title(example), rows, definitions, example)
+
+
+def _gather_rows(results: list[Result], on_damage: Callable[[str], None]) -> tuple[list[Row], dict[str, Definition]]:
+    """Return the rows, with the methods by label and then the controls, and the definitions of users' metrics."""
     # Oldest first, so that the latest run of a seed is the one that counts.
     results = sorted(results, key=lambda result: result.provenance["finished"])
     labels = method_labels(results)
-    control_names: list[str] = []
+    user_definitions, user_columns = user_metrics(results)
     rows: dict[str, Row] = {}
-    added, added_names = added_metrics(results)
-    cells = zip(results, labels, control_labels(results, labels), added_names, strict=True)
-    for result, label, controls, renamed in cells:
+    controls: list[str] = []
+    for result, label, label_of_control, column_of in zip(
+        results, labels, control_labels(results, labels), user_columns, strict=True
+    ):
         try:
-            columns = result.resample_columns()
+            resamples = result.resample_columns()
         except DamagedResultError as error:
             on_damage(str(error))
             continue
-        scored = [(controls[name], f"{name}/", metrics) for name, metrics in result.controls.items()]
-        control_names += [name for name, *_ in scored if name not in control_names]
-        for name, prefix, metrics in [*scored, (label, "", result.metrics | _time(result))]:
-            row = rows.setdefault(name, Row(name, False))
+        # Each row that this cell scored: its label, the prefix of its resamples, and its metrics.
+        scored = [(label_of_control[name], f"{name}/", metrics) for name, metrics in result.controls.items()]
+        scored.append((label, "", result.metrics | _time_per_text(result)))
+        for row_label, prefix, metrics in scored:
+            row = rows.setdefault(row_label, Row(row_label, is_control=False))
             if trained := result.provenance.get("own_subject"):
                 row.trained_models |= {str(trained)}
-            earlier = {key: m for key, m in row.by_seed.get(result.seed, {}).items() if key in added}
-            row.by_seed[result.seed] = earlier | {
-                renamed.get(key, key): replace(m, resamples=columns.get(prefix + key)) for key, m in metrics.items()
+            # A later run replaces the seed's metrics, but each version of a user's metric keeps its column.
+            kept = {key: metric for key, metric in row.by_seed.get(result.seed, {}).items() if key in user_definitions}
+            row.by_seed[result.seed] = kept | {
+                column_of.get(key, key): replace(metric, resamples=resamples.get(prefix + key))
+                for key, metric in metrics.items()
             }
         rows[label].results[result.seed] = result
-    if not rows:
-        return None
-    for name in control_names:
-        rows[name].is_control = True
-    ordered = [rows[name] for name in (*sorted(rows.keys() - set(control_names)), *control_names) if name in rows]
-    directions = {name: m.better for row in ordered for seed in row.by_seed.values() for name, m in seed.items()}
-    definitions = {
-        name: TIME_DEFINITION if name == TIME else added.get(name) or define(name, better, first.kind)
-        for name, better in directions.items()
-        if any(row.seeds(name) for row in ordered)
-    }
-    for name, definition in definitions.items():
-        scored_rows = [row for row in ordered if row.seeds(name)]
-        if definition.of_model and len({seed.value for row in scored_rows for seed in row.metric(name)}) == 1:
-            definitions[name] = replace(definition, of_subject=True, headline=False)
-        elif name in margins:
-            definitions[name] = replace(definition, margin=margins[name])
-        _fill_column(scored_rows, name, definitions[name])
-    return Comparison(table_title(first), ordered, definitions, first)
+        controls += label_of_control.values()
+    for label in controls:
+        rows[label].is_control = True
+    order = [*sorted(rows.keys() - set(controls)), *dict.fromkeys(controls)]
+    return [rows[label] for label in order], user_definitions
 
 
-def _time(result: Result) -> dict[str, Metric]:
+def _time_per_text(result: Result) -> dict[str, Metric]:
+    """Return the time of one explanation as a metric, if the cell measured it."""
     details = result.cost["explain"].details if "explain" in result.cost else {}
     if "seconds_per_text" not in details:
         return {}
     return {TIME: Metric(1000 * details["seconds_per_text"], None, None, details["texts"], "lower")}
 
 
-def _fill_column(rows: list[Row], name: str, definition: Definition) -> None:
+def _summarise_column(rows: list[Row], name: str, definition: Definition) -> None:
+    """Give each row its summary of one metric, with a verdict if methods are ranked on it."""
     entries = {row.label: row.entry(name, definition) for row in rows}
-    bounds, of_two_rates = definition.bounds, definition.of_two_rates
     summaries = {
-        row.label: summary_of(row.metric(name), entries[row.label].sample, bounds, of_two_rates=of_two_rates)
+        row.label: summary_of(
+            row.metric(name), entries[row.label].sample, definition.bounds, of_two_rates=definition.of_two_rates
+        )
         for row in rows
     }
-    rivals = _comparable(rows, definition) if is_contested(definition) else []
-    if methods := {row.label: entries[row.label] for row in rivals if not row.is_control}:
+    rivals = _comparable_rows(rows, definition) if is_contested(definition) else []
+    methods = {row.label: entries[row.label] for row in rivals if not row.is_control}
+    if methods:
         controls = {row.label: entries[row.label] for row in rivals if row.is_control and not definition.of_model}
         summaries |= judge(summaries, methods, controls, definition)
     for row in rows:
         row.summaries[name] = summaries[row.label]
 
 
-def _comparable(rows: list[Row], definition: Definition) -> list[Row]:
-    """Return all rows or, for a metric that holds within one model, those on the shared model or the only one."""
+def _comparable_rows(rows: list[Row], definition: Definition) -> list[Row]:
+    """Return the rows that a metric can compare.
+
+    Those are all, unless it holds only within one model. Then they are those on the shared model, or on the only one.
+    """
     if definition.across_models:
         return rows
     models = {row.trained_models for row in rows if not row.is_control}

@@ -1,4 +1,4 @@
-"""The rule by which `decide` stops: it judges samples of doubling size, and its looks share the 5% equally."""
+"""The rule by which `decide` stops: it judges samples of doubling size, and these looks share the 5% error rate."""
 
 from collections.abc import Mapping
 
@@ -9,12 +9,18 @@ FIRST_LOOK = 25  # texts
 
 
 def sample_sizes(most: int) -> list[int]:
-    """Halve from the largest sample, so that all the looks together cost under twice the last one."""
-    return sorted(most >> halvings for halvings in range(max(1, (most // FIRST_LOOK).bit_length())))
+    """Return the number of texts at each look, up to `most`.
+
+    They are halved from the largest, so that all the looks together cost under twice the last one.
+    """
+    sizes = [most]
+    while sizes[0] // 2 >= FIRST_LOOK:
+        sizes.insert(0, sizes[0] // 2)
+    return sizes
 
 
 def verdicts_at_a_look(comparison: Comparison, name: str, looks: int) -> dict[str, Summary]:
-    """Judge again those methods that the table compares on this metric."""
+    """Return the methods' verdicts on the metric `name`, by label, corrected for that many `looks`."""
     rows = [row for row in comparison.methods if name in row.summaries and row.summaries[name].outcome]
     if len(rows) < 2:
         return {}
@@ -24,4 +30,5 @@ def verdicts_at_a_look(comparison: Comparison, name: str, looks: int) -> dict[st
 
 
 def are_decided(verdicts: Mapping[str, Summary]) -> bool:
+    """Return whether there are verdicts, and none of them is undecided."""
     return bool(verdicts) and all(summary.outcome in ("best", "worse", "as good") for summary in verdicts.values())

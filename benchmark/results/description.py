@@ -1,7 +1,10 @@
-"""What a result is about, in the same terms for every table, file and W&B run."""
+"""Facts about a result, in the same terms for every table, file and W&B run: its kind, time and protocol."""
 
-from benchmark.evaluator.catalogue import catalogues
-from benchmark.evaluator.kind import DEFAULT
+from collections.abc import Callable
+from functools import cache
+
+from benchmark.evaluator.kind import kind_named
+from benchmark.results.legacy import infer_family
 from benchmark.results.record import Result
 from benchmark.storage.files import digest
 
@@ -9,45 +12,74 @@ METHOD_STAGES = ("maps", "fit", "explain")  # the other stages serve every metho
 
 
 def family(result: Result) -> str:
-    """Return the kind whose catalogue scored it. A concept method may give its kind any name."""
-    return result.provenance.get("family") or (result.kind if result.kind in catalogues() else DEFAULT)
+    """Return the name of the registered kind that scored a result. `result.kind` is the method's own name for it."""
+    return result.provenance.get("family") or infer_family(result.kind)
 
 
 def family_title(kind: str) -> str:
+    """Return a kind's name as a heading: `token_scores` is `Token scores`."""
     return kind.replace("_", " ").capitalize()
 
 
 def table_key(result: Result) -> str:
-    """Results are pooled and tested against each other only if they agree on this."""
+    """Return a digest of the model, the examples and the protocol. Results share a table only if they share this."""
     # The weights as well as their recipe: tuning again on other hardware gives another classifier.
     facts = [result.provenance.get(key) for key in ("subject", "subject_recipe", "setting")]
     return digest([family(result), result.model, result.dataset, result.scale, result.comparable, facts])
 
 
 def method_seconds(result: Result) -> float | None:
-    """Return the wall time of fitting and explaining. In translation, the teacher's maps are part of that."""
+    """Return the wall time of fitting and explaining, or None if the explanations were computed elsewhere.
+
+    In translation, the teacher's maps are part of that time.
+    """
     if "explain" in result.cost and result.cost["explain"].details.get("precomputed"):
         return None
     stages = [result.cost[stage].seconds for stage in METHOD_STAGES if stage in result.cost]
     return sum(stages) if stages else None
 
 
-def setting(result: Result) -> str:
-    """Describe the examples that a result is about, and how they were scored. A task may do so itself."""
+def is_seeded(result: Result) -> bool:
+    """Return whether a result would come out otherwise under another seed.
+
+    Every method counts as seeded, unless its kind's `seeds.py` knows that these settings draw nothing at random.
+    """
+    ignores_seed = _rule(family(result))
+    return "own_subject" in result.provenance or not (ignores_seed and ignores_seed(result.config.get("method", {})))
+
+
+def class_of(method: dict) -> str | None:
+    """Return the name of a built-in method's class. A user's subclass may be seeded where its base is not."""
+    module, _, name = str(method.get("_target_")).rpartition(".")
+    return name if module.startswith("benchmark.methods.") else None
+
+
+@cache
+def _rule(kind: str) -> Callable[[dict], bool] | None:
+    return kind_named(kind).part("seeds", "ignores_seed")
+
+
+def describe_setting(result: Result) -> str:
+    """Return a phrase on a result's examples and how they were scored, such as `100 test texts, 8 explained`.
+
+    A task may state the phrase itself, as `provenance.setting`.
+    """
     if "setting" in result.provenance:
         return str(result.provenance["setting"])
     try:
-        return _classified_texts(result)
+        return _describe_texts(result)
     except (KeyError, TypeError, AttributeError):  # it has not finished, or is of a task that says nothing
         return ""
 
 
-def _classified_texts(result: Result) -> str:
+def _describe_texts(result: Result) -> str:
     facts = result.provenance
     split = result.config["dataset"]["evaluate_on"].removesuffix("_file")
-    shortened = f" ({count:,} shortened)" if (count := facts["rows_shortened"]["test"]) else ""
-    dropped = f", {count:,} empty or unlabelled rows dropped" if (count := sum(facts["rows_dropped"].values())) else ""
-    parts = [f"{facts['rows']['test']:,} {split} texts{shortened}{dropped}"]
+    texts = f"{facts['rows']['test']:,} {split} texts"
+    shortened = facts["rows_shortened"]["test"]
+    parts = [f"{texts} ({shortened:,} shortened)" if shortened else texts]
+    if dropped := sum(facts["rows_dropped"].values()):
+        parts.append(f"{dropped:,} empty or unlabelled rows dropped")
     if copies := facts.get("rows_copies", {}).get("test"):
         parts.append(f"{copies:,} repeated rows not counted")
     if shared := sum(facts.get("rows_shared", {}).values()):
