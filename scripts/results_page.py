@@ -28,12 +28,15 @@ def tables(folder: Path) -> str:
     text = written.read_text("utf-8")
     require(COMPLETE.search(text), f"{folder} has failed, missing or damaged cells. The end of {written} lists them.")
     kept = [part for part in text.strip().split("\n\n") if not part.startswith("# ") and part != escape(FOOTNOTE)]
-    return "\n\n".join("#" * part.startswith("#") + part for part in kept)
+    return "\n\n".join(f"#{part}" if part.startswith("#") else part for part in kept)
 
 
 def fill(page: str, directory: Path) -> str:
+    """Return the text `page` with each block filled from its run's folder in `directory`."""
+
     def block(found: re.Match[str]) -> str:
-        if not (folder := directory / found["run"]).is_dir():
+        folder = directory / found["run"]
+        if not folder.is_dir():
             print(f"{found['run']}: left as it is, since there is no {folder}")
             return found[0]
         filled = f"{found[1]}\n{tables(folder)}\n\n{found[3]}"
@@ -44,6 +47,7 @@ def fill(page: str, directory: Path) -> str:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Rewrite the page in place, or exit with the reason why not."""
     parser = argparse.ArgumentParser(prog="python -m scripts.results_page", description=__doc__)
     parser.add_argument("directory", metavar="DIR", type=Path, help="holds an output_dir for each run")
     parser.add_argument("--page", type=Path, default=PAGE)

@@ -24,19 +24,21 @@ if TYPE_CHECKING:
     from benchmark.results.compare import Row
     from benchmark.results.record import Result
 
-NAMES = "names.yaml"
-# A row's label: a method, the settings that differ from its defaults, and a digest that tells it from a namesake.
+NAMES_FILE = "names.yaml"
+# A row's label: a method, the settings that differ from its defaults, and perhaps a digest.
 LABEL = re.compile(r"(?P<method>.*?)(?: \((?P<variant>[\w.]+=.*)\))?(?P<digest> \[[0-9a-f]{6}\])?", re.DOTALL)
 CONTROL_OF = re.compile(r"(?P<control>\w+) (?P<relation>on|for) (?P<method>.+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One entry of a `names.yaml`."""
+
     name: str = ""
     cite: Sequence[str] = ()
     default: str = ""
     place: int = 0
-    """In its section of its file."""
+    """Its position in its section, which decides its colour."""
 
 
 @dataclass(frozen=True)
@@ -44,24 +46,31 @@ class Label:
     """A row's label, taken apart."""
 
     method: str
-    """With the setting that is part of its name, if it has one."""
+    """The method's key, with the setting that is part of its name, if it has one."""
     settings: list[str]
+    """Its other settings, each as `key=value`."""
     digest: str = ""
-    beside: str = ""
+    """The ` [0a1b2c]` that tells it from another row of the same name, if it has one."""
+    suffix: str = ""
     """For a control that ran once for each of several methods: `on` or `for`, and that method's label."""
 
     @classmethod
     def parse(cls, label: str) -> Label:
+        """Split a label such as `lime (samples=9) [0a1b2c]` or `random_tokens on bcos`."""
         named = named_methods()
-        if (control := CONTROL_OF.fullmatch(label)) and control["control"] in named:
-            return cls(control["control"], [], beside=f"{control['relation']} {control['method']}")
+        control = CONTROL_OF.fullmatch(label)
+        if control and control["control"] in named:
+            return cls(control["control"], [], suffix=f"{control['relation']} {control['method']}")
         parts = LABEL.fullmatch(label)
         assert parts
-        method, settings = parts["method"], re.split(r",(?=[\w.]+=)", parts["variant"]) if parts["variant"] else []
-        if (entry := named.get(method)) and entry.default:
-            key = entry.default.partition("=")[0]
-            settings += [entry.default] * (not any(setting.startswith(f"{key}=") for setting in settings))
-        if naming := next((setting for setting in settings if f"{method} {setting}" in named), None):
+        method = parts["method"]
+        settings = re.split(r",(?=[\w.]+=)", parts["variant"]) if parts["variant"] else []
+        if default := named.get(method, Entry()).default:
+            key = default.partition("=")[0]
+            if not any(setting.startswith(f"{key}=") for setting in settings):
+                settings.append(default)
+        naming = next((setting for setting in settings if f"{method} {setting}" in named), None)
+        if naming:
             method = f"{method} {naming}"
             settings.remove(naming)
         return cls(method, settings, parts["digest"] or "")
@@ -74,40 +83,45 @@ def proper_name(label: str, name: str | None = None) -> str:
     """
     parts = Label.parse(label)
     name = name or named_methods().get(parts.method, Entry(parts.method)).name
-    if parts.beside:
-        relation, _, method = parts.beside.partition(" ")
+    if parts.suffix:
+        relation, _, method = parts.suffix.partition(" ")
         return f"{name} {relation} {proper_name(method)}"
-    return name + f" ({', '.join(parts.settings)})" * bool(parts.settings) + parts.digest
+    if parts.settings:
+        name += f" ({', '.join(parts.settings)})"
+    return name + parts.digest
 
 
 def row_name(row: Row) -> str:
-    return proper_name(row.label, stated(row, "proper_name"))
+    """Return a row's name for readers: the `proper_name` that its method states, or else that of `names.yaml`."""
+    return proper_name(row.label, method_setting(row, "proper_name"))
 
 
-def stated(row: Row, key: str) -> str | None:
-    """Return what the latest of a row's cells says of its method under a descriptive key."""
+def method_setting(row: Row, key: str) -> str | None:
+    """Return `method.<key>` from the latest of a row's cells that sets it, or None."""
     values = [result.config.get("method", {}).get(key) for result in row.results.values()]
     return next((str(value) for value in reversed(values) if value), None)
 
 
 def model_entry(result: Result) -> Entry:
-    """Name the weights that were loaded, whichever config they were loaded with."""
+    """Return the name and citations of the weights that a cell loaded, whichever config it loaded them with."""
     path = result.config.get("model", {}).get("path")
     return entries("models").get(path or result.model, Entry(PurePath(path).name if path else result.model))
 
 
 def dataset_entry(result: Result) -> Entry:
+    """Return the name and citations of a cell's dataset. A user's own is named after its file."""
     dataset = result.config.get("dataset", {})
     path = dataset.get("test_path") or dataset.get("path")
     return entries("datasets").get(result.dataset, Entry(PurePath(path).name if path else result.dataset))
 
 
 def named_methods() -> dict[str, Entry]:
+    """Return the entries of all methods and controls, by key."""
     return entries("methods", "controls")
 
 
 def entries(*sections: str) -> dict[str, Entry]:
-    """Return these sections of all the files."""
+    """Return the entries in these sections of every `names.yaml`, by key."""
     return _merged(sections, _packages())
 
 
@@ -118,6 +132,7 @@ def data_folders() -> list[Path]:
 
 @cache
 def read_names(file: Path) -> dict[str, dict[str, Entry]]:
+    """Return the entries of one `names.yaml`, by section and key. A file that does not exist has none."""
     sections = yaml.safe_load(file.read_text("utf-8")) if file.exists() else {}
     return {
         section: {key: Entry(**entry, place=place) for place, (key, entry) in enumerate(listed.items())}
@@ -135,5 +150,5 @@ def _folder(package: str) -> Path:
 
 @cache
 def _merged(sections: tuple[str, ...], packages: tuple[str, ...]) -> dict[str, Entry]:
-    files = [read_names(_folder(package) / NAMES) for package in packages]
+    files = [read_names(_folder(package) / NAMES_FILE) for package in packages]
     return {key: entry for file in files for section in sections for key, entry in file.get(section, {}).items()}

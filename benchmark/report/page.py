@@ -1,21 +1,31 @@
-"""A cell's self-contained report.html. A kind of explanation may add to it with its `page.html` and `page.py`."""
+"""The HTML pages: a cell's self-contained report.html, and a report's index.html."""
 
 import json
+import os
+from pathlib import Path
+from urllib.parse import quote
 
 from benchmark.evaluator.kind import kind_named
-from benchmark.report import plots
-from benchmark.report.classes import ByClass
+from benchmark.report import cost_plot
+from benchmark.report.class_scores import ClassScores
+from benchmark.report.contents import Contents
 from benchmark.report.names import Label
+from benchmark.report.plots import loss_curves
 from benchmark.report.templating import render
-from benchmark.results.describing import family
-from benchmark.results.intervals import restated
+from benchmark.results.description import family
+from benchmark.results.folders import has_whole_page
 from benchmark.results.record import REPORT, Result
 from benchmark.storage.files import write_text
 
 
 def write_page(result: Result) -> None:
-    result = restated(result)
-    kind, history = kind_named(family(result)), result.details["history"]["fit"]
+    """Write a cell's report.html into its folder.
+
+    The template is the `page.html` of its kind, or else `cell.html`. The kind's `page.py` may add values for it.
+    """
+    result = result.restated()
+    kind = kind_named(family(result))
+    history = result.details["history"]["fit"]
     page_values = kind.part("page", "page_values")
     method = Label.parse(result.label).method  # with any setting that is part of its name
     page = render(
@@ -23,9 +33,20 @@ def write_page(result: Result) -> None:
         result=result,
         method=method,
         definitions=result.definitions,
-        by_class=ByClass.of({method: result}, with_intervals=True),
-        loss_curves=plots.loss_curves(history) if history else None,
+        by_class=ClassScores.of({method: result}, with_intervals=True),
+        loss_curves=loss_curves(history) if history else None,
         settings=json.dumps({"config": result.config, "provenance": result.provenance}, indent=2, ensure_ascii=False),
         **(page_values(result) if page_values else {}),
     )
     write_text(result.path / REPORT, page)
+
+
+def index_page(contents: Contents, folder: Path) -> str:
+    """Return a report's index.html. Its links to the cells' pages are relative to `folder`, where it will lie."""
+
+    def link(result: Result) -> str | None:
+        if not has_whole_page(result):
+            return None
+        return quote(Path(os.path.relpath(result.path / REPORT, folder)).as_posix())
+
+    return render("index.html", contents=contents, link=link, cost_plot=cost_plot)

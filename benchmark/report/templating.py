@@ -1,4 +1,4 @@
-"""The Jinja environment. Everything that a template prints is escaped."""
+"""The Jinja environment for all HTML. Everything that a template prints is escaped."""
 
 from operator import getitem
 from pathlib import Path
@@ -14,7 +14,8 @@ from benchmark.report.names import proper_name
 def _source(name: str) -> str:
     """Read a shared template, or one named `<kind>/<file>` from that kind's folder."""
     kind, _, file = name.rpartition("/")
-    return ((kinds()[kind].folder if kind else Path(__file__).with_name("templates")) / file).read_text("utf-8")
+    folder = kinds()[kind].folder if kind else Path(__file__).with_name("templates")
+    return (folder / file).read_text("utf-8")
 
 
 _environment = Environment(
@@ -29,4 +30,8 @@ _environment.filters["item"] = getitem
 
 
 def render(template: str, **values: Any) -> str:
+    """Fill a template with `values`: one of `templates/`, or as `<kind>/<file>` one of that kind's folder.
+
+    Every template can also use the module `formatting` and the function `proper_name`.
+    """
     return _environment.get_template(template).render(**values)

@@ -1,66 +1,62 @@
-"""Tables for the terminal."""
+"""Printing to the terminal: messages, one cell's result, and the tables of a report.
+
+Every command imports this module, so it imports numpy and pandas only once a report's table is shown.
+"""
 
 from __future__ import annotations
 
 import re
 from typing import TYPE_CHECKING, Any
 
+import rich.table
 from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from benchmark.progress import printable
-from benchmark.report.formatting import (
-    GENERATED,
-    LEADS,
-    UNDEFINED,
-    column_decimals,
-    costs,
-    difference,
-    heading,
-    interval,
-    mark,
-    number,
-    setting,
-)
+from benchmark.report.formatting import GENERATED, LEADS, UNDEFINED, heading, interval, number, setting
 from benchmark.results.record import REPORT, Result
 
 if TYPE_CHECKING:
-    from benchmark.report.overview import Overview
-    from benchmark.results.compare import Comparison, Row
+    from benchmark.report.table import Cell, Overview, Table
+    from benchmark.results.compare import Comparison
 
 console = Console(highlight=False, markup=False, emoji=False)
-FIGURE_WIDTH = 25
+FIGURE_WIDTH = 25  # characters for a mean with its interval
+LOG_WIDTH = 130  # what a leaderboard may fill where the output is no terminal
+
+TextColumn = tuple[str, list[str] | list[Text]]  # a heading and its cells
 
 
-def show(message: str = "", style: str | None = None) -> None:
-    console.print(printable(message), style=style, soft_wrap=True)
+class _PrintableTable(rich.table.Table):
+    """A table that spells out the control characters in its cells."""
 
-
-class _PrintableTable(Table):
     def add_row(self, *cells: Any, **options: Any) -> None:
         super().add_row(*(printable(cell) if isinstance(cell, str) else cell for cell in cells), **options)
 
 
-def plain_table(*headers: str, text_columns: int = 1) -> Table:
+def show(message: str = "", style: str | None = None) -> None:
+    """Print a line to stdout in one of rich's styles, with its control characters spelled out."""
+    console.print(printable(message), style=style, soft_wrap=True)
+
+
+def plain_table(*headers: str, text_columns: int = 1) -> rich.table.Table:
+    """Return an empty table with these headers. The first `text_columns` are aligned left, and the others right."""
     table = _PrintableTable(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
     for index, header in enumerate(headers):
         table.add_column(printable(header), justify="left" if index < text_columns else "right", overflow="fold")
     return table
 
 
-def show_table(table: Table) -> None:
-    """Print at the table's full width if that is not a terminal's to decide."""
+def show_table(table: rich.table.Table) -> None:
+    """Print a table within the terminal's width, or up to 200 characters wide into a file."""
     wide = Console(highlight=False, markup=False, emoji=False, width=200)
     (console if console.is_terminal else wide).print(table)
 
 
 def show_result(result: Result) -> None:
-    """Print the main metrics, with the controls beside the method."""
-    from benchmark.results.intervals import restated
-
-    result = restated(result, controls=False)
+    """Print one cell's main metrics with the controls beside the method, and then its warnings and cost."""
+    result = result.restated(controls=False)
     show(f"\n{result.title}", "bold")
     show(f"Scale {result.scale}, {setting(result)}")
     if result.is_generated:
@@ -80,59 +76,64 @@ def show_result(result: Result) -> None:
     show_table(table)
     show("* ours, not published. The report has all metrics and all intervals.", "dim")
     for name, metric in result.metrics.items():
-        if (definition := result.definitions[name]).headline and "left out" in (metric.note or ""):
+        definition = result.definitions[name]
+        if definition.headline and "left out" in (metric.note or ""):
             show(f"{definition.label}: {metric.note}.", "dim")
     for warning in result.warnings:
         show(f"Warning: {warning}", "yellow")
-    show(f"Cost: {costs(result)}")
+    costs = (f"{stage} {cost.seconds:.1f} s{' (cached)' if cost.cached else ''}" for stage, cost in result.cost.items())
+    show(f"Cost: {', '.join(costs)}")
     show(f"Report: {result.path / REPORT}")
 
 
 def show_comparison(comparison: Comparison) -> None:
-    """Print what to conclude, and then the table."""
-    from benchmark.report.findings import sentences, warning_lines
+    """Print what to conclude from a comparison, and then its leaderboard."""
+    from benchmark.report.table import leaderboard
 
-    show(f"\n{comparison.title}", "bold")
-    for sentence in sentences(comparison):
-        show(sentence)
-    for warning in warning_lines(comparison):
-        show(warning, "yellow")
-    show(f"\n{setting(comparison.example)}")
-    for name, summary in comparison.of_subject.items():
-        show(f"{comparison.definitions[name].label} {number(summary.value)} {interval(summary)}")
-
-    rows, ranked_by = comparison.leaderboard, comparison.ranked_by
-    columns: list[tuple[str, list[Text]]] = []
-    for name in sorted(comparison.headline, key=lambda name: name != ranked_by):
-        places = column_decimals(rows, name)
-        columns.append((heading(comparison.definitions[name]), [_summary(row, name, places) for row in rows]))
-        if name == ranked_by:
-            gaps = (difference(row.summaries[name], places) if name in row.summaries else "" for row in rows)
-            columns.append(("less the best", [Text(gap) for gap in gaps]))
-    room = (console.width if console.is_terminal else 130) - max(len(row.label) for row in rows) - 6
-    per_table = max(1, room // FIGURE_WIDTH)
-    for start in range(0, len(columns), per_table):
-        headers, cells = zip(*columns[start : start + per_table], strict=True)
-        table = plain_table("", "seeds", *headers)
-        for row, *figures in zip(rows, *cells, strict=True):
-            table.add_row(row.label, str(len(row.by_seed)), *figures, style="dim" if row.is_control else None)
-        show()
-        show_table(table)
+    _draw(leaderboard(comparison))
 
 
 def show_overview(overview: Overview) -> None:
-    header, *lines = overview.lines
-    table = plain_table(*header)
-    for line in lines:
-        table.add_row(*line)
-    show(f"\n{overview.title}", "bold")
-    show(f"{overview.note}\n")
-    show_table(table)
+    """Print a kind's table across cells."""
+    _draw(overview.as_table())
 
 
-def _summary(row: Row, name: str, places: int) -> Text:
-    if (summary := row.summaries.get(name)) is None:
+def _draw(table: Table) -> None:
+    show(f"\n{table.title}", "bold")
+    for sentence in table.findings:
+        show(sentence)
+    for warning in table.warnings:
+        show(warning, "yellow")
+    show(f"\n{table.setting}" if table.comparison else table.note)
+    for label, cell in table.facts:
+        show(f"{label} {cell.text} {cell.interval}")
+    for columns in _parts(table):
+        drawn = plain_table("" if table.comparison else table.row_heading, *(header for header, _ in columns))
+        for index, row in enumerate(table.rows):
+            drawn.add_row(row.label, *(cells[index] for _, cells in columns), style="dim" if row.is_control else None)
+        show()
+        show_table(drawn)
+
+
+def _parts(table: Table) -> list[list[TextColumn]]:
+    """Return the columns to print. A leaderboard is cut into parts that fit side by side, each with the seeds."""
+    if not table.comparison:
+        return [[(column.heading, [cell.text for cell in column.cells]) for column in table.columns]]
+    figures: list[TextColumn] = []
+    for column in sorted(table.columns, key=lambda column: not column.orders_table):
+        if column.role == "metric":
+            figures.append((column.heading, [_figure(cell) for cell in column.cells]))
+        if column.orders_table:
+            figures.append(("less the best", [cell.difference for cell in column.cells]))
+    seeds = ("seeds", [str(len(row.seeds)) for row in table.rows])
+    width = console.width if console.is_terminal else LOG_WIDTH
+    room = width - max(len(row.label) for row in table.rows) - len(" seeds")
+    per_part = max(1, room // FIGURE_WIDTH)
+    return [[seeds, *figures[start : start + per_part]] for start in range(0, len(figures), per_part)]
+
+
+def _figure(cell: Cell) -> Text:
+    if cell.text == UNDEFINED:
         return Text(UNDEFINED)
-    sign = mark(row, name)
-    figure = f"{sign:>2}{number(summary.value, places)} {interval(summary, places)}"
-    return Text(figure, "bold" if sign == LEADS else "")
+    sign = LEADS if cell.is_best else cell.mark
+    return Text(f"{sign:>2}{cell.text} {cell.interval}", "bold" if cell.is_best else "")

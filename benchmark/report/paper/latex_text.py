@@ -1,4 +1,4 @@
-"""Any text as ASCII that pdfLaTeX prints with no package and never runs, and how wide it is."""
+"""Escaping any text as ASCII that pdfLaTeX prints with no package and never runs, and estimating its width."""
 
 import re
 import unicodedata
@@ -25,17 +25,18 @@ SYMBOLS = {character: "\\" + character for character in "&%$#_{}"} | {
     "ø": r"\o{}",
     "ł": r"\l{}",
 }
+# The characters that are set in math mode, with their commands.
 MATHS = {"↑": "uparrow", "↓": "downarrow", "→": "rightarrow", "←": "leftarrow", "↔": "leftrightarrow", "†": "dagger"}
 MATHS |= {"±": "pm", "×": "times", "·": "cdot", "≤": "leq", "≥": "geq", "≈": "approx", "∞": "infty", "…": "ldots"}
 MATHS |= {"‡": "ddagger", "▾": "bigtriangledown"}
 # Capitals that look like Latin ones, and omicron, have no command.
 GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
-MATHS |= {
-    letter: (str.lower if letter.islower() else str.title)(unicodedata.name(letter).split()[-1].replace("MDA", "MBDA"))
-    for letter in GREEK
-}
+for _letter in GREEK:
+    _name = unicodedata.name(_letter).split()[-1].replace("LAMDA", "LAMBDA")
+    MATHS[_letter] = _name.lower() if _letter.islower() else _name.title()
 SYMBOLS |= {character: f"$\\{name}$" for character, name in MATHS.items()} | {"−": "$-$"}
-LONGEST_WORD = 9.0
+LONGEST_WORD = 9.0  # ems
+# The widths of characters in Times, in ems.
 _BY_WIDTH = {
     0.28: " .,:;/ijlt\N{NO-BREAK SPACE}",
     0.34: "!'()-[]`frI",
@@ -44,6 +45,7 @@ _BY_WIDTH = {
     1.0: "MW@%—▾→←↔…∞",
 }
 WIDTHS = {character: width for width, characters in _BY_WIDTH.items() for character in characters}
+# LaTeX's command for each combining accent.
 ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c\u0327", "`'^~=u.\"rvc", strict=True))
 
 
@@ -51,37 +53,39 @@ ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c
 def escape(text: str, longest_word: float = LONGEST_WORD) -> str:
     """Return `text` as LaTeX. A word that is wider than `longest_word` ems may break."""
     words = re.findall(r"[\S\N{NO-BREAK SPACE}]+", unicodedata.normalize("NFC", text))
-    escaped = " ".join(_word(word, longest_word) for word in words)
+    escaped = " ".join(_escape_word(word, longest_word) for word in words)
     return re.sub(r"\. (?=[a-z])", r".\\ ", escaped)  # an abbreviation ends no sentence
 
 
 @lru_cache(maxsize=4096)
 def ems(text: str) -> float:
-    """Estimate the width of `text` in Times, erring on the wide side."""
+    """Estimate the width of `text` in Times, in ems, erring on the wide side."""
     return sum(map(_character_ems, text))
 
 
 @lru_cache(maxsize=4096)
-def _word(word: str, longest: float) -> str:
-    """A variant or a path is one long word. It may break after its punctuation, and anywhere if that is too little."""
+def _escape_word(word: str, longest: float) -> str:
+    """Escape one word. A long one, such as a path, may break after its punctuation, and anywhere if it must."""
     pieces = re.split(r"(?<=[,=/>_])(?=.)", word) if ems(word) > longest else [word]
     pieces = [part for piece in pieces for part in (piece if ems(piece) > longest else [piece])]
-    return r"\allowbreak{}".join("".join(map(_character, piece)) for piece in pieces)
+    return r"\allowbreak{}".join("".join(map(_escape_character, piece)) for piece in pieces)
 
 
 @lru_cache(maxsize=4096)
 def _character_ems(character: str) -> float:
-    if (printed := _character(character)).startswith("(U+"):
+    printed = _escape_character(character)
+    if printed.startswith("(U+"):
         return ems(printed)
-    return sum(WIDTHS.get(letter, 0.73 if letter.isupper() else 0.8) for letter in _letters(character))
+    return sum(WIDTHS.get(letter, 0.73 if letter.isupper() else 0.8) for letter in _without_accents(character))
 
 
-def _letters(character: str) -> str:
+def _without_accents(character: str) -> str:
     return "".join(part for part in unicodedata.normalize("NFKD", character) if not unicodedata.combining(part))
 
 
 @lru_cache(maxsize=4096)
-def _character(character: str) -> str:
+def _escape_character(character: str) -> str:
+    """Escape one character. One that LaTeX cannot print with no package becomes its code, as in `(U+4E2D)`."""
     if character in SYMBOLS:
         return SYMBOLS[character]
     plain = unicodedata.normalize("NFKD", character)

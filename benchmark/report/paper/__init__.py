@@ -1,12 +1,11 @@
-"""`report/paper/`: for each table, the files that a paper can input, and one bibliography."""
+"""Writes `report/paper/`: for each table the files that a paper can input, and one bibliography for all."""
 
 from pathlib import Path
 
-from benchmark.report.citations import REFERENCES, Bibliography
 from benchmark.report.contents import Contents
-from benchmark.report.latex import named_tables, paper_table
-from benchmark.report.latex_text import escape
-from benchmark.report.paragraph import paragraph
+from benchmark.report.paper.latex import named_tables, paper_table
+from benchmark.report.paper.latex_text import escape
+from benchmark.report.paper.paragraph import REFERENCES, Bibliography, paragraph
 from benchmark.results.compare import Comparison
 from benchmark.storage.files import write_text
 
@@ -16,23 +15,31 @@ WRITTEN = ".written"  # lists the files of the last report, so that the next rem
 
 
 def write_paper(folder: Path, contents: Contents, figures: bool | None = None) -> str:
-    """Write `folder/paper/`, and say what it holds. `figures` overrules `FIGURES_UP_TO`."""
-    tables, bibliography = named_tables(contents), Bibliography()
-    comparisons = {name: table for name, table in tables.items() if isinstance(table, Comparison)}
+    """Write `folder/paper/`, and return a message on what it holds.
+
+    `figures` says whether to draw the PDF figures. By default they are drawn for up to `FIGURES_UP_TO` tables.
+    """
+    tables = named_tables(contents)
+    bibliography = Bibliography()
+    comparisons = {name: table.comparison for name, table in tables.items() if table.comparison}
     draws = len(comparisons) <= FIGURES_UP_TO if figures is None else figures
     files: dict[str, str | bytes] = {f"{name}.tex": paper_table(table, name) for name, table in tables.items()}
     for name, comparison in comparisons.items():
         files[f"{name}_methods.tex"] = paragraph(comparison, bibliography)
-        files |= _figures(comparison, name) if draws else {}
-    _replace(folder / PAPER, files | {REFERENCES: str(bibliography)})
+        if draws:
+            files |= _figure_files(comparison, name)
+    _replace_files(folder / PAPER, files | {REFERENCES: str(bibliography)})
     if draws:
         return f"For a paper: tables, figures, methods and BibTeX in {folder / PAPER}"
-    hint = f". With more than {FIGURES_UP_TO} tables, --figures draws their PDF figures" * (figures is None)
-    return f"For a paper: tables, methods and BibTeX in {folder / PAPER}{hint}"
+    message = f"For a paper: tables, methods and BibTeX in {folder / PAPER}"
+    if figures is None:
+        message += f". With more than {FIGURES_UP_TO} tables, --figures draws their PDF figures"
+    return message
 
 
-def _figures(comparison: Comparison, name: str) -> dict[str, str | bytes]:
-    from benchmark.report.pdf_figures import drawings  # matplotlib's PDF backend is slow to load
+def _figure_files(comparison: Comparison, name: str) -> dict[str, str | bytes]:
+    """Return each figure's PDF and the LaTeX that includes it, by file name."""
+    from benchmark.report.paper.figures import drawings  # matplotlib's PDF backend is slow to load
 
     files: dict[str, str | bytes] = {}
     for drawing in drawings(comparison):
@@ -50,7 +57,7 @@ def _figures(comparison: Comparison, name: str) -> dict[str, str | bytes]:
     return files
 
 
-def _replace(folder: Path, files: dict[str, str | bytes]) -> None:
+def _replace_files(folder: Path, files: dict[str, str | bytes]) -> None:
     """Write the files, and remove those of an earlier report, whose figures would no longer match its tables."""
     folder.mkdir(parents=True, exist_ok=True)
     earlier = set((folder / WRITTEN).read_text("utf-8", "replace").split()) if (folder / WRITTEN).exists() else set()

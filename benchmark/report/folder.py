@@ -1,32 +1,36 @@
-"""`report DIR`: the comparisons as HTML, Markdown and LaTeX, their findings as JSON, and every figure as CSV."""
+"""The folder that `report` writes: the tables as HTML, Markdown and LaTeX, findings as JSON, and figures as CSV."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import pandas as pd
 
-from benchmark.report import costs, findings
-from benchmark.report.contents import Contents, about, columns
+from benchmark.report.contents import Contents
+from benchmark.report.findings import findings_json, summary_json
 from benchmark.report.formatting import setting
-from benchmark.report.latex import latex
 from benchmark.report.markdown import markdown
-from benchmark.report.page_file import has_whole_page
-from benchmark.report.templating import render
+from benchmark.report.page import index_page
+from benchmark.report.paper.latex import latex
 from benchmark.results.compare import Comparison
 from benchmark.results.frame import results_frame
-from benchmark.results.record import REPORT, Result
+from benchmark.results.record import Result
 from benchmark.storage.files import write_json, write_text
 
 
 def write_report(
     folder: Path, results: list[Result], comparisons: list[Comparison], damaged: Sequence[str] = ()
 ) -> Contents:
-    """`damaged` has a message for each file that was passed over."""
+    """Write the report's files into `folder`, and return what they hold.
+
+    Args:
+        folder: Where to write.
+        results: Every cell, whether it finished or not.
+        comparisons: What `compare` made of them.
+        damaged: A message for each file that could not be read.
+    """
     contents = Contents.of(results, comparisons, damaged)
-    write_text(folder / "index.html", _page(contents, folder))
+    write_text(folder / "index.html", index_page(contents, folder))
     write_text(folder / "tables.md", markdown(contents))
     write_text(folder / "tables.tex", latex(contents))
     write_json(folder / "findings.json", _findings(contents))
@@ -36,38 +40,30 @@ def write_report(
     return contents
 
 
-def _page(contents: Contents, folder: Path) -> str:
-    def link(result: Result) -> str | None:
-        if not has_whole_page(result):
-            return None
-        return quote(Path(os.path.relpath(result.path / REPORT, folder)).as_posix())
-
-    return render(
-        "index.html", contents=contents, link=link, about=about, columns=columns, costs=costs, findings=findings
-    )
-
-
 def _summaries(comparisons: list[Comparison]) -> pd.DataFrame:
+    """Return comparisons.csv: a line for each table, row and metric."""
     lines = []
     for comparison in comparisons:
-        table = {"kind": comparison.example.kind, "setting": setting(comparison.example)}
+        of_table = {"kind": comparison.example.kind, "setting": setting(comparison.example)}
         for row in comparison.rows:
-            names, seconds = {"table": comparison.title, "method": row.label, "control": row.is_control}, row.seconds
+            of_row = {"table": comparison.title, "method": row.label, "control": row.is_control}
+            seconds = row.seconds
             for name, summary in row.summaries.items():
                 label = comparison.definitions[name].label
-                lines.append(
-                    names | {"metric": name, **findings.figures(summary), "label": label, "seconds": seconds} | table
-                )
+                figures = {"metric": name, **summary_json(summary), "label": label, "seconds": seconds}
+                lines.append(of_row | figures | of_table)
     return pd.DataFrame(lines)
 
 
 def _findings(contents: Contents) -> dict[str, object]:
+    """Return findings.json. docs/format.md describes its keys, which do not change."""
+    tables = [findings_json(comparison) for section in contents.sections for comparison in section.comparisons]
     overviews = [
-        {"title": overview.title, "kind": section.kind, "note": overview.note, "lines": overview.lines}
-        for section in contents.families
-        for overview in section.overviews
+        {"title": table.title, "kind": section.kind, "note": table.note, "lines": table.text_lines()}
+        for section in contents.sections
+        for table in section.tables
+        if not table.comparison
     ]
-    tables = [findings.findings(table) for section in contents.families for table in section.comparisons]
     return {"format": 1, "tables": tables, "overviews": overviews, "left_out": contents.left_out}
 
 
@@ -82,10 +78,12 @@ def _resamples(comparisons: list[Comparison]) -> dict[Path, dict[str, Any]]:
 
 
 def _csv(table: pd.DataFrame) -> str:
-    def as_text(value: object) -> object:  # or a spreadsheet would run it as a formula
+    """Return a table as CSV. A text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def as_text(value: object) -> object:
         if not isinstance(value, str):
             return value
-        text = value.replace("\r", "\n")  # which, unlike the other, is always quoted and so cannot start a row
+        text = value.replace("\r", "\n")  # a bare \r is not quoted, and could start a new row
         return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
     return str(table.rename(columns=as_text).map(as_text).to_csv(index=False, lineterminator="\n"))

@@ -1,19 +1,19 @@
-"""A saved W&B workspace for each family of methods, laid out from its catalogue of metrics."""
+"""A saved W&B workspace for each kind of explanation, laid out from its catalogue of metrics."""
 
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as views
 
 from benchmark.evaluator.catalogue import catalogues
 from benchmark.report.formatting import heading
-from benchmark.report.tracking import EXAMPLES_TABLE, METRICS_TABLE, PLOTS, SECONDS
-from benchmark.results.compare import is_contested
-from benchmark.results.describing import family_title
+from benchmark.report.tracking.run import EXAMPLES_TABLE, METRICS_TABLE, PLOTS, SECONDS
+from benchmark.results.description import family_title
+from benchmark.results.verdicts import is_contested
 
 MOST_RUNS = 50
 
 
 def workspaces(entity: str, project: str) -> list[views.Workspace]:
-    """Build them without any request."""
+    """Return a workspace in `project` of the user or team `entity` for each kind with a main metric. None is sent."""
     kinds = [
         kind
         for kind, catalogue in catalogues().items()

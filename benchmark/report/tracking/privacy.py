@@ -1,4 +1,7 @@
-"""What may leave the machine unasked: numbers, names, and the words of public.yaml. Nothing passes by default."""
+"""What a W&B run may hold unless the user asks for more: numbers, names, and the words of public.yaml.
+
+This is an allow-list: any other string is replaced by its digest.
+"""
 
 import re
 from collections.abc import Collection
@@ -12,17 +15,29 @@ import yaml
 from benchmark.choices import AXES
 from benchmark.evaluator.metric import Metric
 from benchmark.report.names import entries
-from benchmark.results.describing import setting
+from benchmark.results.description import describe_setting
 from benchmark.results.record import Result
 from benchmark.storage.files import digest, flatten
 
 HIDDEN = "private-"  # followed by a digest
 SECTIONS = (*AXES, "evaluator")
 # Settings that name a method, a model, a dataset or their code.
-NAMES = {"name", "task", "kind", "_target_", "version", "controls", "extras", "needs", "model_families", "imports"}
+NAMING_KEYS = {
+    "name",
+    "task",
+    "kind",
+    "_target_",
+    "version",
+    "controls",
+    "extras",
+    "needs",
+    "model_families",
+    "imports",
+}
 # Settings that no row, plot or warning shows.
-UNSHOWN = {"description", "proper_name", "bibtex", "revision", "sentence_encoder", "cue_words"}
-WEIGHTS = {"model.path", "model.base"}
+UNSHOWN_KEYS = {"description", "proper_name", "bibtex", "revision", "sentence_encoder", "cue_words"}
+# Settings that name a user's classifier, whose answers are public if its class names are.
+WEIGHT_KEYS = {"model.path", "model.base"}
 
 
 def is_public(result: Result) -> bool:
@@ -31,8 +46,9 @@ def is_public(result: Result) -> bool:
     Its data must be generated, or a built-in dataset from the hub: a copy on the disk could hold anything. And no
     code, file or words of the user's may have gone into it, but for a classifier that answers in public class names.
     """
-    config, facts = result.config, result.provenance
-    origins = ("generated", "sampled", *(f"hub: {name}" for name in _allowed()["datasets"]))
+    config = result.config
+    facts = result.provenance
+    origins = ("generated", "sampled", *(f"hub: {name}" for name in _allow_list()["datasets"]))
     if facts.get("data_origin") not in origins or facts.get("definitions") or config["evaluator"].get("imports"):
         return False
     if not all(config[group]["_target_"].startswith("benchmark.") for group in AXES):
@@ -43,9 +59,9 @@ def is_public(result: Result) -> bool:
         f"{section}.{key}"
         for section in SECTIONS
         for key, value in _public_settings(config[section]).items()
-        if key not in UNSHOWN and value != config[section][key]
+        if key not in UNSHOWN_KEYS and value != config[section][key]
     }
-    return not hidden or (hidden <= WEIGHTS and "class_names" in facts and _is_allowed(facts["class_names"]))
+    return not hidden or (hidden <= WEIGHT_KEYS and "class_names" in facts and _is_allowed(facts["class_names"]))
 
 
 def redacted(result: Result) -> Result:
@@ -79,7 +95,7 @@ def redacted(result: Result) -> Result:
         cost=result.cost,
         config=config,
         provenance={
-            "setting": setting(result) if public else _hidden(setting(result)),
+            "setting": describe_setting(result) if public else _hidden(describe_setting(result)),
             "definitions": result.provenance.get("definitions", {}),
         },
         warnings=result.warnings if public else [],
@@ -87,12 +103,13 @@ def redacted(result: Result) -> Result:
 
 
 def _public_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    keys = {*settings, *_allowed()["keys"]}  # `control_settings` repeats the method's own
-    return {key: value if key in NAMES else _public_value(value, keys) for key, value in settings.items()}
+    """Return one section of a config, with a digest for each value that is not known to be public."""
+    keys = {*settings, *_allow_list()["keys"]}  # `control_settings` repeats the method's own
+    return {key: value if key in NAMING_KEYS else _public_value(value, keys) for key, value in settings.items()}
 
 
 def _public_value(value: Any, keys: Collection[str]) -> Any:
-    """Return a setting's value, or its digest. A mapping may have only these `keys`, as others could be her words."""
+    """Return a setting's value, or its digest. A mapping may have only these `keys`: others could be private."""
     if not isinstance(value, dict):
         return value if _is_allowed(value) else _hidden(value)
     if str(value.get("class")).startswith("benchmark.") and "settings" in value:  # a method, as `method.ranking` is
@@ -103,9 +120,10 @@ def _public_value(value: Any, keys: Collection[str]) -> Any:
 
 
 def _is_allowed(value: Any) -> bool:
+    """Return whether a value is None, a number, an allowed word, or a list of such values."""
     if isinstance(value, list):
         return all(map(_is_allowed, value))
-    return value is None or isinstance(value, int | float) or (isinstance(value, str) and value in _words())
+    return value is None or isinstance(value, int | float) or (isinstance(value, str) and value in _allowed_words())
 
 
 def _hidden(value: Any) -> str:
@@ -113,10 +131,10 @@ def _hidden(value: Any) -> str:
 
 
 @cache
-def _allowed() -> dict[str, list[str]]:
+def _allow_list() -> dict[str, list[str]]:
     return dict(yaml.safe_load(Path(__file__).with_name("public.yaml").read_text("utf-8")))
 
 
 @cache
-def _words() -> frozenset[str]:
-    return frozenset(entries("methods", "controls", "models")).union(*_allowed().values())
+def _allowed_words() -> frozenset[str]:
+    return frozenset(entries("methods", "controls", "models")).union(*_allow_list().values())

@@ -1,51 +1,44 @@
-"""One Weights & Biases run for each finished cell, drawn from its files. No kind of explanation is special here."""
+"""Logging a finished cell as one Weights & Biases run, from its files. No kind of explanation is special here."""
 
 import base64
 import html
 import io
-import os
 import re
 import shutil
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from benchmark.errors import require
 from benchmark.evaluator.metric import Metric
-from benchmark.report.uploading import has_login, upload
-from benchmark.results.describing import family, method_seconds, setting, table_key
-from benchmark.results.naming import scale_with_rows
+from benchmark.report.tracking import connected, has_login, is_enabled, resolve_mode, upload
+from benchmark.report.tracking.privacy import is_public, redacted
+from benchmark.results.description import describe_setting, family, method_seconds, table_key
+from benchmark.results.labels import scale_with_rows
 from benchmark.results.record import REPORT, Result
 from benchmark.runtime.device import default_environment
 from benchmark.storage.files import digest
 
-MODES = ("auto", "online", "offline", "disabled")
-SECONDS, METRICS_TABLE, EXAMPLES_TABLE, PLOTS = "cost/method/seconds", "tables/metrics", "tables/examples", "plots"
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The keys under which a run logs these.
+SECONDS = "cost/method/seconds"
+METRICS_TABLE = "tables/metrics"
+EXAMPLES_TABLE = "tables/examples"
+PLOTS = "plots"
+
 METRIC_COLUMNS = ["method", "control", "metric", "label", "value", "low", "high", "n", "better", "note", "setting"]
+# A plot in a cell's page: its PNG in base64, and its caption.
 FIGURE = re.compile(r'<figure[^>]*>(?:(?!</figure>).)*?<img src="data:image/png;base64,([^"]+)" alt="([^"]*)"', re.S)
 EXAMPLES_SENT = 50
-# W&B would add the command line, the script or notebook, the git diff and the console. Each may hold a user's texts.
-COLLECT_NOTHING: dict[str, Any] = {
-    "console": "off",
-    "save_code": False,
-    "disable_git": True,
-    "disable_job_creation": True,
-    "label_disable": True,
-    "sagemaker_disable": True,
-    "x_disable_meta": True,
-    "x_disable_stats": True,
-    "x_save_requirements": False,
-}
-
-
-def is_enabled(mode: str) -> bool:
-    return _chosen(mode) != "disabled"
 
 
 def flat_figures(result: Result) -> dict[str, float]:
-    """Return `<metric>`, `<metric>_low`, `<metric>_high`, `control/<name>/<metric>…` and `cost/<stage>/<what>`."""
+    """Return a run's summary: each number of a result under a flat key.
+
+    The keys are `<metric>`, `<metric>_low` and `<metric>_high`, the same after `control/<name>/`, and
+    `cost/<stage>/<what>`.
+    """
 
     def of(metrics: dict[str, Metric], prefix: str = "") -> dict[str, float | None]:
         ends = {"": "value", "_low": "low", "_high": "high"}
@@ -71,27 +64,11 @@ def run_config(result: Result, shown: Result) -> dict[str, Any]:
         "family": family(result),
         "table": f"{shown.model} on {shown.dataset}, {scale_with_rows(result)} [{table_key(result)[:6]}]",
         "row": f"{shown.label} [{result.provenance['method_recipe'][:6]}]",
-        "setting": setting(shown),
+        "setting": describe_setting(shown),
         "warnings": shown.warnings,
         "warning_count": len(result.warnings),
         "settings": shown.config,
     }
-
-
-@contextmanager
-def connected(mode: str) -> Iterator[tuple[Any, Any]]:
-    """Yield "online" or "offline", and quiet settings. It never prompts."""
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # offline must mean no connection at all
-    import wandb
-
-    with warnings.catch_warnings(action="ignore"):
-        quiet = wandb.Settings(silent=True, **COLLECT_NOTHING)
-        if (chosen := _chosen(mode)) != "offline":
-            wandb.setup(quiet)
-            logged_in = wandb.login(prompt=False)
-            require(logged_in or chosen != "online", "W&B needs a login: run `wandb login`, or set WANDB_API_KEY.")
-            chosen = "online" if logged_in else "offline"
-        yield chosen, quiet
 
 
 def log_result(
@@ -104,15 +81,23 @@ def log_result(
     examples: int | None = None,
     own_texts: bool = False,
 ) -> None:
-    """Write an offline run, and then upload it if `mode` asks for that. It never prompts.
+    """Write a cell as an offline run, and then upload it if `mode` asks for that. It never prompts.
 
-    `auto` is WANDB_MODE if that is set, and otherwise uploads if the user is logged in. The run holds nothing of her
-    texts, unless she asks for all with `own_texts`, or for some rows with `examples`.
+    The run holds nothing of the user's texts, unless `own_texts` or `examples` asks for them.
+
+    Args:
+        result: A finished cell.
+        directory: Where the folder `wandb/` goes.
+        mode: `online`, `offline`, `disabled` or `auto`. `auto` is WANDB_MODE if that is set, and otherwise uploads if
+            the user is logged in.
+        project: The W&B project.
+        entity: Its user or team, or None for the login's default.
+        group: The run's group in W&B, such as its sweep.
+        examples: How many rows of the examples to send. By default 50 if they are public, and else none.
+        own_texts: Whether to send settings, warnings, plots and rows even if they may hold the user's texts.
     """
     if not is_enabled(mode):
         return
-    from benchmark.report.privacy import is_public, redacted
-
     shown = result if own_texts else redacted(result)
     sends_texts = own_texts or is_public(result)
     if examples is None:
@@ -146,15 +131,13 @@ def log_result(
                 for point in history:
                     run.log({f"{stage}/{term}": own for term, own in point.items() if isinstance(own, int | float)})
             run.log(_tables(shown, examples) | (_plots(result) if sends_texts else {}))
-        if _chosen(mode) == "online" or (_chosen(mode) == "auto" and has_login()):
+        chosen = resolve_mode(mode)
+        if chosen == "online" or (chosen == "auto" and has_login()):
             upload(Path(run.dir).parent)
 
 
-def _chosen(mode: str) -> str:
-    return os.environ.get("WANDB_MODE", "auto") if mode == "auto" else mode
-
-
 def _tables(shown: Result, examples: int) -> dict[str, Any]:
+    """Return the table of metrics, and that of the first `examples` rows unless that is 0."""
     import wandb
 
     tables = {METRICS_TABLE: wandb.Table(columns=list(METRIC_COLUMNS), data=list(_metric_rows(shown)))}
@@ -168,11 +151,13 @@ def _plots(result: Result) -> dict[str, Any]:
     import wandb
     from PIL import Image
 
-    page = file.read_text("utf-8") if (file := result.path / REPORT).exists() else ""
+    file = result.path / REPORT
+    page = file.read_text("utf-8") if file.exists() else ""
     figures = [(Image.open(io.BytesIO(base64.b64decode(png))), caption) for png, caption in FIGURE.findall(page)]
     if not figures:
         return {}
-    width, height = max(plot.width for plot, _ in figures), max(plot.height for plot, _ in figures)
+    width = max(plot.width for plot, _ in figures)
+    height = max(plot.height for plot, _ in figures)
     images = []
     for plot, caption in figures:
         sheet = Image.new("RGB", (width, height), "white")
@@ -182,13 +167,16 @@ def _plots(result: Result) -> dict[str, Any]:
 
 
 def _metric_rows(result: Result) -> Iterator[list[Any]]:
-    for index, (owner, metrics) in enumerate([(result.label, result.metrics), *result.controls.items()]):
+    """Yield a line of METRIC_COLUMNS for each metric of the method, and of each control."""
+    setting = describe_setting(result)
+    owners = [(result.label, False, result.metrics), *((name, True, own) for name, own in result.controls.items())]
+    for owner, is_control, metrics in owners:
         for name, metric in metrics.items():
-            label, figures = result.define(name).label, [metric.value, metric.low, metric.high, metric.n]
-            yield [owner, index > 0, name, label, *figures, metric.better, metric.note, setting(result)]
+            figures = [metric.value, metric.low, metric.high, metric.n]
+            yield [owner, is_control, name, result.define(name).label, *figures, metric.better, metric.note, setting]
 
 
-def _plain_columns(examples: Any) -> Any:
+def _plain_columns(examples: "pd.DataFrame") -> "pd.DataFrame":
     """Keep the method's own columns of texts and numbers. W&B refuses a column that mixes text with NaN."""
     from pandas.api.types import is_scalar
 

@@ -1,4 +1,7 @@
-"""Quality against cost, laid out for inline SVG: a report has hundreds of these, and matplotlib would take minutes."""
+"""The plot of quality against cost: which points it has, and where they stand in `templates/costs.html`.
+
+It is inline SVG, since a report has hundreds of these plots, and matplotlib would take minutes.
+"""
 
 import math
 from dataclasses import dataclass
@@ -9,24 +12,24 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 
-from benchmark.report.colours import method_styles
 from benchmark.report.formatting import heading, interval, number, seconds
 from benchmark.report.names import row_name
+from benchmark.report.plots import Style, method_styles
 from benchmark.results.compare import Comparison, Row
 
 WIDTH, HEIGHT = 290, 210
-LEFT, RIGHT, TOP, BOTTOM = 44, 276, 30, 176
+LEFT, RIGHT, TOP, BOTTOM = 44, 276, 30, 176  # the edges of the axes
 SHORTEST = 0.001  # seconds; the axis is logarithmic
 MARKER_SIZE = 12
 
 
 @dataclass(frozen=True)
 class Point:
-    number: int
-    colour: str
+    """One timed method."""
+
     row: Row
     seconds: float
-    marker: str = "o"
+    style: Style
 
     @cached_property
     def name(self) -> str:
@@ -35,29 +38,27 @@ class Point:
     @cached_property
     def outline(self) -> str:
         """The marker around (0, 0), as the points of an SVG polygon."""
-        return " ".join(f"{x:zg},{y:zg}" for x, y in _corners(self.marker))
+        return " ".join(f"{x:zg},{y:zg}" for x, y in _corners(self.style.marker))
 
     @property
     def clip_path(self) -> str:
-        """The marker for CSS, in a square."""
-        corners = ((50 + 100 * x / MARKER_SIZE, 50 + 100 * y / MARKER_SIZE) for x, y in _corners(self.marker))
+        """The marker as a CSS `clip-path`, for the legend."""
+        corners = ((50 + 100 * x / MARKER_SIZE, 50 + 100 * y / MARKER_SIZE) for x, y in _corners(self.style.marker))
         return f"polygon({','.join(f'{x:.0f}% {y:.0f}%' for x, y in corners)})"
 
 
 def points(comparison: Comparison) -> list[Point]:
+    """Return a point for each method that was timed, from the best down."""
     styles = method_styles(row.label for row in comparison.rows)
-    timed = [(row, row.seconds, styles[row.label]) for row in comparison.leaderboard]
-    known = [(row, taken, style) for row, taken, style in timed if taken is not None]
-    return [
-        Point(count, style.colour, row, max(taken, SHORTEST), style.marker)
-        for count, (row, taken, style) in enumerate(known, 1)
-    ]
+    timed = [(row, row.seconds) for row in comparison.leaderboard]
+    return [Point(row, max(taken, SHORTEST), styles[row.label]) for row, taken in timed if taken is not None]
 
 
 def comparable_metrics(comparison: Comparison) -> list[str]:
     """Return the contested metrics on which all methods can share an axis. The one that orders the table is first."""
-    has_one_model = len({row.trained_models for row in comparison.methods}) < 2
-    names = [name for name in comparison.contested if has_one_model or comparison.definitions[name].across_models]
+    names = comparison.contested
+    if comparison.has_several_models:
+        names = [name for name in names if comparison.definitions[name].across_models]
     return sorted(names, key=lambda name: (name != comparison.ranked_by, comparison.definitions[name].of_model))
 
 
@@ -71,22 +72,19 @@ def scored_points(comparison: Comparison) -> dict[str, list[Point]]:
 
 
 def best_control(comparison: Comparison, name: str) -> Row | None:
+    """Return the control with the best mean of the metric `name`, if any has it."""
     controls = [row for row in comparison.rows if row.is_control and name in row.summaries]
     return max(controls, key=lambda row: comparison.merit(row, name), default=None)
 
 
 def panels(comparison: Comparison) -> list[dict[str, Any]]:
+    """Return a panel for each metric worth plotting: its title, ticks, marks and control line, in SVG's units."""
     return [_panel(comparison, name, shown) for name, shown in scored_points(comparison).items()]
-
-
-def hardware(comparison: Comparison) -> list[str]:
-    """Name what the times were measured on. They compare well only if that is one thing."""
-    facts = [result.provenance.get("hardware") for result in comparison.results]
-    return sorted({machine.get("gpu") or f"a CPU, threads: {machine.get('threads')}" for machine in facts if machine})
 
 
 @cache
 def _corners(marker: str) -> list[tuple[float, float]]:
+    """Return the corners of one of matplotlib's markers around (0, 0), with y pointing down."""
     style = MarkerStyle(marker)
     corners: Any = style.get_path().to_polygons(style.get_transform() + Affine2D().scale(MARKER_SIZE))[0]
     corners = corners[:-1] * MARKER_SIZE / 2 / abs(corners).max()
@@ -94,11 +92,12 @@ def _corners(marker: str) -> list[tuple[float, float]]:
 
 
 def _panel(comparison: Comparison, name: str, shown: list[Point]) -> dict[str, Any]:
-    definition, summaries = comparison.definitions[name], [point.row.summaries[name] for point in shown]
+    summaries = [point.row.summaries[name] for point in shown]
     control = best_control(comparison, name)
 
     heights = [end for summary in summaries for end in (summary.value, summary.low, summary.high) if end is not None]
-    heights += [control.summaries[name].value] if control else []
+    if control:
+        heights.append(control.summaries[name].value)
     locator = MaxNLocator(4, steps=[1, 2, 5, 10])
     levels = [float(level) for level in locator.tick_values(*locator.nonsingular(min(heights), max(heights)))]
     powers = [math.log10(point.seconds) for point in shown]
@@ -122,7 +121,7 @@ def _panel(comparison: Comparison, name: str, shown: list[Point]) -> dict[str, A
         for point, power, summary in zip(shown, powers, summaries, strict=True)
     ]
     return {
-        "title": heading(definition),
+        "title": heading(comparison.definitions[name]),
         "x_ticks": [(x(power), f"{10.0**power:g}") for power in range(first, last + 1)],
         "y_ticks": [(y(level), f"{round(level, 10):zg}") for level in levels],
         "marks": marks[::-1],  # the best are drawn last, on top
