@@ -93,10 +93,10 @@ def proper_name(label: str, name: str | None = None) -> str:
 
 def row_name(row: Row) -> str:
     """Return a row's name for readers: the `proper_name` that its method states, or else that of `names.yaml`."""
-    return proper_name(row.label, method_setting(row, "proper_name"))
+    return proper_name(row.label, latest_setting(row, "proper_name"))
 
 
-def method_setting(row: Row, key: str) -> str | None:
+def latest_setting(row: Row, key: str) -> str | None:
     """Return `method.<key>` from the latest of a row's cells that sets it, or None."""
     values = [result.config.get("method", {}).get(key) for result in row.results.values()]
     return next((str(value) for value in reversed(values) if value), None)

@@ -17,7 +17,7 @@ from benchmark.report.names import (
     data_folders,
     dataset_entry,
     entries,
-    method_setting,
+    latest_setting,
     model_entry,
     named_methods,
 )
@@ -50,13 +50,13 @@ class Bibliography:
 
     def cite_method(self, row: Row) -> str:
         """Cite a row's method: by the BibTeX in its config if it has any, and else by its entry in `names.yaml`."""
-        if bibtex := method_setting(row, "bibtex"):
+        if bibtex := latest_setting(row, "bibtex"):
             brought = parse_bibtex(bibtex)
             if not brought:
                 warn(f"The method.bibtex of {row.label} is not cited, as it holds no entry like @misc{{key, ...}}.")
             self.known = brought | self.known
             return self.cite(brought)
-        target = method_setting(row, "_target_")
+        target = latest_setting(row, "_target_")
         if target and not target.startswith("benchmark."):  # a user's method may share a built-in one's name
             return ""
         variant = Label.parse(row.label).method
@@ -146,7 +146,7 @@ def _methods(comparison: Comparison, bibliography: Bibliography) -> Iterator[str
 def _plain_name(row: Row) -> str:
     """Return a row's name for readers, without its settings."""
     method = Label.parse(row.label).method
-    return method_setting(row, "proper_name") or named_methods().get(method, Entry(method)).name
+    return latest_setting(row, "proper_name") or named_methods().get(method, Entry(method)).name
 
 
 def _settings(row: Row) -> list[str]:

@@ -22,18 +22,7 @@ from benchmark.storage.files import digest, flatten
 HIDDEN = "private-"  # followed by a digest
 SECTIONS = (*AXES, "evaluator")
 # Settings that name a method, a model, a dataset or their code.
-NAMING_KEYS = {
-    "name",
-    "task",
-    "kind",
-    "_target_",
-    "version",
-    "controls",
-    "extras",
-    "needs",
-    "model_families",
-    "imports",
-}
+NAME_KEYS = {"name", "task", "kind", "_target_", "version", "controls", "extras", "needs", "model_families", "imports"}
 # Settings that no row, plot or warning shows.
 UNSHOWN_KEYS = {"description", "proper_name", "bibtex", "revision", "sentence_encoder", "cue_words"}
 # Settings that name a user's classifier, whose answers are public if its class names are.
@@ -105,7 +94,7 @@ def redacted(result: Result) -> Result:
 def _public_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """Return one section of a config, with a digest for each value that is not known to be public."""
     keys = {*settings, *_allow_list()["keys"]}  # `control_settings` repeats the method's own
-    return {key: value if key in NAMING_KEYS else _public_value(value, keys) for key, value in settings.items()}
+    return {key: value if key in NAME_KEYS else _public_value(value, keys) for key, value in settings.items()}
 
 
 def _public_value(value: Any, keys: Collection[str]) -> Any:
