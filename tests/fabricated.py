@@ -19,6 +19,8 @@ CATALOGUE = {
     "minor": Definition("Minor", "neither", "", bounds=POINTS),
 }
 SETTING = "200 sentences, maps withheld at test time"
+# Markup of every form that a report writes.
+HOSTILE = "=1+1 <img src=x.png><script>document.title='changed'</script> \\input{x} $^_%&#~ [a](b) |\r@é中😀"
 
 
 def figures(kind, level, generator, resamples):

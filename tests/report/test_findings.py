@@ -15,11 +15,12 @@ from benchmark.evaluator.bootstrap import bootstrap_weights, mean_where_defined
 from benchmark.evaluator.metric import Definition
 from benchmark.kinds.token_scores.replacements import across_tables, under_all
 from benchmark.report.findings import sentences, warning_lines
-from benchmark.report.formatting import decimals, mark
+from benchmark.report.formatting import decimals
 from benchmark.report.page import write_page
+from benchmark.report.table import leaderboard
 from benchmark.report.terminal import show_result
-from benchmark.results import Result, find_results
-from benchmark.results.record import RESAMPLES
+from benchmark.results.folders import find_results
+from benchmark.results.record import RESAMPLES, Result
 from scripts.split_verdicts import tally
 from tests.results.test_format import STORED
 
@@ -156,7 +157,8 @@ def test_controls_have_three_standings_and_change_no_verdict(cell, field):
     (comparison,) = benchmark.compare([cell("leader", scores(0.5), 100, controls=controls), *field[1:4]])
     standings = [outcomes(comparison)[name] for name in controls]
     assert standings == ["beats every method", "matches the best", "is beaten"]
-    assert len({mark(row, COMP) for row in comparison.rows if row.is_control}) == 3
+    _, column, _ = leaderboard(comparison).columns
+    assert len({cell.mark for cell in column.cells[-3:]}) == 3
     assert "The control above beats every method on Comprehensiveness." in sentences(comparison)
     pd.testing.assert_frame_equal(comparison.table[:4], before, check_dtype=False)
     assert "<td>beats every method</td>" in comparison._repr_html_()

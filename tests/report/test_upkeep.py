@@ -7,8 +7,7 @@ from dataclasses import replace
 import pytest
 
 import benchmark
-from benchmark.report.citations import Bibliography
-from benchmark.results import find_results
+from benchmark.results.folders import find_results
 from tests.results.test_format import STORED
 
 
@@ -49,8 +48,3 @@ def test_a_table_at_paper_scale_says_how_many_rows_there_were(cli, tmp_path):
     assert "minilm on ag_news, scale paper (120 training and 100 test rows)" in cli("report", tmp_path)[1]
     table = (tmp_path / "report" / "paper" / "token-scores-minilm-on-ag-news-paper.tex").read_text("utf-8")
     assert re.search("100 test texts.*120 to train on", table, re.DOTALL)
-
-
-def test_normalized_aopc_is_cited_at_acl_2025():
-    (entry,) = (entry for entry in Bibliography().known.values() if "Normalized {AOPC}" in entry)
-    assert re.search(r"booktitle = \{Annual Meeting of the Association.*year = \{2025\}", entry, re.DOTALL)

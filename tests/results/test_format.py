@@ -14,8 +14,9 @@ from benchmark.methods.causal.base import SetMethod
 from benchmark.methods.concepts.base import ConceptMethod
 from benchmark.models.removal import Engine
 from benchmark.report.page import write_page
-from benchmark.results import Result, find_results
 from benchmark.results.compare import compare
+from benchmark.results.folders import find_results
+from benchmark.results.record import Result
 from benchmark.tasks.classification.cases import text_cases
 from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.recommendation.bert4rec import Bert4Rec

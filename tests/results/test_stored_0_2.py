@@ -11,7 +11,8 @@ import benchmark
 from benchmark.extend import Method
 from benchmark.methods.distillation.distill import Sources
 from benchmark.report.page import write_page
-from benchmark.results import Result, find_results
+from benchmark.results.folders import find_results
+from benchmark.results.record import Result
 from benchmark.storage.cache import Cache
 from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.translation import scaling

@@ -1,3 +1,5 @@
+"""Logging a cell to W&B: offline, after a failure, and against a server that does not answer."""
+
 import os
 import socket
 import subprocess
@@ -8,13 +10,15 @@ import pytest
 from PIL import Image
 
 from benchmark.errors import UserError
-from benchmark.report import tracking, uploading
+from benchmark.report import tracking
+from benchmark.report.tracking import run as wandb_run
 from tests.report import offline
 
 
 def test_with_no_login_a_run_is_kept_offline_whole_and_nothing_prompts(full_result, tmp_path):
     program = (
-        "import sys, pathlib; from benchmark.results import Result; from benchmark.report.tracking import log_result;"
+        "import sys, pathlib; from benchmark.results.record import Result;"
+        "from benchmark.report.tracking.run import log_result;"
         "log_result(Result.load(sys.argv[1]), pathlib.Path(sys.argv[2]), 'auto', 'glassbench', None, 'sweep', 7)"
     )
     (home := tmp_path / "home").mkdir()
@@ -45,8 +49,8 @@ def test_with_no_login_a_run_is_kept_offline_whole_and_nothing_prompts(full_resu
 @pytest.mark.warm
 def test_a_failure_of_wandb_does_not_lose_the_result_and_a_repeat_makes_up_for_it(bench, monkeypatch, cli):
     sweep = "-m", *bench.defaults, "wandb.mode=offline", "seed=0,1"
-    media, seen = tracking._tables, []
-    monkeypatch.setattr(tracking, "_tables", lambda *own: media(*own) if seen else seen.append(1) or 1 / 0)
+    media, seen = wandb_run._tables, []
+    monkeypatch.setattr(wandb_run, "_tables", lambda *own: media(*own) if seen else seen.append(1) or 1 / 0)
     code, printed = cli(*sweep)
     assert (code, printed.count("could not log to W&B")) == (0, 1)
     for _ in range(2):
@@ -64,10 +68,10 @@ def test_a_stalled_server_holds_no_job_and_the_run_is_kept(full_result, tmp_path
         monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")
         monkeypatch.setenv("WANDB_API_KEY", "k" * 40)
         monkeypatch.delenv("WANDB_MODE")
-        monkeypatch.setattr(uploading, "UPLOAD_SECONDS", 3)
+        monkeypatch.setattr(tracking, "UPLOAD_SECONDS", 3)
         for message in ("took over 3 s", "an earlier upload stalled"):
             with pytest.raises(UserError, match=f"{message}.*wandb sync"):
-                tracking.log_result(full_result, tmp_path, "auto", "glassbench", None, None)
+                wandb_run.log_result(full_result, tmp_path, "auto", "glassbench", None, None)
     (run,) = offline.runs(tmp_path)
     assert run.summary["racc"] == full_result.metrics["racc"].value
     assert len(run.table("tables/examples")) == 50  # of generated data, unasked
@@ -80,8 +84,8 @@ def test_an_upload_that_the_server_refuses_is_no_success(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_CONFIG_DIR", str(tmp_path))
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     monkeypatch.delenv("WANDB_BASE_URL", raising=False)
-    monkeypatch.setattr(uploading.sys, "executable", "true")  # as `wandb sync` does, it exits with 0 and marks nothing
+    monkeypatch.setattr(tracking.sys, "executable", "true")  # as `wandb sync` does, it exits with 0 and marks nothing
     with pytest.raises(UserError, match="the upload failed"):
-        uploading.upload(run)
+        tracking.upload(run)
     (run / "run-1.wandb.synced").touch()
-    uploading.upload(run)
+    tracking.upload(run)

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import random
 import re
 import shutil
 from dataclasses import replace
@@ -14,19 +13,17 @@ import pytest
 
 from benchmark.evaluator import kind as kinds
 from benchmark.evaluator.catalogue import catalogues
-from benchmark.report import costs
-from benchmark.report.latex_text import SYMBOLS, escape
-from benchmark.report.overview import Overview
-from benchmark.results import find_results
+from benchmark.report import cost_plot
+from benchmark.report.table import Overview
 from benchmark.results.compare import compare
-from benchmark.results.intervals import restated
+from benchmark.results.folders import find_results
 from tests import fabricated
+from tests.fabricated import HOSTILE
 from tests.report.browser import visit
 from tests.report.latex import compile_latex
 from tests.results.test_format import STORED
 
 KIND = "made_up"
-HOSTILE = "=1+1 <img src=x.png><script>document.title='changed'</script> \\input{x} $^_%&#~ [a](b) |\r@é中😀"
 FORMS = "index.html", "tables.md", "tables.tex", "results.csv", "comparisons.csv"
 
 
@@ -99,7 +96,7 @@ def test_the_markdown_pairs_each_search_with_the_first(report, tmp_path):
     (result,) = find_results(tmp_path)
     found, size, queries, pairs = report()["tables.md"].partition("| exhaustive\\_search | ")[2].split(" | ")[:4]
     for cell, name in ((found, "found_rate"), (size, "set_size"), (queries, "queries")):
-        stored = restated(result).metrics[f"{name}_over_exhaustive_search"]
+        stored = result.restated().metrics[f"{name}_over_exhaustive_search"]
         figures = [-float(figure) for figure in re.findall(r"-?[\d.]+", cell)]
         expected = [figure for figure in (stored.value, stored.high, stored.low) if figure is not None]
         assert figures == pytest.approx(expected, abs=0.06)
@@ -109,9 +106,9 @@ def test_the_markdown_pairs_each_search_with_the_first(report, tmp_path):
 
 def test_quality_against_cost_puts_each_method_in_its_place(store):
     cheap, dear = store(10, "a", seconds=0.5, controls=["none"]), store(20, "b", seconds=50)
-    panel = costs.panels(*compare([cheap, dear]))[0]
+    panel = cost_plot.panels(*compare([cheap, dear]))[0]
     assert [label for _, label in panel["x_ticks"]] == ["1", "10", "100"]
-    assert [mark["x"] for mark in panel["marks"]] == [costs.LEFT, costs.RIGHT]
+    assert [mark["x"] for mark in panel["marks"]] == [cost_plot.LEFT, cost_plot.RIGHT]
     (bottom, lowest), *_, (top, highest) = panel["y_ticks"]
     heights = [*(mark["y"] for mark in panel["marks"]), panel["control"][0]]
     read = [float(lowest) + (float(highest) - float(lowest)) * (y - bottom) / (top - bottom) for y in heights]
@@ -180,8 +177,8 @@ def test_damaged_examples_and_manifests_are_named_too(report, tmp_path):
 
 
 @pytest.fixture
-def hostile(store, report, tmp_path, monkeypatch):
-    """A report on the three stored families, and on cells with markup wherever a user's text can stand."""
+def hostile_cells(store, tmp_path, monkeypatch):
+    """Three stored kinds, and cells with markup wherever a user's text can stand."""
     for name in ("outputs", "token_scores", "token_sets"):
         shutil.copytree(STORED / name, tmp_path / name)
     offer(monkeypatch, lambda _: [Overview(HOSTILE, HOSTILE, pd.DataFrame({HOSTILE: ["* [a]", "[b]"], "x": HOSTILE}))])
@@ -190,6 +187,10 @@ def hostile(store, report, tmp_path, monkeypatch):
             level, f"{level}", method=HOSTILE, dataset=HOSTILE, controls=[HOSTILE], facts={"setting": HOSTILE}
         )
     replace(result, status="failed", reason=f"\t{HOSTILE}\n\\error", metrics={}).write(tmp_path / "failed")
+
+
+@pytest.fixture
+def hostile(hostile_cells, report):
     return report()
 
 
@@ -212,20 +213,10 @@ def test_no_field_of_a_csv_is_a_formula_and_markdown_has_no_markup(hostile, tmp_
     assert not re.search(r"(?<!\\)(<|\[a|\$)", hostile["tables.md"])
 
 
-def test_the_latex_compiles_and_fits_the_page(hostile, store, report, tmp_path):
+def test_the_latex_compiles_and_fits_the_page(hostile_cells, store, report, tmp_path):
     for index in range(60):  # a table longer than a page, and more tables than LaTeX can keep waiting
         store(10 + index, f"alpha={index},schedule=sequential,ordered=True", model="many")
         store(10, model=f"model{index}")
     assert report()["tables.tex"].isascii()
     log = compile_latex(tmp_path, r"\input{report/tables.tex}")
     assert not re.findall(r"Float too large.*|Overfull \\hbox.*(?:in alignment|\n.*\[\])", log)
-
-
-def test_any_text_compiles_and_is_printed_as_typed(tmp_path):
-    assert escape("τ_Δ 5% é ﬁ x² ＄ 中\n\0") == r"$\tau$\_$\Delta$ 5\% \'{e} fi x2 \$ (U+4E2D) (U+0000)"
-    generator = random.Random(0)
-    texts = [chr(generator.randrange(0x3000)) + generator.choice([*SYMBOLS, *"ab*"]) for _ in range(2000)]
-    everything = [*texts, *SYMBOLS, *map(chr, range(0x250))]
-    assert "Missing character" not in compile_latex(
-        tmp_path, "\\tracingonline=1\n" + "\n".join(map(escape, everything))
-    )

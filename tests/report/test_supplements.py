@@ -8,11 +8,11 @@ from scipy.stats import spearmanr
 
 from benchmark.kinds.token_scores.agreement import rank_correlations
 from benchmark.kinds.token_scores.report import supplement
-from benchmark.report.classes import ByClass
+from benchmark.report.class_scores import ClassScores
 from benchmark.report.coloured import coloured_words
-from benchmark.report.tables import write_report
-from benchmark.results import find_results
+from benchmark.report.folder import write_report
 from benchmark.results.compare import compare
+from benchmark.results.folders import find_results
 from tests import fabricated
 
 CLASSES = ["体育", "<b>", "never"]
@@ -76,7 +76,7 @@ def test_methods_are_set_against_each_other_only_where_they_explain_one_class(fo
 
 
 def test_scores_are_grouped_by_the_class_that_each_method_explained(folder):
-    classes = ByClass.of_table(compare(folder)[0])
+    classes = ClassScores.of_table(compare(folder)[0])
     assert [(mean.value, mean.n) for mean in classes.recall] == [(1, 2), (None, 0), (0, 2)]
     assert [mean.value for mean in classes.precision] == [1, 0, None]
     assert classes.predicted == [2, 2, 0]

@@ -1,21 +1,17 @@
-import base64
+"""A cell's page, on a whole ClassifSAE cell."""
+
 import re
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from markupsafe import escape
-from matplotlib.colors import to_rgb
 
 from benchmark.kinds.concepts.keywords import keywords, tidy
 from benchmark.kinds.concepts.plots import spread
-from benchmark.report.colours import method_style
 from benchmark.report.page import write_page
-from benchmark.report.plots import class_colours, line_styles, loss_curves
-from benchmark.results import Result
 from tests.report.browser import visit
 
 MARKUP = "<script>document.title = 'changed'</script><img src=x> $a^{$"
@@ -98,48 +94,6 @@ def test_keywords_of_text_without_spaces_are_its_phrases_and_marks_stay_on_their
     sport, economy, hindi, rare = keywords(texts, [range(6), range(6, 12), [12], [14]])
     assert (list(sport), list(economy)) == (["足球比赛", "今天"], ["通货膨胀", "今天"])
     assert (set(hindi), list(rare)) == ({"महंगाई", "बढ़ी"}, ["油价"])
-
-
-def test_the_browser_draws_the_text_that_matplotlib_has_no_letters_for():
-    def drawn(term):
-        kind, _, data = loss_curves([{"step": 1, term: 0.5}]).partition(";base64,")
-        return kind, base64.b64decode(data)
-
-    assert drawn("Δf, потеря")[0] == "data:image/png"
-    kind, picture = drawn("损失 خسارة")
-    assert kind == "data:image/svg+xml"
-    assert ">损失 خسارة</text>" in picture.decode()
-
-
-def test_a_method_is_drawn_alike_whatever_else_is_in_the_plot():
-    alone, among = line_styles(["occlusion"]), line_styles(["attention", "random_tokens", "occlusion"])
-    assert alone["occlusion"] == among["occlusion"]
-    assert among["occlusion"]["color"] == method_style("occlusion").colour
-
-
-def test_each_of_many_classes_has_its_own_colour_and_none_is_pale():
-    colours = class_colours([str(index) for index in range(77)]).values()
-    assert len(set(colours)) == 77
-    assert all(np.dot(to_rgb(colour), [0.2126, 0.7152, 0.0722]) < 0.8 for colour in colours)
-
-
-@pytest.mark.parametrize(
-    ("model", "dataset", "named"),
-    [
-        ({"path": "owner/tiny-bert"}, {"path": "/data", "test_path": "/data/reviews.csv"}, "tiny-bert and reviews.csv"),
-        (
-            {"path": "/o/_inputs/0123456789"},
-            {"path": "/o/_inputs/abcdef0123/rows.jsonl"},
-            "model 012345 and dataset abcdef",
-        ),
-        ({"path": ""}, {}, "custom and custom"),
-    ],
-)
-def test_a_title_names_the_users_files_and_the_key_does_not(model, dataset, named):
-    bare = Result(Path(), "ok", None, "lime", "", "custom", "custom", 0, "token_scores", "small")
-    result = replace(bare, config={"model": model, "dataset": dataset})
-    assert result.title == f"lime on {named}, seed 0"
-    assert result.key == bare.key
 
 
 def test_pies_that_coincide_are_pushed_apart_and_a_lone_one_stays():

@@ -9,8 +9,8 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from benchmark.report.privacy import HIDDEN, is_public, redacted
-from benchmark.report.tracking import log_result, run_config
+from benchmark.report.tracking.privacy import HIDDEN, is_public, redacted
+from benchmark.report.tracking.run import log_result, run_config
 from benchmark.storage.files import flatten
 from tests import movielens, teachers, tiny
 from tests.conftest import COMPOSER, cell
@@ -79,6 +79,7 @@ def sent(folder):
     return run, b"".join([*written, *(record.SerializeToString() for record in run.records)]).lower()
 
 
+@pytest.mark.warm
 @pytest.mark.pages
 @pytest.mark.parametrize("inputs", [concepts, scores, prompt, token_sets, ratings, translations, predicted_maps])
 def test_a_marker_in_her_inputs_is_sent_only_if_she_asks(inputs, bench, checkpoint, tmp_path, monkeypatch):

@@ -7,14 +7,16 @@ import pytest
 
 from benchmark.evaluator.catalogue import catalogues
 from benchmark.kinds.token_scores import shortcuts
-from benchmark.report.tracking import log_result
-from benchmark.results import find_results
+from benchmark.report.tracking.run import log_result
+from benchmark.results.folders import find_results
 from tests import fabricated, hatexplain
 from tests.kinds.token_sets.test_cells import films
 from tests.report import offline
 from tests.results.test_format import STORED
 
-dashboards = pytest.importorskip("benchmark.report.dashboards", exc_type=ImportError, reason="needs .[dashboard]")
+dashboards = pytest.importorskip(
+    "benchmark.report.tracking.dashboards", exc_type=ImportError, reason="needs .[dashboard]"
+)
 CURVES = {"fit/step", "fit/loss", "subject/step", "subject/loss"}
 
 
@@ -58,6 +60,7 @@ def test_the_runs_of_concepts_have_every_key_of_their_dashboard(full_result, tmp
     assert unlogged_keys([full_result], tmp_path) == {"explained_variance"}  # which only a pretrained SAE has
 
 
+@pytest.mark.warm
 @pytest.mark.pages
 def test_the_runs_of_token_scores_have_every_key_of_their_dashboard(bench, tmp_path, monkeypatch):
     monkeypatch.setattr(shortcuts, "checks", lambda *_: [])  # a tiny model learns no shortcut
@@ -69,6 +72,7 @@ def test_the_runs_of_token_scores_have_every_key_of_their_dashboard(bench, tmp_p
     assert unlogged_keys([*find_results(STORED / "token_scores"), *cells], tmp_path) == others
 
 
+@pytest.mark.warm
 @pytest.mark.pages
 def test_the_runs_of_token_sets_have_every_key_of_their_dashboard_but_a_fits(bench, tmp_path):
     cell = bench.run(*films(bench, tmp_path), "method=exhaustive_search")

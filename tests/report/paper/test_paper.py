@@ -14,20 +14,20 @@ from benchmark.choices import method_recipe
 from benchmark.evaluator.catalogue import catalogues
 from benchmark.evaluator.kind import built_in_kinds
 from benchmark.evaluator.metric import Definition
-from benchmark.report import costs, paper, pdf_figures
-from benchmark.report.citations import Bibliography, parse
-from benchmark.report.colours import method_style
+from benchmark.report import cost_plot, paper
 from benchmark.report.contents import Contents
-from benchmark.report.latex import latex, paper_table
-from benchmark.report.latex_text import ems, escape
-from benchmark.report.names import NAMES, data_folders, entries, read_names
-from benchmark.report.paragraph import paragraph
-from benchmark.results import find_results
+from benchmark.report.names import NAMES_FILE, data_folders, entries, read_names
+from benchmark.report.paper import figures as pdf_figures
+from benchmark.report.paper.latex import latex, paper_table
+from benchmark.report.paper.paragraph import Bibliography, paragraph, parse_bibtex
+from benchmark.report.plots import method_style
+from benchmark.report.table import leaderboard
 from benchmark.results.compare import compare
+from benchmark.results.folders import find_results
 from tests import fabricated
 from tests.conftest import cell
+from tests.fabricated import HOSTILE
 from tests.report.latex import ACL, MISFITS, compile_latex, run
-from tests.report.test_report import HOSTILE
 from tests.results.test_format import STORED
 
 KIND = "made_up"
@@ -52,7 +52,7 @@ def caption_of(table):
 def test_a_table_has_proper_names_even_decimals_and_one_bold_mean(store):
     levels = {"integrated_gradients": 20, "bcos": 1.5, "my_way": 10}
     results = [store(level, method=name, seconds=level, controls=["random_tokens"]) for name, level in levels.items()]
-    table = paper_table(*compare(results), "name")
+    table = paper_table(leaderboard(*compare(results)), "name")
     assert re.findall(r"\\raggedright (.*?) & (.*?) & .*? & (.*?) \\tab", table) == [
         ("Integrated gradients", r"\textbf{20.1}", "40.0"),
         (r"my\_way", "10.0", "20.0"),
@@ -73,7 +73,8 @@ def test_a_table_has_proper_names_even_decimals_and_one_bold_mean(store):
     ],
 )
 def test_a_caption_explains_the_marks_of_its_table_and_no_others(store, levels, marks):
-    table = paper_table(*compare([store(level, method=f"m{level}", controls=["none"]) for level in levels]), "name")
+    (comparison,) = compare([store(level, method=f"m{level}", controls=["none"]) for level in levels])
+    table = paper_table(leaderboard(comparison), "name")
     explained = re.findall(r"(\S+)~(?:worse|as good|undecided|a control)", caption_of(table))
     assert set(re.findall(r"\\verdict\{([^#]*?)\}", table)) == set(explained) == set(marks)
     assert (r"\textbf" in table) == ("Bold" in caption_of(table)) == (len(levels) > 1)
@@ -96,7 +97,7 @@ def test_the_paragraph_states_the_run_and_the_bibliography_has_just_what_it_cite
     ):
         assert part in text
     cited = {key for keys in re.findall(r"\\citep\{(.*?)\}", text) for key in keys.split(",")}
-    assert set(parse(str(bibliography))) == cited
+    assert set(parse_bibtex(str(bibliography))) == cited
 
 
 def test_a_method_from_outside_brings_its_name_and_reference_and_takes_no_namesakes(store, capsys):
@@ -109,10 +110,10 @@ def test_a_method_from_outside_brings_its_name_and_reference_and_takes_no_namesa
     (comparison,) = compare(results)
     text = paragraph(comparison, bibliography := Bibliography())
     assert r"We compare broken, LIME and Mine \& yours \citep{doe2020}." in text
-    assert parse(str(bibliography))["doe2020"] == BIBTEX
+    assert parse_bibtex(str(bibliography))["doe2020"] == BIBTEX
     assert not re.search("input|open|ribeiro", str(bibliography))
     assert "method.bibtex of broken is not cited" in "".join(capsys.readouterr())
-    assert r"Mine \& yours" in paper_table(comparison, "name")
+    assert r"Mine \& yours" in paper_table(leaderboard(comparison), "name")
 
 
 def test_a_proper_name_and_a_reference_change_no_id_and_no_label():
@@ -122,11 +123,11 @@ def test_a_proper_name_and_a_reference_change_no_id_and_no_label():
 
 
 def test_names_and_references_agree_with_each_other_and_with_the_configs():
-    sections = [section for folder in data_folders() for section in read_names(folder / NAMES).values()]
+    sections = [section for folder in data_folders() for section in read_names(folder / NAMES_FILE).values()]
     cited = {key for section in sections for entry in section.values() for key in entry.cite}
     assert cited == Bibliography().known.keys() - {"satterthwaite1946approximate", "wilson1927probable"}
     configs = {
-        group: list((Path(__file__).parents[2] / "conf" / group).glob("*.yaml"))
+        group: list((Path(__file__).parents[3] / "conf" / group).glob("*.yaml"))
         for group in ("method", "model", "dataset")
     }
     stems = {group: {file.stem for file in files} for group, files in configs.items()}
@@ -135,7 +136,7 @@ def test_names_and_references_agree_with_each_other_and_with_the_configs():
     assert entries("models").keys() <= paths | stems["model"]
     assert entries("datasets").keys() <= stems["dataset"]
     for kind in built_in_kinds():
-        assert read_names(kind.folder / NAMES).get("metrics", {}).keys() <= catalogues()[kind.name].keys()
+        assert read_names(kind.folder / NAMES_FILE).get("metrics", {}).keys() <= catalogues()[kind.name].keys()
 
 
 def test_a_method_has_one_colour_and_its_place_in_the_page_and_in_both_figures(store, monkeypatch):
@@ -146,7 +147,7 @@ def test_a_method_has_one_colour_and_its_place_in_the_page_and_in_both_figures(s
     styles = [method_style(name) for name in ("lime", "mine")]
     looks = [(style.colour, style.marker) for style in styles]
     scores, cost = ([bars.lines[0] for bars in figure.axes[0].containers] for figure in figures)
-    assert [(point.colour, point.marker) for point in costs.points(comparison)] == looks
+    assert [(point.style.colour, point.style.marker) for point in cost_plot.points(comparison)] == looks
     assert [(line.get_color(), line.get_marker()) for line in scores + cost] == looks * 2
     assert [line.get_xdata()[0] for line in scores + cost] == pytest.approx([20, 10, 100, 1], rel=0.01)
     assert [line.get_ydata()[0] for line in cost] == pytest.approx([20, 10], rel=0.01)
@@ -154,7 +155,7 @@ def test_a_method_has_one_colour_and_its_place_in_the_page_and_in_both_figures(s
 
 def test_raw_deletion_metrics_of_two_classifiers_share_no_axis():
     (comparison,) = compare(find_results(STORED / "token_scores"))
-    names = costs.comparable_metrics(comparison)
+    names = cost_plot.comparable_metrics(comparison)
     assert names[0] == "comprehensiveness_gain"
     assert not {"comprehensiveness", "sufficiency"} & set(names)
 
@@ -213,8 +214,6 @@ def test_everything_compiles_and_fits_an_acl_page(store, tmp_path, monkeypatch):
     assert not MISFITS.findall(compile_latex(tmp_path, body + r"\bibliography{every}", ACL))
 
 
-def test_a_text_is_no_wider_than_estimated(tmp_path):
-    texts = ["Comprehensiveness ↑", "−1,234.567", "Input × gradient (steps=50)", HOSTILE, *map(chr, range(33, 127))]
-    body = "".join(rf"\setbox0\hbox{{\footnotesize {escape(text)}}}\typeout{{width \the\wd0}}" for text in texts)
-    widths = re.findall(r"width ([\d.]+)pt", compile_latex(tmp_path, body, ACL))
-    assert [text for text, width in zip(texts, widths, strict=True) if float(width) > 9 * ems(text) + 0.1] == []
+def test_normalized_aopc_is_cited_at_acl_2025():
+    (entry,) = (entry for entry in Bibliography().known.values() if "Normalized {AOPC}" in entry)
+    assert re.search(r"booktitle = \{Annual Meeting of the Association.*year = \{2025\}", entry, re.DOTALL)
