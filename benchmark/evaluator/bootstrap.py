@@ -1,4 +1,8 @@
-"""The bootstrap: a statistic on the examples, and on resamples of them."""
+"""The bootstrap: computes a statistic on the examples and on resamples of them, and makes a `Metric` of it.
+
+A statistic is computed once for each *draw*, a row of a weight matrix that says how often each example counts. Draw 0
+is the sample itself, and the others are resamples. All methods get the same draws, so their differences are paired.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,32 +12,44 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from benchmark.evaluator.catalogue import define
-from benchmark.evaluator.inference import FEWEST_UNITS, Sample, interval_of
+from benchmark.evaluator.inference import FEWEST_UNITS, Estimate, Sample, interval_of
 from benchmark.evaluator.metric import Definition, Metric
 
-# A statistic is computed once for each row of a weight matrix: row 0 is the sample itself, the rest are resamples.
+Values = Float[np.ndarray, "example"]
 Weights = Float[np.ndarray, "draw example"]
 Draws = Float[np.ndarray, "draw"]
 DRAWS_AT_ONCE = 16
 
+FALLBACK_RESAMPLES = 1000  # for a paired difference whose weights hold no resamples
+
 
 def bootstrap_weights(examples: int, resamples: int) -> Weights:
-    """Return how often each example is drawn. All methods get the same draws, which pairs their resamples."""
+    """Return how often each example counts in each draw. The result is the same in every call."""
     return next(weight_blocks(examples, resamples, 1 + resamples))
 
 
 def weight_blocks(examples: int, resamples: int, draws: int) -> Iterator[Weights]:
-    """Yield the same weights, `draws` rows at a time."""
+    """Yield the rows of `bootstrap_weights`, `draws` at a time, without ever holding them all."""
     generator = np.random.default_rng(0)
     for start in range(0, 1 + resamples, draws):
         block = np.ones((min(draws, 1 + resamples - start), examples))
-        for draw in block[start == 0 :]:
+        resampled = block[1:] if start == 0 else block  # the first draw is the sample itself
+        for draw in resampled:
             draw[:] = np.bincount(generator.integers(examples, size=examples), minlength=examples)
         yield block
 
 
+def split_draws(weights: "Weights | CompactWeights", draws: int) -> Iterator[Weights]:
+    """Yield existing weights `draws` rows at a time, to bound the memory of what is computed from them."""
+    for start in range(0, len(weights), draws):
+        yield weights[start : start + draws]
+
+
 class CompactWeights:
-    """The same weights at a byte each. They become floats a few draws at a time, or where they are indexed."""
+    """Stands in for `bootstrap_weights` in an eighth of the memory, by keeping each count in one byte.
+
+    Indexing it, or multiplying it with `@`, makes floats of only the draws that are needed at that moment.
+    """
 
     def __init__(self, examples: int, resamples: int) -> None:
         blocks = weight_blocks(examples, resamples, DRAWS_AT_ONCE)
@@ -46,9 +62,12 @@ class CompactWeights:
     def __getitem__(self, index: Any) -> Weights:
         return self._counts[index].astype(np.float64)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Weights:
+        return self._counts.astype(dtype or np.float64)
+
     def __matmul__(self, values: np.ndarray) -> np.ndarray:
-        starts, values = range(0, len(self), DRAWS_AT_ONCE), values.astype(np.float64, copy=False)
-        return np.concatenate([self[start : start + DRAWS_AT_ONCE] @ values for start in starts])
+        values = values.astype(np.float64, copy=False)
+        return np.concatenate([block @ values for block in split_draws(self, DRAWS_AT_ONCE)])
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
@@ -57,6 +76,7 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 
 
 def mean_of_defined(values: Float[np.ndarray, "draw item"]) -> Draws:
+    """Return each draw's mean over the items that are not NaN."""
     return ratio(np.nansum(values, axis=1), np.isfinite(values).sum(axis=1))
 
 
@@ -71,18 +91,20 @@ def auc(
     negative: Bool[np.ndarray, "example"],
     weights: Weights,
 ) -> Draws:
-    """Return the chance that a positive outscores a negative, with ties as ½, in each draw."""
+    """Return the probability that a `positive` example outscores a `negative` one, in each draw. A tie counts half."""
     order = np.flatnonzero(negative)[np.argsort(scores[negative])]
     below = np.pad(weights[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
     ranked, positives = scores[order], scores[positive]
+    # Twice the weight of the negatives below each positive, plus that of those which tie with it.
     beaten = below[:, ranked.searchsorted(positives, "left")] + below[:, ranked.searchsorted(positives, "right")]
     return ratio((weights[:, positive] * beaten).sum(axis=1), 2 * weights[:, positive].sum(axis=1) * below[:, -1])
 
 
-def mean_where_defined(name: str, values: Float[np.ndarray, "example"], weights: Weights | int, why: str) -> Metric:
-    """Return the mean of the values that are not NaN, or an undefined metric that says `why` there are none.
+def mean_where_defined(name: str, values: Values, weights: Weights | int, why: str) -> Metric:
+    """Return the metric `name` as the mean of the values that are not NaN. If there are none, `why` is its note.
 
-    Given a number of resamples for `weights`, it never holds them all: for many examples, that is most of the memory.
+    `weights` may be a number of resamples. They are then generated a few at a time, which saves most of the memory for
+    many examples.
     """
     defined = np.isfinite(values)
     blocks = weight_blocks(len(values), weights, DRAWS_AT_ONCE) if isinstance(weights, int) else [weights]
@@ -91,10 +113,15 @@ def mean_where_defined(name: str, values: Float[np.ndarray, "example"], weights:
 
 
 def estimate(name: str, draws: Draws, n: int, *, centre: bool = False, if_undefined: str = "no examples") -> Metric:
-    """Turn a statistic's draws into a metric with its interval.
+    """Return the metric `name`, with its interval, from a statistic's value in each draw.
 
-    Use `centre` for a statistic that picks a best fit or a maximum: repeated rows inflate it in every
-    resample, so the resamples give its spread but not its place.
+    Args:
+        name: The metric, whose definition gives the direction and the bounds.
+        draws: The statistic on the sample, and then on each resample.
+        n: The sample size.
+        centre: Shift the resamples so that their median is the value. Use it for a statistic that picks a best fit or a
+            maximum, which repeated rows inflate in every resample.
+        if_undefined: The metric's note if the statistic is NaN.
     """
     value, resamples = float(draws[0]), draws[1:]
     if not np.isfinite(value):
@@ -117,4 +144,33 @@ def with_interval(metric: Metric, definition: Definition) -> Metric:
 
 
 def undefined(name: str, why: str) -> Metric:
+    """Return the metric `name` with no value, and `why` as its note."""
     return Metric(None, None, None, 0, define(name).better, note=why)
+
+
+def paired_difference(name: str, first: Values, second: Values, weights: Weights) -> tuple[Metric, float | None]:
+    """Return the mean of `first - second` over the examples that have both values, and its p-value against 0."""
+    differences = first - second
+    why = "no example has a value for both"
+    metric = mean_where_defined(name, differences, weights if len(weights) > 1 else FALLBACK_RESAMPLES, why)
+    of_two_rates = all(np.isin(side[np.isfinite(differences)], (0, 1)).all() for side in (first, second))
+    metric = with_interval(metric, replace(define(name), of_two_rates=of_two_rates))
+    return metric, p_against_zero(metric, of_two_rates=of_two_rates)
+
+
+def difference(name: str, first: Metric, second: Metric) -> Metric:
+    """Return `first - second` for two metrics on the same examples, paired resample by resample."""
+    if first.value is None or second.value is None:
+        return undefined(name, str(first.note or second.note))
+    return estimate(name, np.append(first.value - second.value, first.resamples - second.resamples), first.n)
+
+
+def p_against_zero(metric: Metric, *, of_two_rates: bool = False) -> float | None:
+    """Return a difference's uncorrected two-sided p-value. It is below 0.05 exactly if the interval leaves out 0.
+
+    Set `of_two_rates` for one rate minus another: see `Estimate.between_rates`.
+    """
+    if metric.value is None:
+        return None
+    mean = Estimate.of(Sample.of([metric], may_be_rate=False))
+    return (mean.between_rates() if of_two_rates else mean).p_value()

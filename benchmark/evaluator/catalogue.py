@@ -1,4 +1,4 @@
-"""The decorator that makes a function a metric, and the catalogues that it fills."""
+"""The `@metric` decorator, and the catalogue of each kind's metrics that it fills."""
 
 import inspect
 import re
@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any, TypeVar, get_args
 
 from benchmark.errors import require, require_choice
-from benchmark.evaluator.kind import DEFAULT, kinds
+from benchmark.evaluator.kind import DEFAULT_KIND, kinds
 from benchmark.evaluator.metric import UNBOUNDED, Definition, Direction
 from benchmark.models.needs import NEEDS
 from benchmark.user_code.functions import function_digest
@@ -52,8 +52,8 @@ def metric(
         label: Its heading in tables. The default is its name.
         meaning: One sentence for readers. The default is the first line of the docstring.
         headline: Whether it stands in the main table.
-        ranked: Whether methods are ranked and tested on it. False where more or less is no merit in itself.
-        ours: Whether it is marked as not published.
+        ranked: Whether methods are ranked and tested on it. False where a better value is no merit in itself.
+        ours: Whether tables mark it as having no published definition.
         of_subject: Whether it describes the model, and so is the same for all methods.
         against_controls: If true, the function takes the method's `Scores` and a dict of those of its controls,
             and returns a `Metric`.
@@ -62,7 +62,7 @@ def metric(
         across_models: Whether methods that explain different models are compared on it. By default they are, unless
             it needs `removal`. Where they are not, a metric named `<name>_gain` stands in for it.
         of_model: Whether it describes the explained model, which some methods train themselves.
-        of_two_rates: Whether it is one rate less another. A rate itself is known by its values of 0 and 1.
+        of_two_rates: Whether it is one rate minus another. A single rate is recognised by its values of 0 and 1.
         unit: What its sample size counts, in the plural.
 
     Example:
@@ -83,14 +83,14 @@ def metric(
     def register(function: Function) -> Function:
         is_built_in = getattr(function, "func", function).__module__.startswith("benchmark.kinds.")
         definition = Definition(
-            label or name,
-            better,
-            meaning or (inspect.getdoc(function) or "").partition("\n")[0],
-            ours,
-            headline,
-            ranked,
-            of_subject,
-            bounds,
+            label=label or name,
+            better=better,
+            meaning=meaning or (inspect.getdoc(function) or "").partition("\n")[0],
+            ours=ours,
+            headline=headline,
+            ranked=ranked,
+            of_subject=of_subject,
+            bounds=bounds,
             needs=needed,
             against_controls=against_controls,
             function=function,
@@ -102,33 +102,39 @@ def metric(
             unit=unit,
         )
         if not is_built_in:
-            _require_room(name, kind, definition)
+            _require_free_name(name, kind, definition)
         catalogue_of(kind)[name] = definition
         return function
 
     return register
 
 
-def built_in(kind: str, unit: str = "texts") -> Callable[..., Any]:
-    """Return `metric` with the defaults of a kind's own metrics, most of which are shares outside the main table."""
+def built_in_metric(kind: str, unit: str = "texts") -> Callable[..., Any]:
+    """Return the `metric` decorator for a built-in kind. By default a metric is a share, outside the main table.
+
+    `unit` is what the sample sizes of the kind's metrics count.
+    """
     return partial(metric, kind=kind, bounds=(0, 1), headline=False, unit=unit)
 
 
 def catalogue_of(kind: str) -> dict[str, Definition]:
-    """Return the metrics that one kind has so far. Later ones join the same dict."""
+    """Return the metrics that one kind has so far. Metrics that are defined later join the same dict."""
     return _catalogues.setdefault(kind, {})
 
 
 def catalogues() -> dict[str, dict[str, Definition]]:
-    """Return each kind's metrics in the order of their definition, which is that of every table."""
+    """Import every kind's metrics, and return them by kind, in the order of their definition and of every table."""
     for name, kind in kinds().items():
         import_module(f"{kind.package}.metrics")
         catalogue_of(name)
     return _catalogues
 
 
-def define(name: str, better: Direction = "neither", kind: str = DEFAULT) -> Definition:
-    """Return a metric's definition, or a bare one for a metric stored by another version."""
+def define(name: str, better: Direction = "neither", kind: str = DEFAULT_KIND) -> Definition:
+    """Return the definition of the metric `name`, looking in the catalogue of `kind` first.
+
+    An unknown metric, such as one that another version has stored, gets a bare definition with the direction `better`.
+    """
     if name in _catalogues.get(kind, ()):
         return _catalogues[kind][name]
     every = catalogues()
@@ -136,13 +142,14 @@ def define(name: str, better: Direction = "neither", kind: str = DEFAULT) -> Def
     return next(known, Definition(name, better, "", bounds=UNBOUNDED))
 
 
-def _require_room(name: str, kind: str, definition: Definition) -> None:
-    """A metric from outside may replace another from outside, as when a notebook's cell runs again."""
+def _require_free_name(name: str, kind: str, definition: Definition) -> None:
+    """Refuse a user's metric whose name is taken. It may replace one of her own, as when a notebook cell reruns."""
     require_choice(f"kind of {name}", kind, list(kinds()))
     taken = catalogues()[kind].get(name)
     require(taken is None or taken.source, f"{name} is a built-in metric. Choose another name.")
     for other_kind, catalogue in catalogues().items():
-        if (other := catalogue.get(name)) is None:
+        other = catalogue.get(name)
+        if other is None:
             continue
         require(
             other_kind == kind or (other.better, other.bounds) == (definition.better, definition.bounds),

@@ -1,43 +1,59 @@
-"""What a metric function is given, and how its answer becomes a figure with an interval."""
+"""`Explained`, which a metric function is given, and the functions that turn its answer into a `Metric`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from benchmark.errors import UserError, require
-from benchmark.evaluator.bootstrap import Draws, Weights, bootstrap_weights, estimate, mean_where_defined, undefined
-from benchmark.evaluator.metric import Definition, Metric, NotMeasuredError
-from benchmark.evaluator.scores import Scores
-from benchmark.evaluator.settings import EvaluatorSettings
+from benchmark.evaluator.bootstrap import (
+    Draws,
+    Values,
+    Weights,
+    bootstrap_weights,
+    estimate,
+    mean_where_defined,
+    undefined,
+)
+from benchmark.evaluator.kind import SharedSettings
+from benchmark.evaluator.metric import Definition, Metric, NotMeasuredError, Scores
 
-Values = Float[np.ndarray, "example"]
 
-
+@dataclass(eq=False, repr=False)
 class Explained:
-    """A method's explanation of a subject's test rows. A kind's subclass adds the work that its metrics share.
+    """What a metric function is given: one method's explanation of the test rows, with the model and the data.
 
-    Attributes:
+    A kind's subclass adds what several of its metrics need, mostly as cached properties.
+
+    Args:
         subject: The model with its data. `subject.examples` has a row for each distinct test text.
-        explainer: The fitted method, and `explanation` what it returned.
+        explainer: The fitted method.
+        explanation: What its `explain` returned.
         settings: The `evaluator.*` keys.
+        extras: The optional measurements that were asked for.
     """
 
-    no_value = "no example has a value"
-    """The reason that a metric gets if its function returns only NaN."""
+    subject: Any
+    explainer: Any
+    explanation: Any
+    settings: SharedSettings
+    extras: Sequence[str] = ()
 
-    def __init__(
-        self,
-        subject: Any,
-        explainer: Any,
-        explanation: Any,
-        settings: EvaluatorSettings,
-        extras: Sequence[str] | None = (),
-    ) -> None:
-        self.subject, self.explainer, self.explanation, self.settings = subject, explainer, explanation, settings
-        self.extras, self.is_control = extras or (), extras is None
+    explanation_type: ClassVar[type] = object
+    """What the `explain` of this kind's methods must return."""
+    no_value: ClassVar[str] = "no example has a value"
+    """The note that a metric gets if its function returns only NaN."""
+
+    def __post_init__(self) -> None:
+        require(
+            isinstance(self.explanation, self.explanation_type),
+            f"{type(self.explainer).__name__}.explain returned {type(self.explanation).__name__}, "
+            f"not {self.explanation_type.__name__}.",
+        )
+        self.is_control = False
         self.scores = Scores()
 
     @cached_property
@@ -47,85 +63,133 @@ class Explained:
 
     @cached_property
     def weights(self) -> Weights:
-        """How often each of those rows is drawn: once in the first draw, and then by the bootstrap."""
+        """How often each explained row counts in each draw: once in the first, and then as the bootstrap has it."""
         return bootstrap_weights(len(self.rows), self.settings.resamples)
 
-    @property
-    def lean_weights(self) -> Any:
-        """`weights`, or `CompactWeights` in their place, for code that only multiplies and indexes them."""
-        return self.weights
+    @cached_property
+    def further_draws(self) -> Sequence["Explained"]:
+        """A random control's other explanations of the same rows. Each row's value is the mean over all of them."""
+        return ()
 
-    def score(self, definitions: Mapping[str, Definition]) -> Scores:
-        """Return these metrics and, unless this is a control, all else that a result keeps."""
-        self.measure(definitions)
-        if not self.is_control:
-            self.describe()
-        for name in definitions.keys() & {*self.subject.examples, *self.scores.explanation}:
-            require(
-                not definitions[name].source, f"The metric {name} has the name of a column of the examples. Rename it."
-            )
-        return self.scores
+    def summarise(self) -> None:
+        """Add to `scores` what is kept of methods and controls alike, beside their metrics. It runs before those."""
 
     def describe(self) -> None:
-        """Add the explanation itself to `scores.explanation`, and what the page shows to `scores.details`."""
+        """Add the explanation itself to `scores.explanation`, and what its page shows to `scores.details`.
 
-    def measure(self, definitions: Mapping[str, Definition]) -> Scores:
-        """Add these metrics to `scores`. Those against controls only take their places."""
-        for name, definition in definitions.items():
-            try:
-                if (figure := self._figure(name, definition)) is not None:
-                    self.scores.metrics[name] = figure
-            except NotMeasuredError as why:
-                self.scores.metrics[name] = undefined(name, str(why))
-        return self.scores
+        It runs after the metrics, and not for a control.
+        """
+
+    def estimate(self, name: str, draws: Draws, n: int | None = None, *, centre: bool = False, why: str = "") -> Metric:
+        """Return a metric that is no mean, with its interval.
+
+        Args:
+            name: The metric's name.
+            draws: Its value under each row of `weights`.
+            n: Its sample size, if that is not the number of explained rows.
+            centre: Centre the resamples on the value, as a statistic that picks a maximum or a best fit needs.
+            why: Its note if the value is NaN.
+        """
+        return estimate(name, draws, n or len(self.rows), centre=centre, if_undefined=why or self.no_value)
+
+    def mean_over_all_rows(self, name: str, values: Float[np.ndarray, "row"], why: str) -> Metric:
+        """Return a metric that is a mean over all test rows, explained or not.
+
+        Args:
+            name: The metric's name.
+            values: Its value on each test row, or NaN.
+            why: Its note if all values are NaN.
+        """
+        self.scores.per_example[name] = values
+        return mean_where_defined(name, values, self.settings.resamples, why)
 
     def for_all_rows(self, values: Values) -> Float[np.ndarray, "row"]:
-        """Spread the explained rows' values over all test rows, with NaN in the others."""
+        """Return an array over all test rows, with `values` in the explained ones and NaN in the others."""
         spread = np.full(len(self.subject.examples), np.nan)
         spread[self.rows] = values
         return spread
 
-    def mean_over_all_rows(self, name: str, values: Float[np.ndarray, "row"], why: str) -> Metric:
-        """Return the mean of a figure that every test row has, explained or not."""
-        self.scores.per_example[name] = values
-        return mean_where_defined(name, values, self.settings.resamples, why)
 
-    def estimate(self, name: str, draws: Draws, n: int | None = None, *, centre: bool = False, why: str = "") -> Metric:
-        """Return a statistic that is no mean, from its value under each row of `weights`."""
-        return estimate(name, draws, n or len(self.rows), centre=centre, if_undefined=why or self.no_value)
+def measure(explained: Explained, definitions: Mapping[str, Definition]) -> Scores:
+    """Run these metrics on an explanation, and return them with all else that a result keeps.
 
-    def answer(self, name: str, definition: Definition) -> Values | Metric | None:
-        """Call a metric's function, and check what it returns."""
-        assert definition.function is not None
-        answer = definition.function(self)
-        return answer if answer is None or isinstance(answer, Metric) else self._checked(name, definition, answer)
-
-    def _figure(self, name: str, definition: Definition) -> Metric | None:
-        if definition.against_controls:
-            raise NotMeasuredError("not measured for a control" if self.is_control else "it needs controls")
-        for need in sorted(definition.needs):
-            if why := self._lacks(need):
-                raise NotMeasuredError(why)
-        if (answer := self.answer(name, definition)) is None or isinstance(answer, Metric):
-            return answer
-        self.scores.per_example[name] = self.for_all_rows(answer)
-        return mean_where_defined(name, answer, self.lean_weights, self.no_value)
-
-    def _lacks(self, need: str) -> str | None:
-        return self.subject.why_not(need) if hasattr(self.subject, "why_not") else None
-
-    def _checked(self, name: str, definition: Definition, answer: Any) -> Values:
-        wanted = f"The metric {name} must return one number for each of the {len(self.rows)} explained examples"
+    A metric against controls only takes its place in the order here; `measure_against_controls` gives it its value.
+    """
+    scores = explained.scores
+    explained.summarise()
+    for name, definition in definitions.items():
         try:
-            values = np.array([np.nan if value is None else float(value) for value in answer])
-        except (TypeError, ValueError) as error:
-            raise UserError(f"{wanted} ({error}).") from None
-        require(len(values) == len(self.rows), f"{wanted}, not {len(values)}.")
-        if definition.source:
-            low, high = definition.bounds
-            for row in np.flatnonzero(np.isinf(values) | (values < low - 1e-6) | (values > high + 1e-6))[:1]:
-                raise UserError(
-                    f"The metric {name} gives {values[row]:g} for test row {self.rows[row]}, and its values must be "
-                    f"finite and within its bounds, {low:g} to {high:g}. Return NaN where it has no value."
-                )
-        return values
+            metric = _run_metric(explained, name, definition)
+        except NotMeasuredError as why:
+            metric = undefined(name, str(why))
+        if metric is not None:
+            scores.metrics[name] = metric
+    if not explained.is_control:
+        explained.describe()
+    for name in definitions.keys() & {*explained.subject.examples, *scores.explanation}:
+        require(not definitions[name].source, f"The metric {name} has the name of a column of the examples. Rename it.")
+    return scores
+
+
+def measure_against_controls(
+    definitions: Mapping[str, Definition], scores: Scores, controls: dict[str, Scores]
+) -> None:
+    """Run those metrics that compare a method with its controls, and add them to the method's `scores`."""
+    for name, definition in definitions.items():
+        if not (definition.against_controls and definition.function):
+            continue
+        try:
+            metric = definition.function(scores, controls)
+        except NotMeasuredError as why:
+            metric = undefined(name, str(why))
+        if metric is None:
+            scores.metrics.pop(name, None)
+        else:
+            require(isinstance(metric, Metric), f"The metric {name} is against_controls, so it must return a Metric.")
+            scores.metrics[name] = metric
+    for control in controls.values():  # tables expect the same metrics in every row
+        control.metrics = {
+            name: control.metrics.get(name) or undefined(name, "not measured") for name in scores.metrics
+        }
+
+
+def _run_metric(explained: Explained, name: str, definition: Definition) -> Metric | None:
+    """Call a metric's function. If it gives a value for each example, record those and return their mean."""
+    if definition.against_controls:
+        raise NotMeasuredError("not measured for a control" if explained.is_control else "it needs controls")
+    if hasattr(explained.subject, "why_not"):
+        for need in sorted(definition.needs):
+            if why := explained.subject.why_not(need):
+                raise NotMeasuredError(why)
+    assert definition.function is not None
+    answer = definition.function(explained)
+    if answer is None or isinstance(answer, Metric):
+        return answer
+    values = _checked_values(answer, explained, name, definition)
+    if explained.further_draws:
+        others = [
+            _checked_values(definition.function(draw), draw, name, definition) for draw in explained.further_draws
+        ]
+        values = np.mean([values, *others], axis=0)
+    explained.scores.per_example[name] = explained.for_all_rows(values)
+    return mean_where_defined(name, values, explained.weights, explained.no_value)
+
+
+def _checked_values(answer: Any, explained: Explained, name: str, definition: Definition) -> Values:
+    """Return a metric function's answer as floats, or raise if it is not one number for each explained row."""
+    rows = explained.rows
+    wanted = f"The metric {name} must return one number for each of the {len(rows)} explained examples"
+    try:
+        values = np.array([np.nan if value is None else float(value) for value in answer])
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{wanted} ({error}).") from None
+    require(len(values) == len(rows), f"{wanted}, not {len(values)}.")
+    low, high = definition.bounds
+    is_outside = np.isinf(values) | (values < low - 1e-6) | (values > high + 1e-6)
+    if definition.source and is_outside.any():
+        first = is_outside.argmax()
+        raise UserError(
+            f"The metric {name} gives {values[first]:g} for test row {rows[first]}, and its values must be "
+            f"finite and within its bounds, {low:g} to {high:g}. Return NaN where it has no value."
+        )
+    return values

@@ -1,4 +1,4 @@
-"""The one procedure behind every interval and test.
+"""Computes every interval and p-value of the benchmark, from bootstrap resamples and seeds.
 
 A mean is uncertain through the examples and through the seed. For a table of S seeds by n examples:
 
@@ -22,8 +22,8 @@ from jaxtyping import Float
 from benchmark.evaluator.metric import UNBOUNDED, Metric
 
 ALPHA = 0.05
-FEWEST_UNITS = 10
-ROUNDING = 1e-12
+FEWEST_UNITS = 10  # examples; fewer give no interval and no test
+ROUNDING = 1e-12  # a smaller difference counts as 0
 # Few seeds often agree by luck, and V_s - V_e then understates their part. So it weighs more in the degrees of freedom.
 SEED_WEIGHT = 5
 Interval = tuple[float, float] | tuple[None, None]
@@ -31,17 +31,21 @@ Interval = tuple[float, float] | tuple[None, None]
 
 @dataclass(frozen=True)
 class Sample:
-    """One metric of one method, or a difference of two, in each seed."""
+    """The values and resamples, in each seed, of one method's metric or of a difference between two methods."""
 
     values: Float[np.ndarray, "seed"]
     resamples: Float[np.ndarray, "seed draw"] | None
     """None if it is no statistic of the examples."""
     units: int
+    """The number of examples."""
     is_rate: bool = False
+    """Whether it is a mean of zeros and ones."""
 
     @classmethod
     def of(cls, seeds: Sequence[Metric], may_be_rate: bool = True) -> Self:
-        values, units = np.array([seed.value or 0 for seed in seeds], dtype=float), min(seed.n for seed in seeds)
+        """Stack a metric's results over seeds. Seeds that agree in every resample count as one."""
+        values = np.array([seed.value or 0 for seed in seeds], dtype=float)
+        units = min(seed.n for seed in seeds)
         if any(seed.resamples is None for seed in seeds):
             return cls(values, None, units)
         resamples = np.array([seed.resamples for seed in seeds], dtype=float)
@@ -56,11 +60,14 @@ class Sample:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean with the parts of its variance."""
+    """A mean with the parts of its variance: V_i of the examples, V_s of the seeds and the residual V_e.
+
+    `example_freedom` and `seed_freedom` are the degrees of freedom of V_i and V_s.
+    """
 
     value: float
     units: int | None
-    """None if it is no statistic of the examples."""
+    """The number of examples, or None if it is no statistic of the examples."""
     example_variance: float
     example_freedom: float
     seed_variance: float
@@ -71,24 +78,29 @@ class Estimate:
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
-        seeds, units = len(sample.values), sample.units
-        by_seed = seed_variance(sample.values), max(seeds - 1, 1)
-        if (draws := sample.resamples) is None:
-            return cls(sample.mean, None, 0, math.inf, by_seed[0], 0, by_seed[1])
-        if not (is_defined := np.isfinite(draws).all(axis=0)).all():
+        """Estimate a sample's mean and the parts of its variance."""
+        seeds = len(sample.values)
+        by_seed = seed_variance(sample.values)
+        seed_freedom = max(seeds - 1, 1)
+        draws = sample.resamples
+        if draws is None:
+            return cls(sample.mean, None, 0, math.inf, by_seed, 0, seed_freedom)
+        is_defined = np.isfinite(draws).all(axis=0)
+        if not is_defined.all():
             draws = draws[:, is_defined]
-        if units < 2 or (count := draws.shape[1]) < 2:
-            return cls(sample.mean, 0, 0, math.inf, by_seed[0], 0, by_seed[1])
+        units, count = sample.units, draws.shape[1]
+        if units < 2 or count < 2:
+            return cls(sample.mean, 0, 0, math.inf, by_seed, 0, seed_freedom)
         draws = draws - draws.sum(axis=1, keepdims=True) / count
         average = draws.sum(axis=0) / seeds
         scale = units / (units - 1) / (count - 1)
         residual = scale * float(np.square(draws - average).sum()) / (seeds * (seeds - 1)) if seeds > 1 else 0
         freedom = 1 / (1 / (units - 1) + 1 / (count - 1))  # few resamples make the variance less certain too
-        return cls(sample.mean, units, scale * float(average @ average), freedom, by_seed[0], residual, by_seed[1])
+        return cls(sample.mean, units, scale * float(average @ average), freedom, by_seed, residual, seed_freedom)
 
     @classmethod
     def of_difference(cls, first: Sample, second: Sample, *, same_seeds: bool) -> Self:
-        """Return `first - second`, paired by example and, if both ran the same seeds, by seed."""
+        """Estimate `first - second`, paired by example and, if both ran the `same_seeds`, by seed."""
         sides = [side for side in (first, second) if side.resamples is not None]
         units = min(side.units for side in sides or (first, second))
         is_paired = same_seeds or min(len(first.values), len(second.values)) == 1
@@ -98,29 +110,34 @@ class Estimate:
             if not sides:
                 return Sample(values, None, units)
             ours, theirs = (np.zeros((1, 1)) if side.resamples is None else side.resamples for side in (one, other))
-            return Sample(values, np.broadcast_to(draws := ours - theirs, (len(values), draws.shape[1])), units)
+            draws = ours - theirs
+            return Sample(values, np.broadcast_to(draws, (len(values), draws.shape[1])), units)
 
         if is_paired:
-            found = cls.of(subtract(first, second))
+            difference = cls.of(subtract(first, second))
         else:
             parts = [cls.of(first), cls.of(second)]
             between = sum(part.seed_variance for part in parts)
             spread = sum(part.seed_variance**2 / part.seed_freedom for part in parts)
-            found = replace(
+            difference = replace(
                 cls.of(subtract(_averaged(first), _averaged(second))),
                 seed_variance=between,
                 residual_variance=sum(part.residual_variance for part in parts),
                 seed_freedom=between**2 / spread if spread else 1,
             )
-        return found.between_rates() if first.is_rate and second.is_rate else found
+        return difference.between_rates() if first.is_rate and second.is_rate else difference
 
     def between_rates(self) -> Self:
-        """Count one more example in favour of each side, since two rates that agree on few may still differ."""
+        """Widen a difference of two rates, as if one more example favoured each side.
+
+        Two rates that agree on a few examples may still differ.
+        """
         added = 2 / self.units**2 if self.units else 0
         return replace(self, example_variance=self.example_variance + added, pseudo_variance=added)
 
     @property
     def is_testable(self) -> bool:
+        """Whether it has ten examples or, if it is no statistic of the examples, seeds that differ."""
         return self.seed_variance > 0 if self.units is None else self.units >= FEWEST_UNITS
 
     @property
@@ -134,13 +151,14 @@ class Estimate:
     @property
     def freedom(self) -> float:
         """Satterthwaite's degrees of freedom."""
-        if not (variance := self.variance):
+        variance = self.variance
+        if not variance:
             return math.inf
         of_seeds = min(SEED_WEIGHT * self.added_by_seeds, self.seed_variance, variance) / variance
         return 1 / ((self.example_variance / variance) ** 2 / self.example_freedom + of_seeds**2 / self.seed_freedom)
 
     def p_value(self, tests: int = 1) -> float | None:
-        """Return the two-sided p-value against 0, with Bonferroni's correction for so many tests."""
+        """Return the two-sided p-value against 0, with Bonferroni's correction for this number of `tests`."""
         from scipy.special import stdtr
 
         if not self.is_testable:
@@ -150,15 +168,18 @@ class Estimate:
         return min(1.0, 2 * tests * float(stdtr(self.freedom, -abs(self.value) / math.sqrt(self.variance))))
 
     def interval(self, tests: int = 1) -> Interval:
-        """Return the 95% interval, with the same correction."""
+        """Return the 95% interval, with Bonferroni's correction for this number of `tests`."""
         if not self.is_testable:
             return None, None
-        reach = float(critical_value(self.freedom, tests)) * math.sqrt(self.variance)
-        return self.value - reach, self.value + reach
+        half_width = float(critical_value(self.freedom, tests)) * math.sqrt(self.variance)
+        return self.value - half_width, self.value + half_width
 
 
 def interval_of(sample: Sample, bounds: tuple[float, float] = UNBOUNDED, *, of_two_rates: bool = False) -> Interval:
-    """Return the 95% interval of one method's mean: Wilson's for a rate, and none from fewer than ten units."""
+    """Return the 95% interval of one method's mean, clipped to `bounds`.
+
+    A rate gets Wilson's interval, and fewer than ten examples get none. Set `of_two_rates` for one rate minus another.
+    """
     estimate = Estimate.of(sample).between_rates() if of_two_rates else Estimate.of(sample)
     if sample.is_rate and estimate.is_testable:
         rate = estimate.value
@@ -172,12 +193,19 @@ def interval_of(sample: Sample, bounds: tuple[float, float] = UNBOUNDED, *, of_t
 
 
 def wilson(rate: float, units: float, critical: float) -> tuple[float, float]:
-    pull = critical**2 / units
-    centre, reach = rate + pull / 2, math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    return min(max((centre - reach) / (1 + pull), 0.0), rate), max(min((centre + reach) / (1 + pull), 1.0), rate)
+    """Return Wilson's interval for a rate among `units` examples, at the `critical` value of z or t."""
+    shrinkage = critical**2 / units
+    centre = rate + shrinkage / 2
+    half_width = math.sqrt(shrinkage * rate * (1 - rate) + shrinkage**2 / 4)
+    low, high = (centre - half_width) / (1 + shrinkage), (centre + half_width) / (1 + shrinkage)
+    return min(max(low, 0.0), rate), max(min(high, 1.0), rate)
 
 
 def critical_value(freedom: Any, tests: int = 1) -> Any:
+    """Return the two-sided 5% point of Student's t, with Bonferroni's correction for this number of `tests`.
+
+    `freedom`, the degrees of freedom, may be an array.
+    """
     from scipy.special import stdtrit
 
     return -stdtrit(freedom, ALPHA / 2 / tests)
@@ -198,7 +226,7 @@ def _averaged(sample: Sample) -> Sample:
 
 
 def _is_rate(metric: Metric) -> bool:
-    """Tell a mean of zeros and ones by its resamples: of all values from 0 to 1, only those vary by p(1 - p)."""
+    """Return whether a metric is a mean of zeros and ones: of all values from 0 to 1, only those vary by p(1 - p)."""
     rate, units = metric.value or 0, metric.n
     if not 0 <= rate <= 1 or not units or abs(rate * units - round(rate * units)) > 1e-4:
         return False

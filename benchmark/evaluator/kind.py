@@ -2,7 +2,7 @@
 
 import math
 import pkgutil
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,42 +12,56 @@ from typing import Any, Self
 from benchmark.errors import require
 from benchmark.user_code.plugins import import_plugins
 
-DEFAULT = "concepts"  # a concept method may give its kind any name
+DEFAULT_KIND = "concepts"  # stands for any unknown name, since a concept method may give its kind any name
 _kinds: dict[str, "Kind"] = {}
+
+
+@dataclass
+class SharedSettings:
+    """The `evaluator.*` keys that all kinds of explanation have."""
+
+    resamples: int = 1000
+    """Bootstrap resamples, which all methods share."""
+    imports: list[str] = field(default_factory=list)
+    """Modules to import, for the metrics and kinds that they define."""
 
 
 @dataclass(frozen=True)
 class Kind:
     """A kind of explanation, named after the package that holds all of its code.
 
-    The package's `__init__.py` calls `Kind(__name__).register()`. Of these parts it needs only the first:
+    The package's `__init__.py` calls `Kind(__name__).register()`. Of these files it needs only the first:
 
-    - `metrics.py`: functions decorated with `metric(..., kind=<name>)`. It imports no torch.
-    - `scorer.py`: a subclass of `Scorer` named `SCORER`, for work that its metrics share. It imports no torch.
-    - `page.html`, which extends `cell.html`, and `page.py` with `page_values(result)` for what that shows.
-    - `report.py`: `overview(results)` for tables across cells, and `supplement(comparison)` for more beside a table.
-      `across_tables(comparisons)` says what holds across its tables.
-    - `seeds.py`: `ignores_seed(method)`, true for the settings of a method that draws nothing at random.
-    - `composing.py`: `complete(method, defaults_of, seed)`, for a setting that names another method, and
-      `settle(config, controls, open_keys, task)`, for settings that follow from the model or the data, and
-      `download(config, runtime)`, for what its metrics and methods fetch from the hub. No torch.
-    - `new_texts.py`: `explain(result, method, inputs)`, which yields what `benchmark.explain` returns.
+    - `metrics.py`: functions decorated with `metric(..., kind=<name>)`. It must not import torch at its top.
+    - `scorer.py`: a subclass of `Scorer` named `SCORER`, for work that its metrics share. Likewise without torch.
+    - `page.html`, which extends `cell.html`, and `page.py`, whose `page_values(result)` returns its variables.
+    - `report.py`: `overview(results)` returns tables across cells, `supplement(comparison)` what is shown beside one
+      table, and `across_tables(comparisons)` what holds across several tables.
+    - `composing.py`, without torch: `complete(method, defaults_of, seed)` resolves a setting that names another method,
+      `settle(config, controls, open_keys, task)` fills in settings that follow from the model or the data, and
+      `download(config, runtime)` fetches what its metrics and methods need from the hub.
+    - `new_texts.py`: `explain(result, method, inputs)` yields what `benchmark.explain` returns.
+
+    Args:
+        package: The package's import path: pass `__name__`.
+        place: Its position among the kinds in a report. By default it comes last.
+        settings: For a built-in kind, the dataclass of its own `evaluator.*` keys.
+        by_text: True if its methods get the whole model and the texts, and False for a classifier's activations.
+        controls_take_all_settings: If False, a control takes only those of `method.control_settings` that it has.
+        shown_settings: The keys of `method` that a report shows beside the method's name.
+        memory_settings: The settings that an out-of-memory error tells the user to lower.
     """
 
     package: str
     _: KW_ONLY
     place: float = math.inf
     """Orders the kinds in a report."""
-    settings: type | None = None
-    """For a built-in kind, the dataclass of its `evaluator.*` keys."""
+    settings: type[SharedSettings] | None = None
     by_text: bool = True
     """Whether methods get the whole model and the texts. If not, they get a classifier's activations."""
     controls_take_all_settings: bool = True
-    """If not, a control takes only those of `method.control_settings` that it has itself."""
-    telling_settings: tuple[str, ...] = ()
-    """The keys of `method` that a report shows beside its name, since they decide what its scores are worth."""
+    shown_settings: tuple[str, ...] = ()
     memory_settings: str = "batch_tokens or model.max_length"
-    """What to lower when memory runs out."""
 
     @property
     def name(self) -> str:
@@ -72,6 +86,7 @@ class Kind:
 
 @cache
 def built_in_kinds() -> list[Kind]:
+    """Import the packages in `benchmark/kinds/`, and return their kinds in the order of a report."""
     root = import_module("benchmark.kinds")
     names = [folder.name for folder in pkgutil.iter_modules(root.__path__) if folder.ispkg]
     for name in names:
@@ -80,12 +95,13 @@ def built_in_kinds() -> list[Kind]:
 
 
 def kinds() -> dict[str, Kind]:
-    """Return all kinds by name, in the order of a report."""
+    """Return all kinds by name, those of plug-ins too, in the order of a report."""
     built_in_kinds()
     import_plugins()
     return dict(sorted(_kinds.items(), key=lambda item: item[1].place))
 
 
 def kind_named(name: str) -> Kind:
+    """Return the kind with this name, or that of concepts if there is none."""
     known = kinds()
-    return known.get(name, known[DEFAULT])
+    return known.get(name, known[DEFAULT_KIND])

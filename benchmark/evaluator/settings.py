@@ -1,22 +1,17 @@
-"""The `evaluator.*` keys: those that all kinds share, then each built-in kind's own."""
+"""The schema of all `evaluator.*` keys, joined from the settings class of each built-in kind.
 
-from dataclasses import dataclass, field, make_dataclass
-from typing import TYPE_CHECKING, Any
+Every cell has all the keys. A kind's code is typed by its own class, such as `ConceptSettings`, which this one extends.
+"""
 
-from benchmark.evaluator.kind import built_in_kinds
+from dataclasses import make_dataclass
+from typing import TYPE_CHECKING
 
-
-@dataclass
-class SharedSettings:
-    resamples: int = 1000
-    """Bootstrap resamples, which all methods share."""
-    imports: list[str] = field(default_factory=list, kw_only=True)
-    """Modules to import, for the metrics and kinds that they define."""
-
+from benchmark.evaluator.kind import SharedSettings, built_in_kinds
 
 if TYPE_CHECKING:
-    EvaluatorSettings = Any
+    EvaluatorSettings = SharedSettings
 else:
-    _parts = [SharedSettings, *(kind.settings for kind in built_in_kinds() if kind.settings)]
-    EvaluatorSettings = make_dataclass("EvaluatorSettings", [], bases=tuple(reversed(_parts)))
-    EvaluatorSettings.__module__ = __name__
+    _bases = [kind.settings for kind in built_in_kinds() if kind.settings]
+    # A dataclass lists the fields of its last base first.
+    EvaluatorSettings = make_dataclass("EvaluatorSettings", [], bases=(*reversed(_bases), SharedSettings))
+    EvaluatorSettings.__module__ = __name__  # so that it can be pickled

@@ -1,14 +1,17 @@
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.metrics import roc_auc_score
 
 from benchmark.evaluator.bootstrap import (
     CompactWeights,
+    auc,
     bootstrap_weights,
     estimate,
-    holm,
     mean_draws,
     mean_where_defined,
+    paired_difference,
+    split_draws,
 )
 
 
@@ -32,12 +35,6 @@ def test_an_undefined_value_is_none_with_its_reason():
     }
 
 
-def test_holm_by_hand():
-    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
-    assert holm([0.7, 0.8]) == [1, 1]
-    assert holm([]) == []
-
-
 def test_a_mean_in_blocks_of_draws_equals_that_from_all_weights_and_skips_gaps():
     values = np.array([1.0, np.nan, 0, 0.5, 0.25])
     whole, blocked = (mean_where_defined("accuracy", values, own, "") for own in (bootstrap_weights(5, 50), 50))
@@ -50,5 +47,27 @@ def test_compact_weights_act_as_the_plain_ones():
     values = np.random.default_rng(0).normal(size=(30, 3))
     assert (len(compact), compact.shape) == (41, plain.shape)
     np.testing.assert_array_equal(compact[5:9, values[:, 0] > 0], plain[5:9, values[:, 0] > 0])
+    np.testing.assert_array_equal(np.asarray(compact), plain)
+    for weights in (plain, compact):
+        assert [len(block) for block in split_draws(weights, 16)] == [16, 16, 9]
+        np.testing.assert_array_equal(np.concatenate(list(split_draws(weights, 16))), plain)
     for factor in (values, values[:, 0], values > 0):
         np.testing.assert_allclose(compact @ factor, plain @ factor)
+
+
+def test_a_paired_difference_uses_only_inputs_that_have_both_values():
+    first, second = np.array([1, 2, np.nan, 4, 3, 1]), np.array([2, 2, 1, np.nan, 6, 3])
+    metric, p_value = paired_difference("difference", first, second, bootstrap_weights(6, 200))
+    assert (metric.value, metric.n, metric.low, p_value) == (-1.5, 4, None, None)
+    first, second, weights = np.tile(first, 4), np.tile(second, 4) - 1, bootstrap_weights(24, 2000)
+    metric, p_value = paired_difference("difference", first, second, weights)
+    assert p_value == pytest.approx(stats.ttest_rel(first, second, nan_policy="omit").pvalue, rel=0.3)
+    assert (metric.high < 0) == (p_value < 0.05)
+    assert paired_difference("difference", first, first, weights)[1] == 1
+
+
+def test_auc_equals_scikit_learns_in_every_resample_with_ties():
+    generator, weights = np.random.default_rng(0), bootstrap_weights(60, 20)
+    scores, truth = generator.integers(8, size=60).astype(float), generator.random(60) < 0.5
+    expected = [roc_auc_score(truth, scores, sample_weight=own) for own in weights]
+    assert auc(scores, truth, ~truth, weights) == pytest.approx(expected)

@@ -1,7 +1,8 @@
-"""Explained concepts: filtered and assigned to classes on the train split, to be measured on the test split."""
+"""`ExplainedConcepts`, which a metric of concepts is given, and the details that a result keeps of each concept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,120 +10,151 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import scale
 
 from benchmark.errors import require
-from benchmark.evaluator.bootstrap import CompactWeights, Draws, mean_draws, ratio
-from benchmark.evaluator.evaluator import UNLABELLED
+from benchmark.evaluator.bootstrap import CompactWeights, mean_draws, ratio
 from benchmark.evaluator.explained import Explained
-from benchmark.evaluator.metric import Definition, Metric, NotMeasuredError
-from benchmark.evaluator.scores import Scores
-from benchmark.evaluator.settings import EvaluatorSettings
-from benchmark.kinds.concepts import cautions, coherence, regrouped, top_sets
-from benchmark.kinds.concepts.concept_map import concept_map
-from benchmark.kinds.concepts.embeddings import Embeddings
+from benchmark.evaluator.metric import UNLABELLED, Metric, NotMeasuredError
+from benchmark.kinds.concepts import ConceptSettings, coherence, top_sets
 from benchmark.kinds.concepts.explanation import Concepts
-from benchmark.kinds.concepts.fidelity import EFFECTS, Bottleneck, probabilities, segments
-from benchmark.kinds.concepts.shapley import coalition_racc, shapley_shares
+from benchmark.kinds.concepts.fidelity import (
+    EFFECTS,
+    Bottleneck,
+    coalition_racc,
+    probabilities,
+    segments,
+    shapley_shares,
+)
+from benchmark.models.activations import Activations
 from benchmark.progress import warn
-from benchmark.tasks.base import Classified, Method
+from benchmark.tasks.base import Classified
 from benchmark.tasks.datasets.corpus import NO_LABEL
 
-ALIVE = 1e-6
+ALIVE = 1e-6  # a concept whose mean absolute activation on the train split is no larger is dead
 SEGMENT_PERCENTS = (25, 50, 75, 100)
 STRONGEST_TEXTS = 100
 ByConcept = Float[np.ndarray, "draw concept"]
 Effects = dict[str, Float[np.ndarray, "example set"]]
 
+LOW_RACC = 0.9
+# What to try for a low RAcc, by the method's class.
+REMEDIES = {
+    "ClassifSAE": "Try +method=classifsae_refit, which finds the same concepts and decodes them better.",
+    "RefitClassifSAE": "Raise method.steps, method.rate or method.concepts.",
+    "TopKSAE": "Raise method.concepts or method.steps.",
+    "ConceptSHAP": "Lower method.threshold, or train for longer.",
+    "HIConcept": "Lower method.causal_weight, or train for longer.",
+}
 
+TEXTS_ON_MAP = 2000
+
+
+@dataclass(eq=False, repr=False)
 class ExplainedConcepts(Explained):
     """What a metric of concepts is given. Arrays cover all K concepts; dead ones are zeroed, and in no set.
 
     Attributes:
-        codes: Each test text's activations, as a tensor. `alive` marks the concepts that the train split activates.
-        predicted: The classifier's class ids, and `labels` the gold ones.
+        codes: Each test text's activations, as a tensor.
+        alive: Marks the concepts that the train split activates.
+        predicted: The classifier's class id for each test text.
+        labels: The gold class ids.
         embeddings: Unit sentence embeddings of the test texts.
     """
 
+    subject: Classified
+    explanation: Concepts
+    settings: ConceptSettings
+    embeddings: coherence.Embeddings = field(kw_only=True)
+
+    explanation_type = Concepts
     no_value = "no concept is ever active"
 
-    @torch.no_grad()
-    def __init__(
-        self,
-        subject: Classified,
-        explainer: Method,
-        explanation: Concepts,
-        settings: EvaluatorSettings,
-        extras: Sequence[str] | None,
-        embeddings: Embeddings,
-    ) -> None:
-        super().__init__(subject, explainer, explanation, settings, extras)
-        train, test, self.embeddings = subject.train, subject.test, embeddings
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        test, codes = self.subject.test, self.explanation.codes
         require(len(test) > 1, "Scoring concepts takes at least 2 test rows. Raise dataset.test_size.")
-        require(explanation.codes.isfinite().all(), f"{type(explainer).__name__} gave activations that are not finite.")
-        cautions.check_count(explainer, explanation.codes.shape[1])
+        require(codes.isfinite().all(), f"{type(self.explainer).__name__} gave activations that are not finite.")
+        check_count(self.explainer, codes.shape[1])
         self.predicted = test.predicted.cpu().numpy()
-        ids = {name: label for label, name in enumerate(subject.class_names)}
-        self.labels = np.array([ids.get(name, NO_LABEL) for name in subject.examples["label"]], dtype=np.int64)
+        ids = {name: label for label, name in enumerate(self.subject.class_names)}
+        self.labels = np.array([ids.get(name, NO_LABEL) for name in self.subject.examples["label"]], dtype=np.int64)
         self.unchanged = probabilities(test, test.rows, lambda chunk: test.hidden[chunk])
+        self._assign_on_train()
+        self.scores.protocol = {"concepts": len(self.alive)}
 
-        train_codes = explainer.explain(train.hidden, train.predicted).codes
+    def _assign_on_train(self) -> None:
+        """Drop the dead concepts, and give each other one to the predicted class in which it is most active."""
+        train = self.subject.train
+        train_codes = self.explainer.explain(train.hidden, train.predicted).codes
         magnitude = train_codes.abs().mean(dim=0)
-        self.codes = explanation.codes * (magnitude > ALIVE)
+        self.codes = self.explanation.codes * (magnitude > ALIVE)
         self.alive = (magnitude > ALIVE).cpu().numpy()
         members = F.normalize(F.one_hot(train.predicted, train.classes).to(train_codes), p=1, dim=0)
         owners = (train_codes.T @ members).where(members.any(dim=0), -torch.inf).argmax(dim=1).tolist()
         strongest_first = [j for j in magnitude.argsort(descending=True, stable=True).tolist() if self.alive[j]]
         self.by_class = [[j for j in strongest_first if owners[j] == label] for label in range(train.classes)]
         self._on_train = {
-            "class": [subject.class_names[owner] for owner in owners],
+            "class": [self.subject.class_names[owner] for owner in owners],
             "class_shares": F.normalize(train_codes.relu().T @ members, p=1, dim=1).tolist(),
             "mean_activation": magnitude.tolist(),
         }
-        self.scores.protocol = {"concepts": len(self.alive)}
 
     @cached_property
-    def lean_weights(self) -> Any:
-        """For many texts, `weights` as an array would be most of the memory."""
-        is_large = len(self.rows) > regrouped.MOST_PAIRED
-        return CompactWeights(len(self.rows), self.settings.resamples) if is_large else self.weights
+    def weights(self) -> Any:
+        """The bootstrap's weights. For many texts they are compact, since floats would be most of the memory."""
+        if len(self.rows) > coherence.MOST_PAIRED:
+            return CompactWeights(len(self.rows), self.settings.resamples)
+        return super().weights
 
     def require_labels(self) -> None:
+        """Raise `NotMeasuredError` if no test text has a label."""
         if (self.labels == NO_LABEL).all():
             raise NotMeasuredError(UNLABELLED)
 
     def require_alive(self) -> None:
+        """Raise `NotMeasuredError` if the train split activates no concept."""
         if not self.alive.any():
             raise NotMeasuredError("no concept is alive")
 
     def require_decoder(self) -> None:
+        """Raise `NotMeasuredError` for a control that only ranks texts, and cannot rebuild a vector."""
         if self.explanation.decode is None:
             self.require_alive()
             raise NotMeasuredError("this control only ranks texts")
 
     def require_active(self) -> None:
+        """Raise `NotMeasuredError` if no test text activates a concept."""
         if not self.active.any():
             self.require_alive()
             raise NotMeasuredError(self.no_value)
 
     def require_rows(self, smallest_set: int) -> None:
+        """Raise `NotMeasuredError` unless there are enough test rows for top sets of `smallest_set` texts."""
         self.require_alive()
-        if len(self.rows) < (rows := smallest_set * top_sets.TOP_SHARE):
+        rows = smallest_set * top_sets.TOP_SHARE
+        if len(self.rows) < rows:
             raise NotMeasuredError(f"needs at least {rows} test rows")
 
     @cached_property
     def bottleneck(self) -> Bottleneck:
+        """The classifier with each test text's vector replaced by its decoded concepts."""
         self.require_decoder()
+        assert self.explanation.decode is not None
         return Bottleneck(self.subject.test, self.codes, self.explanation.decode)
 
     @cached_property
     def active(self) -> Bool[np.ndarray, "example concept"]:
+        """Whether each concept is on in each test text."""
         return self.bottleneck.active.cpu().numpy()
 
     @cached_property
     def rates(self) -> ByConcept:
+        """The share of the texts in which each concept is on."""
         self.require_decoder()
         self.require_alive()
-        return mean_draws(self.lean_weights, (self.codes.abs() > ALIVE).cpu().numpy())
+        return mean_draws(self.weights, (self.codes.abs() > ALIVE).cpu().numpy())
 
     @cached_property
     def ablations(self) -> Effects:
@@ -135,32 +167,37 @@ class ExplainedConcepts(Explained):
         return self._ablate(segments(self.by_class, len(self.alive), 100))
 
     def where_active(self, effect: str) -> ByConcept:
-        return ratio(self.lean_weights @ self.ablations[effect], self.lean_weights @ self.active)
+        """Return one `effect` of removing each concept, as a mean over the texts in which it is on."""
+        return ratio(self.weights @ self.ablations[effect], self.weights @ self.active)
 
     @cached_property
     def shown(self) -> coherence.Sets:
-        """The texts that show each concept."""
+        """The texts that show each concept: the upper of the two natural groups of its activations."""
         self.require_decoder()
         return np.stack([coherence.upper_group(column) for column in self.codes.cpu().numpy().T], axis=1)
 
     @cached_property
     def pair_similarity(self) -> tuple[ByConcept, ByConcept]:
-        return coherence.pair_similarity(self.shown, self.embeddings, self.lean_weights)
+        """The summed cosine of the pairs of texts that show each concept, and the number of those pairs."""
+        return coherence.pair_similarity(self.shown, self.embeddings, self.weights)
 
     def similarity_within(self, name: str, groups: np.ndarray) -> Metric:
-        draws = coherence.pooled_similarity(top_sets.indicators(groups), self.embeddings, self.lean_weights)
+        """Return the metric `name` as the mean cosine of the texts that have the same value in `groups`."""
+        draws = coherence.pooled_similarity(top_sets.indicators(groups), self.embeddings, self.weights)
         return self.estimate(name, draws, why="no pair of texts")
 
     @cached_property
-    def sentence_similarity(self) -> dict[int, tuple[Draws, int]]:
+    def sentence_similarity(self) -> coherence.SentenceSim:
+        """SentenceSim(k) for k = 1..4. For many texts, its resamples are approximate."""
         self.require_decoder()
         top = coherence.top_concepts(self.codes.cpu().numpy())
-        if len(top) > regrouped.MOST_PAIRED:
-            return regrouped.sentence_similarity(top, self.embeddings, self.lean_weights)
-        return coherence.sentence_similarity(top, self.embeddings, self.lean_weights, self.codes.device)
+        if len(top) > coherence.MOST_PAIRED:
+            return coherence.linear_sentence_similarity(top, self.embeddings, self.weights)
+        return coherence.sentence_similarity(top, self.embeddings, self.weights, self.codes.device)
 
     @cached_property
     def strengths(self) -> Float[np.ndarray, "example alive"]:
+        """What ranks the texts, for each concept that is alive."""
         return self.explanation.strengths.cpu().numpy()[:, self.alive]
 
     @cached_property
@@ -171,21 +208,19 @@ class ExplainedConcepts(Explained):
 
     @cached_property
     def erasure(self) -> Float[np.ndarray, "draw alive"]:
+        """The effect of erasing each living concept's direction in its top set, minus that of a random direction."""
         sets, train = self.top_sets, self.subject.train.hidden
-        directions, nulls = self.explanation.directions[torch.from_numpy(self.alive)], top_sets.null_directions(train)
+        directions = self.explanation.directions[torch.from_numpy(self.alive)]
+        nulls = top_sets.null_directions(train)
         effects = top_sets.erasure(self.subject.test, self.unchanged, train.mean(dim=0), sets, directions, nulls)
-        return ratio(self.lean_weights @ effects, self.lean_weights @ sets)
-
-    @torch.no_grad()
-    def score(self, definitions: Mapping[str, Definition]) -> Scores:
-        return super().score(definitions)
+        return ratio(self.weights @ effects, self.weights @ sets)
 
     def describe(self) -> None:
-        for caution in cautions.of_metrics(self.scores.metrics, type(self.explainer).__name__):
-            warn(caution)
-        figures = self._by_concept()
-        cards = [self._card(concept, figures) for members in self.by_class for concept in members]
-        places = concept_map(self.subject.test, [card["strongest"] for card in cards])
+        if advice := low_racc_advice(self.scores.metrics, type(self.explainer).__name__):
+            warn(advice)
+        by_concept = self._values_by_concept()
+        cards = [self._concept_details(concept, by_concept) for members in self.by_class for concept in members]
+        places = map_coordinates(self.subject.test, [card["strongest"] for card in cards])
         self.scores.details |= {"concepts": cards, "map": places}
         self.scores.explanation = {"concepts": list(self.explanation.codes.cpu().numpy())}
         if self.explanation.decode is not None:
@@ -199,28 +234,30 @@ class ExplainedConcepts(Explained):
         device = self.codes.device
         return self.bottleneck.ablate(sets.to(device), torch.from_numpy(self.labels).to(device))
 
-    def _by_concept(self) -> dict[str, Any]:
-        figures: dict[str, Any] = dict(self._on_train)
+    def _values_by_concept(self) -> dict[str, Any]:
+        """Return each quantity that can be measured for single concepts, as a sequence over all of them."""
+        by_concept: dict[str, Any] = dict(self._on_train)
         if self.explanation.features:
-            figures["feature"] = self.explanation.features
+            by_concept["feature"] = self.explanation.features
         with suppress(NotMeasuredError):
-            figures["erasure"] = self._for_all_concepts(self.erasure[0])
+            by_concept["erasure"] = self._for_all_concepts(self.erasure[0])
         with suppress(NotMeasuredError):
-            figures["activation_rate"] = self.rates[0]
-            figures |= {f"{effect}_cond": self.where_active(effect)[0] for effect in EFFECTS}
-            figures |= {"concept_sim": ratio(*self.pair_similarity)[0], "texts": self.shown.sum(axis=0).tolist()}
+            by_concept["activation_rate"] = self.rates[0]
+            by_concept |= {f"{effect}_cond": self.where_active(effect)[0] for effect in EFFECTS}
+            by_concept |= {"concept_sim": ratio(*self.pair_similarity)[0], "texts": self.shown.sum(axis=0).tolist()}
             if "shapley" in self.extras:
-                shares = shapley_shares(self._worth, int(self.alive.sum()), self.settings.shapley_permutations)
-                figures["shapley"] = self._for_all_concepts(np.nan if shares is None else shares)
-        return figures
+                shares = shapley_shares(self._coalition_racc, int(self.alive.sum()), self.settings.shapley_permutations)
+                by_concept["shapley"] = self._for_all_concepts(np.nan if shares is None else shares)
+        return by_concept
 
-    def _worth(self, coalitions: Bool[np.ndarray, "coalition alive"]) -> Float[np.ndarray, "coalition"]:
+    def _coalition_racc(self, coalitions: Bool[np.ndarray, "coalition alive"]) -> Float[np.ndarray, "coalition"]:
         whole = np.zeros((len(coalitions), len(self.alive)), dtype=bool)
         whole[:, self.alive] = coalitions
         return coalition_racc(self.bottleneck, whole, self.settings.shapley_examples)
 
-    def _card(self, concept: int, figures: dict[str, Any]) -> dict[str, Any]:
-        card = {"index": concept} | {name: values[concept] for name, values in figures.items()}
+    def _concept_details(self, concept: int, by_concept: dict[str, Any]) -> dict[str, Any]:
+        """Return what a concept's card on the page shows: its values, and the rows of its strongest texts."""
+        card = {"index": concept} | {name: values[concept] for name, values in by_concept.items()}
         # Strengths, not codes: they are oriented for signed methods, and break the ties of one-hot ones.
         strengths = self.explanation.strengths[:, concept].cpu().numpy()
         shown = coherence.upper_group(self.codes[:, concept].cpu().numpy())
@@ -234,3 +271,52 @@ class ExplainedConcepts(Explained):
         values = np.full(len(self.alive), np.nan)
         values[self.alive] = of_alive
         return values
+
+
+def check_count(explainer: Any, count: int) -> None:
+    """Refuse a method that gives another number of concepts than its controls, since more raise most scores."""
+    stated = getattr(explainer, "hparams", {}).get("concepts")
+    require(
+        stated in (None, count) or getattr(explainer, "counts_by_classes", False),
+        f"{type(explainer).__name__} gives {count} concepts, and method.concepts is {stated}, which its controls get. "
+        f"Set method.concepts={count}.",
+    )
+
+
+def low_racc_advice(metrics: Mapping[str, Metric], method_class: str) -> str | None:
+    """Return what to try if RAcc is low, or None. It quotes no measured value, so all seeds get the same warning."""
+
+    def is_low(name: str) -> bool:
+        value = metrics[name].value if name in metrics else None
+        return value is not None and value < LOW_RACC
+
+    if not is_low("racc"):
+        return None
+    remedy = REMEDIES.get(method_class, "Raise method.concepts, or try +method=subclasses.")
+    if is_low("tail_agreement"):
+        remedy = (
+            "Tail agreement is that low too, even with no concepts: try model.tail=context, or a later model.layer."
+        )
+    return f"RAcc is under {LOW_RACC}, so these concepts miss much of what decides the predictions. {remedy}"
+
+
+def map_coordinates(data: Activations, strongest: list[list[int]]) -> dict[str, Any]:
+    """Return where the concept map draws the first texts, each class and each concept (None if it has no text).
+
+    The map is a 2-D PCA of the standardised unit vectors. A concept stands at the mean of its `strongest` texts. The
+    authors' code projects its direction as if it were a text, but standardising a direction magnifies the coordinates
+    in which texts hardly vary, and throws it far from them all.
+    """
+    unit = F.normalize(data.hidden, dim=1).cpu().double().numpy()
+    predicted = data.predicted.cpu().numpy()
+    with np.errstate(invalid="ignore"):  # identical vectors have no variance to share out
+        points = PCA(2, svd_solver="randomized", random_state=0).fit_transform(scale(unit))
+
+    def centre(members: np.ndarray) -> list[float] | None:
+        return members.mean(axis=0).round(2).tolist() if len(members) else None
+
+    return {
+        "texts": points[:TEXTS_ON_MAP].round(2).tolist(),
+        "classes": [centre(points[predicted == label]) for label in range(data.classes)],
+        "concepts": [centre(points[rows]) for rows in strongest],
+    }

@@ -1,4 +1,4 @@
-"""What a concept method returns. It is not frozen, as Lightning rebuilds whatever `predict_step` returns."""
+"""`Concepts`, which a concept method returns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,22 +7,26 @@ from jaxtyping import Float
 from torch import Tensor
 
 Codes = Float[Tensor, "batch concept"]
+Vectors = Float[Tensor, "batch hidden"]
 
 
-@dataclass
+@dataclass  # not frozen, since Lightning rebuilds whatever `predict_step` returns
 class Concepts:
-    """Each text's concept activations, and the way back from them to a vector."""
+    """Each text's concept activations, and the way back from them to a hidden vector.
+
+    Args:
+        codes: The activations, as a tensor of texts by concepts.
+        strengths: What ranks the texts for each concept: the codes, unless their signs are arbitrary or most of them
+            tie.
+        directions: Each concept's unit vector in the hidden space.
+        decode: Maps codes to hidden vectors. None for a control that only ranks texts.
+        rebuild: For concepts picked from a pretrained autoencoder, reconstructs hidden vectors from all its features.
+        features: For those, each concept's number in that autoencoder.
+    """
 
     codes: Codes
     strengths: Codes
-    """Rank the examples for each concept: the codes, unless their signs are arbitrary or most of them tie."""
     directions: Float[Tensor, "concept hidden"]
-    """Unit vectors."""
-    decode: Callable[[Codes], Float[Tensor, "batch hidden"]] | None
-    """None for a control that only ranks examples."""
-    rebuild: Callable[[Float[Tensor, "batch hidden"]], Float[Tensor, "batch hidden"]] | None = field(
-        default=None, kw_only=True
-    )
-    """For concepts picked from a ready autoencoder: rebuilds vectors from all its features."""
+    decode: Callable[[Codes], Vectors] | None
+    rebuild: Callable[[Vectors], Vectors] | None = field(default=None, kw_only=True)
     features: list[int] | None = field(default=None, kw_only=True)
-    """Each concept's number in that autoencoder."""

@@ -1,13 +1,14 @@
 """The metrics of concepts, in the order of every table: the published ones, then ours.
 
-h is a text's vector, z its concept activations, and ŷ the classifier's prediction. p(v) are the probabilities that the
-tail gives for a vector v, once v is rescaled to the norm of h. Concepts are filtered and given to classes on the train
-split: one whose mean |z| is at most 1e-6 is dead, and a living one belongs to the predicted class in which its mean
-activation is highest.
+h is a text's hidden vector, z its concept activations, and ŷ the classifier's prediction. The *tail* is the classifier
+above h, and p(v) are the probabilities that it gives for a vector v, once v is rescaled to the norm of h. Concepts are
+filtered and given to classes on the train split: one whose mean |z| is at most 1e-6 is dead, and a living one belongs
+to the predicted class in which its mean activation is highest.
 
-An ablation sets entries of z to 0, with no new TopK, and is compared with p(decode(z)). Our own metrics judge a concept
-on its top set, the twentieth of the texts that it ranks highest, so small sets gain nothing. Ties fall at random, a
-signed component is ranked from its heavier tail, and a centroid by distance.
+Removing a concept sets its entry of z to 0, with no new TopK, and is compared with p(decode(z)). TVD is half the L1
+distance. Our own metrics judge a concept on its *top set*, the twentieth of the texts that it ranks highest, so rare
+concepts gain nothing. Ties fall at random, a signed component is ranked from its heavier end, and a centroid by
+distance.
 
 Intervals hold the fitted concepts fixed. Two copies of one text in a resample are no pair. Detail, Recovery,
 Distraction and the largest rate pick a maximum, which repeated rows inflate, so their resamples are centred on the
@@ -22,56 +23,55 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from benchmark.evaluator.bootstrap import mean_of_defined, ratio
-from benchmark.evaluator.catalogue import built_in, catalogue_of
-from benchmark.evaluator.explained import Values
+from benchmark.evaluator.bootstrap import Values, mean_of_defined, ratio
+from benchmark.evaluator.catalogue import built_in_metric, catalogue_of
 from benchmark.evaluator.metric import POSITIVE, SIGNED, Metric, NotMeasuredError
 
 if TYPE_CHECKING:
     from benchmark.kinds.concepts.explained import ExplainedConcepts
 
 DEFINITIONS = catalogue_of("concepts")
-metric = built_in("concepts")
+metric = built_in_metric("concepts")
 of_subject = partial(metric, ours=True, of_subject=True)
 similarity = partial(metric, better="higher", bounds=SIGNED)
 SMALLEST_SET_FOR_DISTRACTION = 50
-FEW_CONCEPTS = 100  # more need two texts each for Detail: a resample has two thirds of the texts, and they would fit it
+# With more concepts than this, Detail needs two texts for each, or they would fit a resample's distinct texts exactly.
+FEW_CONCEPTS = 100
 NO_PAIR = "no concept is shown by two texts"
-OF_AUTOENCODER: dict[str, Any] = {"ours": True, "headline": True, "ranked": False, "margin": 0.02}
 NO_ANSWERS = "the dataset has no known answers"
 
 
 @metric("accuracy", label="Accuracy", better="higher", of_subject=True)
 def accuracy(concepts: ExplainedConcepts) -> Values:
-    """The classifier against the gold labels."""
+    """Share of test texts that the classifier labels correctly."""
     concepts.require_labels()
     return concepts.predicted == concepts.labels
 
 
 @of_subject("tail_agreement", label="Tail agreement", better="higher")
 def tail_agreement(concepts: ExplainedConcepts) -> Values:
-    """RAcc with no bottleneck at all.
+    """Share of predictions that the layers above the explained one reproduce from its unchanged vector.
 
-    argmax p(h) = ŷ. Below 1, part of a low RAcc is the tail's doing.
+    argmax p(h) = ŷ, which is RAcc without any concepts. Below 1, a low RAcc is partly not the concepts' fault.
     """
     return concepts.unchanged.argmax(dim=1).cpu().numpy() == concepts.predicted
 
 
 @of_subject("concept_sim_floor", label="ConceptSim floor", better="neither", bounds=SIGNED)
 def concept_sim_floor(concepts: ExplainedConcepts) -> Metric:
-    """ConceptSim of all texts."""
+    """Mean cosine similarity of any two texts: the ConceptSim of concepts that mean nothing."""
     return concepts.similarity_within("concept_sim_floor", np.zeros_like(concepts.predicted))
 
 
 @of_subject("concept_sim_class", label="ConceptSim of classes", better="neither", bounds=SIGNED)
 def concept_sim_class(concepts: ExplainedConcepts) -> Metric:
-    """ConceptSim of whole classes."""
+    """Mean cosine similarity of texts in one predicted class: the ConceptSim of the classes as concepts."""
     return concepts.similarity_within("concept_sim_class", concepts.predicted)
 
 
 @metric("racc", label="RAcc", better="higher", headline=True)
 def racc(concepts: ExplainedConcepts) -> Values:
-    """Predictions that the concepts alone reproduce.
+    """Share of the classifier's predictions that are reproduced from the concepts alone.
 
     argmax p(decode(z)) = ŷ.
     """
@@ -80,7 +80,7 @@ def racc(concepts: ExplainedConcepts) -> Values:
 
 @similarity("concept_sim", label="ConceptSim", headline=True)
 def concept_sim(concepts: ExplainedConcepts) -> Metric:
-    """Mean cosine of texts that show one concept.
+    """Mean cosine similarity of two texts that show the same concept.
 
     The mean is over all such pairs of all concepts, by the sentence embeddings of the original texts. A text shows a
     concept if it is in the upper of the two natural (Jenks) groups of its activations.
@@ -91,17 +91,18 @@ def concept_sim(concepts: ExplainedConcepts) -> Metric:
 
 @similarity("concept_sim_unweighted", label="ConceptSim, unweighted")
 def concept_sim_unweighted(concepts: ExplainedConcepts) -> Metric:
-    """The same with equal weight for each concept."""
+    """ConceptSim with equal weight for each concept, however many texts show it."""
     return concepts.estimate("concept_sim_unweighted", mean_of_defined(ratio(*concepts.pair_similarity)), why=NO_PAIR)
 
 
-def ablation_metrics(effect: str, label: str, meaning: str, *, headline: bool, **options: Any) -> None:
-    """Define one effect of removing concepts over the three ranges of the paper. TVD is half the L1 distance."""
+def define_ablation_metrics(effect: str, label: str, what: str, *, headline: bool, **options: Any) -> None:
+    """Define the paper's three averages of one `effect` of removing concepts. `what` opens their meanings."""
 
-    def checked(concepts: ExplainedConcepts) -> ExplainedConcepts:
+    def require_labels_if_needed(concepts: ExplainedConcepts) -> None:
         if effect == "delta_acc":
             concepts.require_labels()
-        return concepts
+
+    meaning = f"{what} when one concept is removed from a text in which it is active."
 
     @metric(f"{effect}_cond", label=f"{label}_cond", meaning=meaning, headline=headline, **options)
     def where_active(concepts: ExplainedConcepts) -> Metric:
@@ -109,26 +110,29 @@ def ablation_metrics(effect: str, label: str, meaning: str, *, headline: bool, *
 
         Each is measured on the texts where it is active, and all concepts that are ever active count equally.
         """
-        checked(concepts).require_active()
+        require_labels_if_needed(concepts)
+        concepts.require_active()
         return concepts.estimate(f"{effect}_cond", mean_of_defined(concepts.where_active(effect)))
 
-    @metric(f"{effect}_global", label=f"{label}_global", **options)
+    meaning = f"{what} when one concept is removed, over all texts."
+
+    @metric(f"{effect}_global", label=f"{label}_global", meaning=meaning, **options)
     def everywhere(concepts: ExplainedConcepts) -> Values:
-        """The same over all texts."""
-        checked(concepts).require_active()
+        require_labels_if_needed(concepts)
+        concepts.require_active()
         return concepts.ablations[effect][:, concepts.active.any(axis=0)].mean(axis=1)
 
-    @metric(f"{effect}_segment", label=f"{label}_segment", **options)
+    meaning = f"{what} when all of one class's concepts are removed."
+
+    @metric(f"{effect}_segment", label=f"{label}_segment", meaning=meaning, **options)
     def by_class(concepts: ExplainedConcepts) -> Values:
-        """The same for all of a class's concepts at once."""
-        return checked(concepts).class_ablations[effect].mean(axis=1)
+        require_labels_if_needed(concepts)
+        return concepts.class_ablations[effect].mean(axis=1)
 
 
-ablation_metrics("delta_f", "Δf", "Predictions flipped by removing an active concept.", better="higher", headline=True)
-ablation_metrics("tvd", "TVD", "Probability moved by removing an active concept.", better="higher", headline=True)
-ablation_metrics(
-    "delta_acc", "ΔAcc", "Accuracy change on removing an active concept.", better="lower", headline=False, bounds=SIGNED
-)
+define_ablation_metrics("delta_f", "Δf", "Share of predictions that flip", better="higher", headline=True)
+define_ablation_metrics("tvd", "TVD", "Probability that moves between classes", better="higher", headline=True)
+define_ablation_metrics("delta_acc", "ΔAcc", "Change in accuracy", better="lower", headline=False, bounds=SIGNED)
 
 
 def sentence_sim(concepts: ExplainedConcepts, shared: int) -> Metric:
@@ -137,118 +141,134 @@ def sentence_sim(concepts: ExplainedConcepts, shared: int) -> Metric:
     A text's top concepts are its five largest non-zero activations, and the mean is over the texts that have such a
     partner. Above 4,000 texts the value is the same, but its resamples are a linear approximation, as its note says.
     """
-    from benchmark.kinds.concepts.regrouped import APPROXIMATE, MOST_PAIRED
+    from benchmark.kinds.concepts.coherence import MOST_PAIRED
 
     draws, texts = concepts.sentence_similarity[shared]
     why = f"no two texts share exactly {shared} top concepts"
-    found = concepts.estimate(f"sentence_sim_{shared}", draws, texts, why=why)
-    return replace(found, note=found.note or APPROXIMATE) if len(concepts.rows) > MOST_PAIRED else found
+    measured = concepts.estimate(f"sentence_sim_{shared}", draws, texts, why=why)
+    if len(concepts.rows) <= MOST_PAIRED or measured.note:
+        return measured
+    note = f"above {MOST_PAIRED:,} texts the value is exact, and its resamples are a linear approximation"
+    return replace(measured, note=note)
 
 
 for k in range(1, 5):
     similarity(
         f"sentence_sim_{k}",
         label=f"SentenceSim({k})",
-        meaning=f"Mean cosine of texts with {k} in common among their top concepts.",
+        meaning=f"Mean cosine similarity of texts that share exactly {k} of their five strongest concepts.",
         headline=k == 1,
     )(partial(sentence_sim, shared=k))
 
 
 @metric("activation_rate", label="Rate", better="lower", headline=True, ranked=False)
 def activation_rate(concepts: ExplainedConcepts) -> Metric:
-    """Texts on which a concept is active."""
+    """Share of texts in which a concept is active, averaged over the living concepts."""
     return concepts.estimate("activation_rate", concepts.rates[:, concepts.alive].mean(axis=1))
 
 
 @metric("activation_rate_max", label="Rate, largest", better="lower", ranked=False)
 def activation_rate_max(concepts: ExplainedConcepts) -> Metric:
-    """The same for the most active concept."""
+    """Share of texts in which the most frequent concept is active."""
     return concepts.estimate("activation_rate_max", concepts.rates.max(axis=1), centre=True)
 
 
 @metric("alive", label="Alive", better="higher", bounds=POSITIVE, headline=True, ranked=False)
 def alive(concepts: ExplainedConcepts) -> Metric:
-    """Concepts active on the train split."""
+    """Number of concepts that are active on the train split."""
     concepts.require_decoder()
     return Metric(int(concepts.alive.sum()), None, None, len(concepts.alive), "higher")
 
 
-@metric("explained_variance", label="Explained variance", better="higher", bounds=(-np.inf, 1), **OF_AUTOENCODER)
+@metric(
+    "explained_variance",
+    label="Explained variance",
+    better="higher",
+    bounds=(-np.inf, 1),
+    ours=True,
+    headline=True,
+    ranked=False,
+    margin=0.02,
+)
 def explained_variance(concepts: ExplainedConcepts) -> Metric | None:
-    """Variance of the vectors that a pretrained autoencoder rebuilds from all its features.
+    """Share of the hidden vectors' variance that a pretrained autoencoder rebuilds from all its features.
 
     A result warns if it is under 0.5: tuning moves the vectors away from those that the autoencoder knows.
     """
-    if (rebuild := concepts.explanation.rebuild) is None:
+    rebuild = concepts.explanation.rebuild
+    if rebuild is None:
         return None
     hidden = concepts.subject.test.hidden
-    errors, spread = ((hidden - other).square().sum(dim=1).cpu().numpy() for other in (rebuild(hidden), hidden.mean(0)))
-    draws = 1 - ratio(concepts.lean_weights @ errors, concepts.lean_weights @ spread)
+    errors = (hidden - rebuild(hidden)).square().sum(dim=1).cpu().numpy()
+    spread = (hidden - hidden.mean(0)).square().sum(dim=1).cpu().numpy()
+    draws = 1 - ratio(concepts.weights @ errors, concepts.weights @ spread)
     return concepts.estimate("explained_variance", draws, why="all texts have the same vector")
 
 
 @metric("coverage", label="Coverage", better="higher", ours=True)
 def coverage(concepts: ExplainedConcepts) -> Values:
-    """Texts that show at least one concept."""
+    """Share of texts that show at least one concept."""
     return concepts.shown.sum(axis=1) > 0
 
 
 @metric("detail", label="Detail", better="higher", bounds=(-np.inf, 1), ours=True, headline=True, margin=0.02)
 def detail(concepts: ExplainedConcepts) -> Metric:
-    """Meaning explained within classes.
+    """Share of the variation in meaning within classes that the concepts explain.
 
     The adjusted R² of the sentence embeddings on the top sets, once the predicted classes' means are removed from both.
-    Whole classes score 0, and copies add nothing. The bar is `random_concepts` and `class_random`, and not 0. We
-    designed it after seeing results on AG News.
+    Concepts that are whole classes score 0, and copies add nothing. Compare it with `random_concepts` and
+    `class_random`, and not with 0. We designed it after seeing results on AG News.
     """
     from benchmark.kinds.concepts import top_sets
 
-    if (count := int(concepts.alive.sum())) > max(FEW_CONCEPTS, len(concepts.rows) // 2):
+    count = int(concepts.alive.sum())
+    if count > max(FEW_CONCEPTS, len(concepts.rows) // 2):
         raise NotMeasuredError(f"{count:,} concepts need at least {2 * count:,} test rows")
-    draws = top_sets.detail(concepts.top_sets, concepts.predicted, concepts.embeddings, concepts.lean_weights)
+    draws = top_sets.detail(concepts.top_sets, concepts.predicted, concepts.embeddings, concepts.weights)
     return concepts.estimate("detail", draws, centre=True, why="too few texts, or none that differ within a class")
 
 
 @metric("erasure", label="Erasure", better="higher", bounds=SIGNED, ours=True, headline=True, ranked=False)
 def erasure(concepts: ExplainedConcepts) -> Metric:
-    """Effect on the real model of erasing a concept's direction, less a random one's. A check, not a ranking.
+    """Effect on the real model of erasing a concept's direction, minus a random direction's. A check, not a ranking.
 
-    The probability that moves when the direction is projected out of h − mean(h), less the mean for 16 fixed random
-    directions that are shaped like the data.
+    The probability that moves when the direction is projected out of h − mean(h), minus the mean for 16 fixed random
+    directions that have the data's covariance.
     """
     return concepts.estimate("erasure", mean_of_defined(concepts.erasure), int(concepts.top_sets.any(axis=1).sum()))
 
 
 @metric("recovery", label="Recovery", better="higher", ours=True, headline=True)
 def recovery(concepts: ExplainedConcepts) -> Metric:
-    """Match with the true sub-topics.
+    """How well the concepts match the dataset's true sub-topics, as an F1.
 
     The mean F1 of the true groups under their best one-to-one matching with top sets as large as the mean group.
     """
     from benchmark.kinds.concepts import top_sets
 
     examples = concepts.subject.examples
-    if "subtopic" not in examples or not (known := examples["subtopic"].notna().to_numpy()).any():
+    if "subtopic" not in examples or examples["subtopic"].isna().all():
         raise NotMeasuredError(NO_ANSWERS)
+    known = examples["subtopic"].notna().to_numpy()
     groups = top_sets.indicators(examples["subtopic"].to_numpy()[known])
     concepts.require_rows(1)
     sets = top_sets.top_sets(concepts.strengths[known], groups.shape[1])  # each as large as the mean group
-    draws = top_sets.recovery(sets, groups, concepts.lean_weights, known)
+    draws = top_sets.recovery(sets, groups, concepts.weights, known)
     return concepts.estimate("recovery", draws, int(known.sum()), centre=True)
 
 
 @metric("distraction", label="Distraction", better="lower", ours=True, ranked=False)
 def distraction(concepts: ExplainedConcepts) -> Metric:
-    """Concepts that follow an irrelevant attribute.
+    """Share of concepts that follow an attribute which is irrelevant to the class.
 
     Those in whose top set one city has half of the texts or more. It needs 1,000 test rows of `topics`.
     """
     from benchmark.kinds.concepts import top_sets
 
-    if "place" not in (examples := concepts.subject.examples):
+    examples = concepts.subject.examples
+    if "place" not in examples:
         raise NotMeasuredError(NO_ANSWERS)
     concepts.require_rows(SMALLEST_SET_FOR_DISTRACTION)
     places = top_sets.indicators(examples["place"].to_numpy())
-    return concepts.estimate(
-        "distraction", top_sets.distraction(concepts.top_sets, places, concepts.lean_weights), centre=True
-    )
+    draws = top_sets.distraction(concepts.top_sets, places, concepts.weights)
+    return concepts.estimate("distraction", draws, centre=True)

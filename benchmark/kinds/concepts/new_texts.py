@@ -1,4 +1,4 @@
-"""Stored concepts on new texts. A word's score is what a concept loses when the word is deleted."""
+"""Explains new texts by a result's fitted concepts, for `benchmark.explain` and `FittedConcepts.triggers`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,46 +9,54 @@ from benchmark.models import PAIR
 from benchmark.models.removal import Inputs
 from benchmark.models.words import words_of
 from benchmark.report.coloured import Explanation
-from benchmark.report.coloured import Explanations as Explanations
-from benchmark.results import Result
+from benchmark.results.record import Result
 
 
 @torch.no_grad()
 def explain(
     result: Result, method: Any, inputs: Inputs, concept: int | None = None, sign: float = 1
 ) -> Iterator[Explanation]:
-    """Score the words for `concept`, which texts show with this `sign`, or else for each text's strongest."""
-    classifier, alive = inputs.engine.classifier, [card["index"] for card in result.details["concepts"]]
+    """Yield each text's word scores: the activation that a concept loses when the word is deleted.
+
+    That concept is `concept`, whose activation has this `sign` in the texts that show it, or else each text's
+    strongest.
+    """
+    classifier = inputs.engine.classifier
+    alive = [card["index"] for card in result.details["concepts"]]
+    layer = result.provenance["layer"]
     for row, target in enumerate(inputs.logits().argmax(dim=1).tolist()):
         text = inputs.strings[row]
         words = words_of(text, inputs.texts.spans[row], inputs.texts.content[row].numpy())
-        copies = [text, *(_without(text, start, end) for start, end in words.spans)]
-        layer = result.provenance["layer"]
-        hidden = classifier.hidden(copies, layer) if copies[-1].strip() else _with_blank(inputs, row, layer)
+        copies = [text, *(_delete_word(text, start, end) for start, end in words.spans)]
+        hidden = classifier.hidden(copies, layer) if copies[-1].strip() else _hidden_with_blank(inputs, row, layer)
         codes = method.encode(hidden)
         graded, codes = method.graded(hidden, codes).cpu(), codes.cpu()
         active = sorted((at for at in alive if codes[0, at]), key=lambda at: -abs(codes[0, at]))
-        strengths, caption = torch.zeros(len(copies)), "No concept is active."
         if concept is not None:
             strengths = graded[:, concept] * sign
             caption = f"Orange words raise concept {concept}, and blue ones lower it."
         elif active:
             strengths = graded[:, active[0]] * codes[0, active[0]].sign()
             caption = f"Orange words raise its strongest concept, {active[0]}, and blue ones lower it."
+        else:
+            strengths = torch.zeros(len(copies))
+            caption = "No concept is active."
         details = {"concepts": {at: float(codes[0, at]) for at in active}}
-        label, falls = classifier.blueprint.class_names[target], strengths[0] - strengths[1:]
-        yield Explanation(text, label, falls.tolist(), words.spans.tolist(), caption, details)
+        label = classifier.blueprint.class_names[target]
+        drops = strengths[0] - strengths[1:]
+        yield Explanation(text, label, drops.tolist(), words.spans.tolist(), caption, details)
 
 
-def _with_blank(inputs: Inputs, row: int, layer: int) -> torch.Tensor:
-    """Return the vectors of a text of one word, and of that text with blanks for its tokens: none can be empty."""
+def _hidden_with_blank(inputs: Inputs, row: int, layer: int) -> torch.Tensor:
+    """Return the vectors of a one-word text, intact and with padding for its tokens, since a text cannot be empty."""
     classifier = inputs.engine.classifier
-    intact, batch = classifier.hidden([inputs.strings[row]], layer), inputs.texts.batch([row], classifier.device)
+    intact = classifier.hidden([inputs.strings[row]], layer)
+    batch = inputs.texts.batch([row], classifier.device)
     blank = batch._replace(ids=batch.ids.masked_fill(batch.content, inputs.engine.path_start("pad")))
     return torch.cat([intact, classifier.run(blank, layer).hidden.to(intact)])
 
 
-def _without(text: str, start: int, end: int) -> str:
+def _delete_word(text: str, start: int, end: int) -> str:
     """Delete a word with one space beside it, but none of those that join a pair."""
     before, after = text[:start], text[end:]
     if before.endswith(" ") and not before.endswith(PAIR):

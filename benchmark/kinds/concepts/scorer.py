@@ -1,59 +1,97 @@
-"""The evaluator's part for concepts."""
-
-from __future__ import annotations
+"""The scorer of concepts. What all methods share are the sentence embeddings of the test texts."""
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from benchmark.cost import Cost
 from benchmark.errors import require_positive
-from benchmark.evaluator.scorer import Scorer, require_kind
-from benchmark.evaluator.settings import EvaluatorSettings
+from benchmark.evaluator.explained import Explained
+from benchmark.evaluator.metric import Scores
+from benchmark.evaluator.scorer import Scorer
+from benchmark.kinds.concepts import ConceptSettings
+from benchmark.progress import progress
 from benchmark.runtime.device import Runtime
+from benchmark.storage.files import digest
 from benchmark.storage.hub import Checkpoint
 
-if TYPE_CHECKING:
-    from benchmark.kinds.concepts.explained import ExplainedConcepts
+EMBEDDINGS_VERSION = 1
 
 
 class ConceptScorer(Scorer):
-    kind = "concepts"
+    """Embeds the test texts once, for the metrics of meaning."""
+
+    settings: ConceptSettings
     extras = ("shapley",)
 
-    def __init__(self, runtime: Runtime, settings: EvaluatorSettings) -> None:
-        super().__init__(runtime, settings)
+    def check_settings(self) -> None:
         require_positive(
-            "evaluator", shapley_permutations=settings.shapley_permutations, shapley_examples=settings.shapley_examples
+            "evaluator",
+            shapley_permutations=self.settings.shapley_permutations,
+            shapley_examples=self.settings.shapley_examples,
         )
 
     @cached_property
     def encoder(self) -> Checkpoint:
-        return self.settings.encoder(self.runtime)
-
-    @property
-    def provenance(self) -> dict[str, Any]:
-        return {"sentence_encoder_revision": self.encoder.fingerprint}
+        """The checkpoint of `evaluator.sentence_encoder`."""
+        return Checkpoint.find(self.settings.sentence_encoder, None, self.runtime.cache, "evaluator.sentence_encoder")
 
     def recipe(self, extras: Sequence[str]) -> dict[str, Any]:
         recipe = super().recipe(extras) | {"encoder": self.encoder.fingerprint}
-        shapley = [self.settings.shapley_permutations, self.settings.shapley_examples]
-        return recipe | ({"shapley": shapley} if "shapley" in extras else {})
+        if "shapley" in extras:
+            recipe["shapley"] = [self.settings.shapley_permutations, self.settings.shapley_examples]
+        return recipe
 
     def prepare(self, subject: Any, extras: Sequence[str]) -> dict[str, Cost]:
-        from benchmark.kinds.concepts.embeddings import sentence_embeddings
+        texts = subject.examples["text"].tolist()
 
-        self._embeddings, cost = sentence_embeddings(subject.examples["text"].tolist(), self.encoder, self.runtime)
-        return {"embeddings": cost}
+        def build(folder: Path) -> None:
+            np.save(folder / "embeddings.npy", sentence_embeddings(texts, self.encoder, self.runtime))
 
-    def explained(
-        self, subject: Any, explainer: Any, explanation: Any, extras: Sequence[str] | None
-    ) -> ExplainedConcepts:
+        key = {"version": EMBEDDINGS_VERSION, "encoder": self.encoder.fingerprint, "texts": digest(texts)}
+        entry = self.runtime.cache.get("embeddings", key, build)
+        self.embeddings = np.load(entry.path / "embeddings.npy").astype(np.float64)
+        self.provenance = {"sentence_encoder_revision": self.encoder.fingerprint}
+        return {"embeddings": entry.cost}
+
+    def explained(self, subject: Any, explainer: Any, explanation: Any, extras: Sequence[str]) -> Explained:
         from benchmark.kinds.concepts.explained import ExplainedConcepts
-        from benchmark.kinds.concepts.explanation import Concepts
 
-        require_kind(explainer, explanation, Concepts)
-        return ExplainedConcepts(subject, explainer, explanation, self.settings, extras, self._embeddings)
+        return ExplainedConcepts(subject, explainer, explanation, self.settings, extras, embeddings=self.embeddings)
+
+    def score(self, *arguments: Any, **options: Any) -> Scores:
+        """Score without gradients, since the metrics run the method's decoder and the classifier's top layers."""
+        import torch
+
+        with torch.no_grad():
+            return super().score(*arguments, **options)
+
+
+def sentence_embeddings(texts: list[str], encoder: Checkpoint, runtime: Runtime) -> np.ndarray:
+    """Return the unit embedding of each text, computed in batches of similar length."""
+    from sentence_transformers import SentenceTransformer
+
+    from benchmark.models.loading import reading_checkpoint
+    from benchmark.runtime.batching import Rows, in_token_batches
+
+    with reading_checkpoint(encoder.path):
+        options: dict[str, Any] = {"revision": encoder.commit, "model_kwargs": {"use_kernels": False}}
+        model = SentenceTransformer(encoder.source, device=str(runtime.device), **options).float()
+    tokens = model.tokenizer(texts, truncation=True, max_length=model.max_seq_length)["input_ids"]
+    embedded: dict[int, np.ndarray] = {}
+
+    def process(rows: Rows) -> None:
+        batch = [texts[row] for row in rows]
+        vectors = model.encode(batch, batch_size=len(rows), normalize_embeddings=True, show_progress_bar=False)
+        embedded.update(zip(rows.tolist(), np.asarray(vectors), strict=True))
+        advance(len(rows))
+
+    with progress("Embedding the test texts", len(texts)) as advance:
+        in_token_batches([len(ids) for ids in tokens], runtime.batch_tokens, process)
+    return np.stack([embedded[row] for row in range(len(texts))])
 
 
 SCORER = ConceptScorer

@@ -1,7 +1,10 @@
-"""Forecasts of the rule that each model of a population follows on unseen data."""
+"""Forecasts of the rule that each model of a population follows on out-of-distribution (OOD) data.
+
+A forecast sees only the models and in-distribution (ID) data. Here an example is a model.
+"""
 
 from benchmark.evaluator.kind import Kind
 
 Kind(
-    __name__, place=6, telling_settings=("scorer", "threshold"), memory_settings="batch_tokens or dataset.test_size"
+    __name__, place=6, shown_settings=("scorer", "threshold"), memory_settings="batch_tokens or dataset.test_size"
 ).register()

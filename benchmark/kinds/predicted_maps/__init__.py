@@ -1,4 +1,4 @@
-"""Predictions of a teacher's attribution maps."""
+"""Predicted maps: a small model's guesses of a translation teacher's attribution maps, a test of their learnability."""
 
 from benchmark.evaluator.kind import Kind
 

@@ -1,4 +1,4 @@
-"""What a predictor of maps returns."""
+"""`PredictedMaps`, which a predictor of maps returns."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,10 @@ from jaxtyping import Float
 
 @dataclass(frozen=True)
 class PredictedMaps:
-    """A predicted map for each test pair."""
+    """A predicted attribution map for each test pair.
+
+    Args:
+        maps: Arrays of target tokens by source tokens, each row of which sums to 1.
+    """
 
     maps: list[Float[np.ndarray, "target source"]]
-    """Each row sums to 1."""

@@ -1,28 +1,19 @@
-"""The evaluator's part for predicted maps."""
-
-from __future__ import annotations
+"""The scorer of predicted maps."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from benchmark.evaluator.scorer import require_kind
+from benchmark.evaluator.explained import Explained
 from benchmark.kinds.translations.scorer import MapScorer
-
-if TYPE_CHECKING:
-    from benchmark.kinds.predicted_maps.explained import ExplainedMaps
 
 
 class PredictedMapScorer(MapScorer):
-    kind = "predicted_maps"
+    """Prepares what translations do, but for the teacher's own translations."""
 
-    def explained(self, subject: Any, explainer: Any, explanation: Any, extras: Sequence[str] | None) -> ExplainedMaps:
+    def explained(self, subject: Any, explainer: Any, explanation: Any, extras: Sequence[str]) -> Explained:
         from benchmark.kinds.predicted_maps.explained import ExplainedMaps
-        from benchmark.kinds.predicted_maps.explanation import PredictedMaps
 
-        require_kind(explainer, explanation, PredictedMaps)
-        maps = ExplainedMaps(subject, explainer, explanation, self.settings, extras)
-        maps.alignment = self.alignment
-        return maps
+        return ExplainedMaps(subject, explainer, explanation, self.settings, extras, alignment=self.alignment)
 
 
 SCORER = PredictedMapScorer

@@ -1,8 +1,9 @@
-"""Explained texts, and the work that several metrics of token scores share."""
+"""`ExplainedTexts`, which a metric of token scores is given, with the work that several of those metrics share."""
 
 import copy
 import string
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -11,77 +12,77 @@ import torch
 from jaxtyping import Bool, Float
 
 from benchmark.errors import require
-from benchmark.evaluator.bootstrap import Draws, Weights, bootstrap_weights, estimate, mean_where_defined
-from benchmark.evaluator.explained import Explained, Values
-from benchmark.evaluator.metric import Definition, Metric, NotMeasuredError
-from benchmark.evaluator.scores import Scores
-from benchmark.evaluator.settings import EvaluatorSettings
-from benchmark.kinds.token_scores import bias, deletion, normalized, plausibility, pointing, shortcuts
+from benchmark.evaluator.bootstrap import Draws, Values, Weights, bootstrap_weights, estimate, mean_where_defined
+from benchmark.evaluator.explained import Explained
+from benchmark.evaluator.metric import Metric, NotMeasuredError
+from benchmark.kinds.token_scores import TokenScoreSettings, bias, deletion, plausibility, pointing, shortcuts
 from benchmark.kinds.token_scores.explanation import TokenScores
-from benchmark.kinds.token_scores.timing import time_explainer
 from benchmark.models.read_out import probabilities_or_score
 from benchmark.models.words import WORD, overlapping, words_of
 from benchmark.progress import warn
-from benchmark.tasks.base import Method
 from benchmark.tasks.classification.subject import ClassifierSubject
 from benchmark.tasks.datasets.corpus import NO_LABEL
 
-OF_THE_SCORES = ["word_scores", "curves", "normalized_areas", "alignment", "concentration"]
-OF_THE_SCORES += ["rationale_agreement", "shortcut_recovery"]  # cached, and different for each draw of a control
-Figures = list[dict[str, float]]
+# The cached properties that follow from the scores, and so differ between the draws of a random control.
+CACHED_BY_DRAW = (
+    "word_scores",
+    "curves",
+    "normalized_areas",
+    "alignment",
+    "concentration",
+    "rationale_agreement",
+    "shortcut_recovery",
+)
+ByText = list[dict[str, float]]  # for each text, its values of a group of metrics by name
 
 
-def ranked_unit(subject: ClassifierSubject, settings: EvaluatorSettings) -> str:
-    """Return what the metrics rank and remove. If no text has two words, as with names or DNA, that is tokens."""
+def ranked_unit(subject: ClassifierSubject, settings: TokenScoreSettings) -> str:
+    """Return what the metrics rank and remove: `evaluator.unit`, or tokens if no text has two words, as with DNA."""
     texts = subject.examples["text"].iloc[subject.explained]
     return settings.unit if any(len(WORD.findall(text)) > 1 for text in texts) else "tokens"
 
 
+@dataclass(eq=False, repr=False)
 class ExplainedTexts(Explained):
     """What a metric of token scores is given. Each list has one entry for each explained text.
 
     Attributes:
-        texts: The texts, and `examples` their rows of the test table.
-        words: The words that the model saw. `word_scores` and `gold_words` have a NumPy array for each text.
-        token_scores: A score for every position. `content` marks the text's own tokens among them.
-        targets: The explained classes, and `probabilities` theirs on the intact texts. For a head with one output,
-            that output stands in for the probability.
+        texts: The texts, as strings.
+        examples: Their rows of the test table.
+        words: The words that the model saw.
+        word_scores: A NumPy array with the score of each of those words.
+        gold_words: A NumPy array that marks the words of the dataset's rationale.
+        token_scores: A score for every position, special tokens too.
+        content: Marks the text's own tokens among those positions.
+        targets: The explained classes.
+        probabilities: Their probabilities on the intact texts. For a head with one output, that output.
     """
 
-    no_value = "no explained text has what this needs"
-    games: list[pointing.Instance] | None = None
-    unplanted_accuracy: float | None = None
-    normalizes = False
-    _is_further_draw = False
+    subject: ClassifierSubject
+    explanation: TokenScores
+    settings: TokenScoreSettings
+    games: list[pointing.Instance] | None = field(default=None, kw_only=True)
+    """The instances of the pointing game, or None if it was not asked for."""
+    unplanted_accuracy: float | None = field(default=None, kw_only=True)
+    """With a planted shortcut, the accuracy of a classifier that was tuned without it."""
 
-    def __init__(
-        self,
-        subject: ClassifierSubject,
-        explainer: Method,
-        explanation: TokenScores,
-        settings: EvaluatorSettings,
-        extras: Sequence[str] | None = (),
-    ) -> None:
-        super().__init__(subject, explainer, explanation, settings, extras)
-        self.inputs, self.targets = subject.inputs()
-        self.rows, self.examples = subject.explained, subject.examples.iloc[subject.explained]
+    explanation_type = TokenScores
+    no_value = "no explained text has what this needs"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.inputs, self.targets = self.subject.inputs()
+        self.rows = self.subject.explained
+        self.examples = self.subject.examples.iloc[self.rows]
         self.texts: list[str] = self.examples["text"].tolist()
-        tokenized, name = self.inputs.texts, type(explainer).__name__
-        self.content = [mask.numpy() for mask in tokenized.content]
-        self.word_maps = list(map(words_of, self.texts, tokenized.spans, self.content))
+        self.content = [mask.numpy() for mask in self.inputs.texts.content]
+        self.word_maps = list(map(words_of, self.texts, self.inputs.texts.spans, self.content))
         self.words = [word_map.words for word_map in self.word_maps]
-        self.unit = ranked_unit(subject, settings)
+        self.unit = ranked_unit(self.subject, self.settings)
+        self.token_scores = self._as_arrays(self.explanation.scores)
+        self._further_scores = [self._as_arrays(draw) for draw in self.explanation.further_draws]
+        self._is_further_draw = False
         self.scores.explained = len(self.rows)
-        self.token_scores, *self._further_scores = draws = [
-            [scores.detach().cpu().double().numpy() for scores in draw]
-            for draw in (explanation.scores, *explanation.further_draws)
-        ]
-        for draw in draws:
-            require(
-                [scores.shape for scores in draw] == [ids.shape for ids in tokenized.ids],
-                f"{name} must score every token.",
-            )
-            require(all(np.isfinite(scores).all() for scores in draw), f"{name} gave scores that are not finite.")
 
     @cached_property
     def word_scores(self) -> list[Float[np.ndarray, "word"]]:
@@ -99,14 +100,33 @@ class ExplainedTexts(Explained):
 
     @cached_property
     def weights(self) -> Weights:
-        """With paradigms, a mean is taken within each, and then across them."""
+        """The bootstrap's weights. If the data has paradigms, as BLiMP does, each paradigm weighs the same."""
         weights = bootstrap_weights(len(self.rows), self.settings.resamples)
-        for rows in self.examples.groupby("paradigm").indices.values() if "paradigm" in self.examples else ():
-            weights[:, rows] /= weights[:, rows].sum(axis=1, keepdims=True).clip(min=1)
+        if "paradigm" in self.examples:
+            for rows in self.examples.groupby("paradigm").indices.values():
+                weights[:, rows] /= weights[:, rows].sum(axis=1, keepdims=True).clip(min=1)
         return weights
 
+    @cached_property
+    def further_draws(self) -> list["ExplainedTexts"]:
+        """A copy of this object for each further draw of a random control."""
+        draws = []
+        for scores in self._further_scores:
+            draw = copy.copy(self)
+            for name in CACHED_BY_DRAW:
+                vars(draw).pop(name, None)
+            draw.token_scores = scores
+            draw._further_scores = []
+            draw._is_further_draw = True
+            draws.append(draw)
+        return draws
+
     def probabilities_without(self, words: Iterable[Sequence[int]]) -> Values:
-        """Return each target's probability once these words of its text have become `evaluator.replacement`."""
+        """Return each target's probability once some words of its text have become `evaluator.replacement`.
+
+        Args:
+            words: For each explained text, the indices of the words to remove.
+        """
         removals = (
             np.isin(word_map.of_token, np.arange(len(word_map.words))[np.asarray(removed, dtype=int)])[None]
             for word_map, removed in zip(self.word_maps, words, strict=True)
@@ -117,11 +137,12 @@ class ExplainedTexts(Explained):
         )
 
     def correct(self, subject: ClassifierSubject) -> Float[np.ndarray, "row"]:
-        """Return 1 for each test row that this classifier gets right, 0 for a wrong one, and NaN with no label."""
+        """Return 1 for each test row that `subject` classifies correctly, 0 for a wrong one, and NaN with no label."""
         return np.where(subject.labels == NO_LABEL, np.nan, subject.predicted.numpy() == subject.labels)
 
     @cached_property
     def curves(self) -> dict[str, deletion.Curves]:
+        """Each text's deletion curve for `comprehensiveness` and for `sufficiency`."""
         curves = deletion.deletion_curves(
             self.inputs.titled(f"Removing the top {self.unit}"),
             self.targets,
@@ -132,14 +153,12 @@ class ExplainedTexts(Explained):
         )
         return dict(zip(("comprehensiveness", "sufficiency"), curves, strict=True))
 
-    def area(self, curve: str) -> Values:
-        return deletion.area(self.curves[curve])
-
     @cached_property
     def normalized_areas(self) -> Float[np.ndarray, "example 2"]:
-        """Comprehensiveness and sufficiency over every step, between the bounds of all orders."""
-        inputs, extremes = self.inputs.titled(None), self._extreme_areas()
-        areas = normalized.normalized_areas(
+        """Each text's normalised comprehensiveness and sufficiency. It records how many texts are left out."""
+        inputs = self.inputs.titled(None)
+        extremes = self._extreme_areas()
+        areas = deletion.normalized_areas(
             inputs, self.targets, self._summands(self._units), self._units, self._replacement, extremes
         )
         scored, searched = np.isfinite(areas[:, 0]), np.isfinite(extremes[:, 0])
@@ -152,35 +171,37 @@ class ExplainedTexts(Explained):
         return areas
 
     @cached_property
-    def alignment(self) -> Figures:
+    def alignment(self) -> ByText:
+        """How high the scores put each text's evidence for the next token."""
         return [
             plausibility.alignment(scores, self._marked_units(row, evidence))
             for row, (scores, evidence) in enumerate(zip(self._unit_scores, self.examples["evidence"], strict=True))
         ]
 
     @cached_property
-    def concentration(self) -> Figures:
+    def concentration(self) -> ByText:
+        """The entropy of each text's scores."""
         return list(map(plausibility.concentration, self._unit_scores))
 
     @cached_property
-    def rationale_agreement(self) -> Figures:
-        """Of the texts that have gold words and are not classified wrongly."""
+    def rationale_agreement(self) -> ByText:
+        """The scores' agreement with the gold words, for the texts that have some and are not misclassified."""
         texts = zip(self.word_scores, self.gold_words, self.correct(self.subject)[self.rows] != 0, strict=True)
         return [
-            plausibility.rationale_agreement(scores, gold) if counts and gold.any() else {}
-            for scores, gold, counts in texts
+            plausibility.rationale_agreement(scores, gold) if is_not_wrong and gold.any() else {}
+            for scores, gold, is_not_wrong in texts
         ]
 
     def cue_shares(self) -> list[float | None]:
+        """Return the share of each text's positive scores on `evaluator.cue_words`, or None if it has none of them."""
         cues = {word.lower() for word in self.settings.cue_words}
         marks = [np.array([word.lower().strip(string.punctuation) in cues for word in words]) for words in self.words]
         pairs = zip(self.word_scores, marks, strict=True)
-        return [
-            plausibility.cue_share(scores, is_cue)["cue_share"] if is_cue.any() else None for scores, is_cue in pairs
-        ]
+        return [plausibility.cue_share(scores, is_cue) if is_cue.any() else None for scores, is_cue in pairs]
 
     @cached_property
-    def shortcut_recovery(self) -> Figures:
+    def shortcut_recovery(self) -> ByText:
+        """How high the scores put the planted words, if the checks show that the classifier has learnt them."""
         if self.unplanted_accuracy is None:
             raise NotMeasuredError("left out, as it needs two more classifiers; set dataset.shortcut=single or pair")
         if "shortcut_checks" not in self.scores.details:
@@ -190,18 +211,21 @@ class ExplainedTexts(Explained):
             why = f"the shortcut's check failed: {'; '.join(failed)}"
             warn(f"No shortcut scores, as {why}. Train longer, or on more rows.")
             raise NotMeasuredError(why)
-        figures, is_correct = [], self.correct(self.subject)[self.rows] == 1
+        is_correct = self.correct(self.subject)[self.rows] == 1
+        by_text = []
         for row, (scores, spans) in enumerate(zip(self._unit_scores, self.examples["planted"], strict=True)):
             planted = self._marked_units(row, spans)
             is_known = is_correct[row] and planted.sum() == len(spans)
-            figures.append(plausibility.shortcut_recovery(scores, planted) if is_known else {})
-        return figures
+            by_text.append(plausibility.shortcut_recovery(scores, planted) if is_known else {})
+        return by_text
 
     def completeness_gaps(self) -> Values:
-        """Return how far each text's scores are from the sum that the method promises."""
-        explanation, inputs = self.explanation, self.inputs.titled(None)
-        if (promise := explanation.adds_up_to) is None:
+        """Return the sum of each text's scores minus the sum that the method promises."""
+        explanation = self.explanation
+        promise = explanation.adds_up_to
+        if promise is None:
             raise NotMeasuredError("this method promises no sum")
+        inputs = self.inputs.titled(None)
         logits = inputs.logits().double().numpy()
         if promise == "relative_logit":
             logits = logits - logits.mean(axis=1, keepdims=True)
@@ -210,14 +234,14 @@ class ExplainedTexts(Explained):
         elif promise == "change":
             emptied = inputs.perturbed((content[None] for content in self.content), explanation.baseline)
             logits = logits - np.concatenate(list(emptied))
-        promised = (
-            inputs.contrasted(torch.from_numpy(logits), self.targets).gather(1, self.targets[:, None])[:, 0].numpy()
-        )
+        contrasted = inputs.contrasted(torch.from_numpy(logits), self.targets)
+        promised = contrasted.gather(1, self.targets[:, None])[:, 0].numpy()
         gaps = np.array([scores.sum() for scores in self.token_scores]) - promised
         self.scores.per_example["completeness_gap"] = self.for_all_rows(gaps)
         return gaps
 
     def play_pointing_game(self) -> Float[np.ndarray, "instance"]:
+        """Return the method's score on each instance of SeqPG, or raise with the reason why it cannot be played."""
         if self.is_control:
             raise NotMeasuredError("not measured for a control")
         if getattr(self.explainer, "is_precomputed", False):
@@ -238,26 +262,16 @@ class ExplainedTexts(Explained):
         return pointing.play(self.subject, self.explainer, self.games)
 
     def group_bias(self, name: str) -> Metric:
-        """Return the power mean of one AUC over the target groups."""
+        """Return the metric `name`, one of the three AUCs of bias, as a power mean over the target groups."""
         by_group = np.reshape([aucs[name] for aucs in self._group_aucs], (-1, 1 + self.settings.resamples)).T
         why = f"no group has {bias.SMALLEST_SIDE} test texts of each class"
         return estimate(name, bias.power_mean(by_group), len(self.subject.labels), if_undefined=why)
 
-    def answer(self, name: str, definition: Definition) -> Values | Metric | None:
-        """For a random control, a text's value is the mean over all draws."""
-        first = super().answer(name, definition)
-        if not isinstance(first, np.ndarray) or not self._further_draws:
-            return first
-        return np.mean([first, *(np.asarray(draw.answer(name, definition)) for draw in self._further_draws)], axis=0)
-
-    def score(self, definitions: Mapping[str, Definition]) -> Scores:
-        self.add_curves()
-        return super().score(definitions)
-
-    def add_curves(self) -> None:
+    def summarise(self) -> None:
+        """Record the mean deletion curves, with their intervals."""
         self.scores.details["curves"] = {"percent": deletion.PERCENTS.tolist()}
         for name in self.curves:
-            curves = np.mean([draw.curves[name] for draw in (self, *self._further_draws)], axis=0)
+            curves = np.mean([draw.curves[name] for draw in (self, *self.further_draws)], axis=0)
             metric = f"score_{name}" if self.subject.task.is_scored else name  # whose bounds clip the intervals
             points = [mean_where_defined(metric, column, self.weights, self.no_value) for column in curves.T]
             self.scores.details["curves"][name] = [[point.value, point.low, point.high] for point in points]
@@ -274,29 +288,36 @@ class ExplainedTexts(Explained):
         for name, values in columns.items():
             by_row = dict(zip(self.rows.tolist(), values, strict=True))
             self.scores.explanation[name] = [by_row.get(row) for row in range(len(self.subject.labels))]
-        if (baseline := self.explanation.baseline) is not None:
-            self.scores.details["baseline_token"] = tokenizer.convert_ids_to_tokens(baseline)
-        if "timing" in self.extras:
-            self.scores.cost["timing"] = time_explainer(self.explainer, self.subject, self.settings.timing_texts)
+        if self.explanation.baseline is not None:
+            self.scores.details["baseline_token"] = tokenizer.convert_ids_to_tokens(self.explanation.baseline)
         self._warn_of_shared_replacement()
+
+    def _as_arrays(self, draw: list[torch.Tensor]) -> list[Float[np.ndarray, "token"]]:
+        """Return one draw of the method's scores as arrays, or raise if they do not fit the texts."""
+        name = type(self.explainer).__name__
+        arrays = [scores.detach().cpu().double().numpy() for scores in draw]
+        shapes = [ids.shape for ids in self.inputs.texts.ids]
+        require([scores.shape for scores in arrays] == shapes, f"{name} must score every token.")
+        require(all(np.isfinite(scores).all() for scores in arrays), f"{name} gave scores that are not finite.")
+        return arrays
 
     @property
     def _replacement(self) -> int | None:
         return self.inputs.engine.replacement(self.settings.replacement)
 
     @cached_property
-    def _units(self) -> normalized.Units:
-        """Number each text's tokens by their unit."""
+    def _units(self) -> deletion.Units:
+        """For each text, the number of each token's unit."""
         if self.unit == "words":
             return [word_map.of_token for word_map in self.word_maps]
         return [np.arange(len(content)) for content in self.content]
 
-    def _summands(self, units: normalized.Units) -> list[Float[np.ndarray, "token"]]:
-        """Return the tokens' scores such that their sum over a unit is its score."""
+    def _summands(self, units: deletion.Units) -> list[Float[np.ndarray, "token"]]:
+        """Return scores for the tokens whose sum over a unit is the unit's score: see `TokenScores.is_order`."""
         if not self.explanation.is_order:
             return self.token_scores
         pairs = zip(self.token_scores, units, strict=True)
-        return [scores * (np.diff(numbers, prepend=-1) != 0) for scores, numbers in pairs]
+        return [np.where(np.diff(numbers, prepend=-1) != 0, scores, 0) for scores, numbers in pairs]
 
     @property
     def _unit_scores(self) -> list[Float[np.ndarray, "unit"]]:
@@ -308,34 +329,25 @@ class ExplainedTexts(Explained):
         return deletion.unit_sums(tokens, self.content[row], self._units[row]) > 0
 
     def _extreme_areas(self) -> Float[np.ndarray, "example 2"]:
-        """They depend on no method, so all methods on this classifier share them through the cache."""
+        """Return the bounds of the normalised metrics. All methods on this classifier share them through the cache."""
 
         def build(folder: Path) -> None:
             inputs = self.inputs.titled("Searching for the best orders")
-            np.save(
-                folder / "bounds.npy", normalized.bounds(inputs, self.targets, self._units, self._replacement, **search)
-            )
+            bounds = deletion.area_bounds(inputs, self.targets, self._units, self._replacement, **search)
+            np.save(folder / "bounds.npy", bounds)
 
         search = {"beam": self.settings.normalized_beam, "longest": self.settings.normalized_length}
-        key = [normalized.VERSION, self.subject.fingerprint, self._replacement, self.unit, search]
+        key = [deletion.BOUNDS_VERSION, self.subject.fingerprint, self._replacement, self.unit, search]
         return np.load(self.subject.task.runtime.cache.get("bounds", key, build).path / "bounds.npy")
 
     @cached_property
-    def _further_draws(self) -> list["ExplainedTexts"]:
-        draws = []
-        for scores in self._further_scores:
-            draws.append(draw := copy.copy(self))
-            for name in OF_THE_SCORES:
-                vars(draw).pop(name, None)
-            draw.token_scores, draw._further_scores, draw._is_further_draw = scores, [], True
-        return draws
-
-    @cached_property
     def _group_aucs(self) -> list[dict[str, Draws]]:
+        """The three AUCs of each large target group. It records their values for the page."""
         subject = self.subject
         if "groups" not in subject.examples or len(subject.class_names) != 2:
             raise NotMeasuredError("the dataset has no target groups")
-        toxic, logits = subject.labels == 1, subject.logits.double().numpy()
+        toxic = subject.labels == 1
+        logits = subject.logits.double().numpy()
         margin = logits[:, 1] - logits[:, 0]  # ranks as the probability does, and does not saturate
         weights = bootstrap_weights(len(toxic), self.settings.resamples)
         groups = bias.large_groups(subject.examples["groups"].tolist(), toxic)
@@ -348,7 +360,7 @@ class ExplainedTexts(Explained):
         return by_group
 
     def _warn_of_shared_replacement(self) -> None:
-        """Say if the settings give this method the metrics' replacement, which others lack by default."""
+        """Warn if the settings make the method remove tokens just as the metrics do, which favours it."""
         baseline = self.explanation.baseline
         removes = baseline is not None or hasattr(self.explainer, "baseline")
         if removes and baseline == self._replacement != self.inputs.engine.baseline("pad"):

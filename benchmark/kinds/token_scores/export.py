@@ -1,4 +1,4 @@
-"""Word scores in the form that `from_file` reads."""
+"""Writes word scores to a file that `+method=from_file` can read, for `benchmark.export_scores`."""
 
 import json
 from collections.abc import Iterable
@@ -9,13 +9,14 @@ import pandas as pd
 
 from benchmark.errors import require
 from benchmark.report.coloured import Explanation
-from benchmark.results import Result
+from benchmark.results.record import Result
 from benchmark.storage.files import require_writable, write_text
 
 Row = dict[str, Any]
 
 
 def of_result(result: Result) -> list[Row]:
+    """Return a row to export for each text that a result has explained."""
     require(
         "word_scores" in result.examples, f"{result.title} has no word scores. Export what benchmark.explain gives."
     )
@@ -27,6 +28,7 @@ def of_result(result: Result) -> list[Row]:
 
 
 def of_explanations(explanations: Iterable[Explanation]) -> list[Row]:
+    """Return a row to export for each explanation."""
     return [
         {"text": one.text, "prediction": one.label, "words": one.words}
         | {"word_scores": one.word_scores, "word_spans": one.word_spans}
@@ -35,6 +37,7 @@ def of_explanations(explanations: Iterable[Explanation]) -> list[Row]:
 
 
 def write_scores(rows: list[Row], path: Path) -> Path:
+    """Write the rows as JSON Lines or Parquet, by the suffix of `path`, and return that path."""
     require(path.suffix.lower() in (".jsonl", ".parquet"), f"Export to a .jsonl or .parquet file, not to {path}.")
     require_writable(path.parent, "path")
     if path.suffix.lower() == ".parquet":

@@ -1,4 +1,4 @@
-"""What a page of token scores shows: texts coloured word by word, and deletion curves."""
+"""The page of one cell of token scores: texts coloured word by word, and deletion curves."""
 
 from typing import Any
 
@@ -11,10 +11,11 @@ from benchmark.report.plots import STYLE, figure_url, line_styles
 from benchmark.results.record import Result
 
 TEXTS_SHOWN = 40
-CURVES = {"comprehensiveness": "removed", "sufficiency": "kept"}
+CURVES = {"comprehensiveness": "removed", "sufficiency": "kept"}  # what happens to the top words
 
 
 def page_values(result: Result) -> dict[str, Any]:
+    """Return the variables of `page.html`."""
     explained = result.distinct_examples.dropna(subset="words")
     texts = [_coloured(row) for row in explained.head(TEXTS_SHOWN).to_dict("records")]
     return {
@@ -27,6 +28,7 @@ def page_values(result: Result) -> dict[str, Any]:
 
 
 def _by_paradigm(result: Result) -> dict[str, Any]:
+    """Return the table of each paradigm's MRR, for the method and its controls."""
     columns = {result.method: "mrr"} | {name: f"{name}/mrr" for name in result.controls}
     groups = result.distinct_examples.dropna(subset="mrr").groupby("paradigm")
     rows = [(name, len(group), [group[column].mean() for column in columns.values()]) for name, group in groups]
@@ -34,6 +36,7 @@ def _by_paradigm(result: Result) -> dict[str, Any]:
 
 
 def _coloured(row: dict[str, Any]) -> dict[str, Any]:
+    """Add to a text's row its coloured words, their total score, and that of the special and prompt tokens."""
     total = float(np.sum(row["word_scores"], dtype=float))
     return row | {
         "coloured": coloured_words(row["text"], row["word_spans"], row["word_scores"], known_answer(row)),
@@ -44,19 +47,20 @@ def _coloured(row: dict[str, Any]) -> dict[str, Any]:
 
 @mpl.rc_context(STYLE)
 def deletion_curves(result: Result) -> str:
+    """Return a plot of the deletion curves of the method and its controls, as a data URL."""
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     panels = figure.subplots(1, len(CURVES), sharey=True)
     by_method = [(result.label, result.details["curves"]), *result.details["control_curves"].items()]
     unit = result.provenance.get("unit", "tokens")
     styles = line_styles(name for name, _ in by_method)
-    for axes, (metric, fate) in zip(panels, CURVES.items(), strict=True):
+    for axes, (metric, action) in zip(panels, CURVES.items(), strict=True):
         for name, curves in by_method:
             value, low, high = np.array(curves[metric], dtype=float).T
             axes.plot(curves["percent"], value, **styles[name])
             axes.fill_between(curves["percent"], low, high, color=styles[name]["color"], alpha=0.15, linewidth=0)
         axes.axhline(0, color="grey", linewidth=0.6)
         axes.set(
-            xlabel=f"Top {unit} {fate}, %", title=f"{metric.capitalize()}: {result.metrics[metric].better} is better"
+            xlabel=f"Top {unit} {action}, %", title=f"{metric.capitalize()}: {result.metrics[metric].better} is better"
         )
     panels[0].set_ylabel(f"Fall of the {'score' if 'model_score' in result.metrics else 'probability'}")
     panels[1].legend(frameon=False)

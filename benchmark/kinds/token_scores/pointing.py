@@ -1,8 +1,8 @@
-"""The sequence pointing game: join two texts of different classes, and see where each class's scores fall."""
+"""The sequence pointing game (SeqPG): join two texts of different classes, and see where each class's scores fall."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,10 +11,9 @@ from torch import Tensor
 
 from benchmark.cost import Cost
 from benchmark.errors import require
-from benchmark.evaluator.settings import EvaluatorSettings
+from benchmark.kinds.token_scores import TokenScoreSettings
 from benchmark.models.removal import Inputs
 from benchmark.storage.files import read_json, write_json
-from benchmark.tasks.base import Method
 from benchmark.tasks.classification.subject import ClassifierSubject
 from benchmark.tasks.datasets.corpus import NO_LABEL
 
@@ -22,6 +21,8 @@ VERSION = 1
 
 
 class Segment(NamedTuple):
+    """The first tokens of a test text, with its class."""
+
     label: int
     ids: list[int]
 
@@ -29,8 +30,11 @@ class Segment(NamedTuple):
 Instance = tuple[Segment, Segment]
 
 
-def instances(subject: ClassifierSubject, settings: EvaluatorSettings) -> tuple[list[Instance], Cost]:
-    """Chosen by the conventional classifier, and so the same for every method. With no labels, it also gives those."""
+def instances(subject: ClassifierSubject, settings: TokenScoreSettings) -> tuple[list[Instance], Cost]:
+    """Return the pairs of segments to play on, from the cache if they are there, and the cost of choosing them.
+
+    The shared classifier chooses them, so they are the same for every method. With no labels, its predictions stand in.
+    """
     length = settings.seqpg_length - 2
     if subject.task.corpus.is_paired:
         return [], Cost()
@@ -44,9 +48,8 @@ def instances(subject: ClassifierSubject, settings: EvaluatorSettings) -> tuple[
         if segments:
             logits = assemble(subject, [(segment,) for segment in segments]).titled("Choosing SeqPG's texts").logits()
             labels = torch.tensor([segment.label for segment in segments])
-            confidence = (
-                logits.softmax(dim=1)[torch.arange(len(labels)), labels] * (logits.argmax(1) == labels)
-            ).numpy()
+            of_label = logits.softmax(dim=1)[torch.arange(len(labels)), labels]
+            confidence = of_label.where(logits.argmax(dim=1) == labels, 0).numpy()
         pairs = pair_up([segment.label for segment in segments], confidence, settings.seqpg_confidence)
         write_json(folder / "instances.json", [[segments[first], segments[second]] for first, second in pairs])
 
@@ -57,12 +60,13 @@ def instances(subject: ClassifierSubject, settings: EvaluatorSettings) -> tuple[
 
 
 def pair_up(labels: list[int], confidence: Float[np.ndarray, "segment"], threshold: float) -> list[tuple[int, int]]:
-    """Draw two classes at a time, and take the most confident segment that each has left."""
+    """Pair segments whose confidence is above `threshold`: draw two classes, and take the best that each has left."""
     queues: dict[int, list[int]] = {}
     for row in np.argsort(confidence, kind="stable").tolist():
         if confidence[row] > threshold:
             queues.setdefault(labels[row], []).append(row)
-    generator, pairs = np.random.default_rng(0), []
+    generator = np.random.default_rng(0)
+    pairs = []
     while len(left := sorted(label for label, queue in queues.items() if queue)) > 1:
         first, second = generator.choice(left, 2, replace=False)
         pairs.append((queues[first].pop(), queues[second].pop()))
@@ -71,7 +75,8 @@ def pair_up(labels: list[int], confidence: Float[np.ndarray, "segment"], thresho
 
 def assemble(subject: ClassifierSubject, groups: list[tuple[Segment, ...]]) -> Inputs:
     """Join each group's segments inside the classifier's template, as one text with one token type."""
-    if not (sample := subject.classifier.tokenize(["a"])).content[0].any():  # it has merged with the prompt's end
+    sample = subject.classifier.tokenize(["a"])  # shows what the template puts before and after a text
+    if not sample.content[0].any():  # it has merged with the prompt's end
         sample = subject.classifier.tokenize([" a"])
     (inside,) = np.nonzero(sample.content[0].numpy())
     before, after = sample.ids[0][: inside[0]].tolist(), sample.ids[0][inside[-1] + 1 :].tolist()
@@ -87,21 +92,16 @@ def assemble(subject: ClassifierSubject, groups: list[tuple[Segment, ...]]) -> I
         f"Two segments do not fit this model's {subject.task.shape.positions} positions. Lower evaluator.seqpg_length.",
     )
     names = [f"SeqPG's text {row}" for row in range(len(ids))]
-    types = [
-        torch.cat(
-            [
-                kinds[: len(before)],
-                kinds[inside[0]].expand(len(row) - len(before) - len(after)),
-                kinds[inside[-1] + 1 :],
-            ]
-        )
-        for kinds in sample.types
-        for row in ids
-    ]
+    types = []
+    for sample_types in sample.types:  # there are none if the model takes no token types
+        for row in ids:
+            middle = sample_types[inside[0]].expand(len(row) - len(before) - len(after))
+            types.append(torch.cat([sample_types[: len(before)], middle, sample_types[inside[-1] + 1 :]]))
     return Inputs(subject.engine, replace(sample, ids=ids, content=content, types=types), names)
 
 
-def play(subject: ClassifierSubject, explainer: Method, games: list[Instance]) -> Float[np.ndarray, "instance"]:
+def play(subject: ClassifierSubject, explainer: Any, games: list[Instance]) -> Float[np.ndarray, "instance"]:
+    """Explain each instance for both of its classes, and return the mean share of scores on the right segment."""
     # The two copies of an instance are neighbours, so they share their perturbed passes.
     inputs = assemble(subject, [instance for instance in games for _ in instance]).titled("The pointing game")
     explanation = explainer.explain(inputs, torch.tensor([segment.label for game in games for segment in game]))
@@ -114,12 +114,13 @@ def play(subject: ClassifierSubject, explainer: Method, games: list[Instance]) -
 
 
 def share_inside(scores: Float[Tensor, "content"], is_second: bool) -> float:
-    """Return one segment's share of the positive scores. The two are equally long."""
+    """Return the first or the second segment's share of the positive scores. The two are equally long."""
     halves = scores.double().clamp(min=0).view(2, -1).sum(dim=1)
     return float(halves[int(is_second)] / (halves.sum() + 1e-12))
 
 
 def _separator(subject: ClassifierSubject) -> list[int]:
+    """Return the ids that go between two segments: a line break in a decoder, and else those between a pair."""
     if subject.task.shape.causal:
         return subject.tokenizer.encode("\n", add_special_tokens=False)
     pair = subject.classifier.tokenize([("a", "a")])

@@ -1,4 +1,4 @@
-"""The checks that a classifier has learnt a planted shortcut, without which the right answer is not known."""
+"""Checks that a classifier has learnt a planted shortcut. Only then are the planted words the right explanation."""
 
 import copy
 from functools import partial
@@ -12,7 +12,7 @@ from benchmark.tasks.classification.subject import ClassifierSubject
 from benchmark.tasks.datasets.shortcuts import Planted, Unplanted
 
 LEAST_ACCURACY = 0.95
-MARGIN = 0.10
+MARGIN = 0.10  # of accuracy
 
 
 def unplanted_accuracy(subject: ClassifierSubject) -> tuple[float, Cost]:
@@ -31,7 +31,9 @@ def unplanted_accuracy(subject: ClassifierSubject) -> tuple[float, Cost]:
 
 
 def checks(subject: ClassifierSubject, unplanted: float) -> list[dict[str, str | float | bool]]:
-    corpus, chance = subject.task.corpus, 1 / len(subject.class_names)
+    """Return each check with its measured value and its outcome. `unplanted` is the result of `unplanted_accuracy`."""
+    corpus = subject.task.corpus
+    chance = 1 / len(subject.class_names)
     assert isinstance(corpus, Planted)
 
     def accuracy(table: pd.DataFrame) -> float:

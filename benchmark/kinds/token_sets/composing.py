@@ -1,4 +1,4 @@
-"""`method.ranking` names another method, whose settings become part of the search's."""
+"""Resolves `method.ranking`, which names the attribution method that orders a search's tokens."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,10 @@ from benchmark.errors import require
 
 
 def complete(method: dict[str, Any], defaults_of: Callable[[str], dict[str, Any]], seed: int) -> dict[str, Any]:
-    """Return the ranking in the form that `methods.storing.rebuild` takes, and what the search needs with it."""
+    """Return the settings to add to a search: its ranking's class and settings, and what that needs of a model.
+
+    `defaults_of` gives the settings of a method by its name.
+    """
     if not method.get("ranking"):
         return {}
     ranker = defaults_of(method["ranking"])

@@ -1,39 +1,36 @@
-"""The evaluator's part for token sets."""
-
-from __future__ import annotations
+"""The scorer of token sets."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from benchmark.cost import Cost
 from benchmark.errors import require_choice, require_positive
-from benchmark.evaluator.scorer import Scorer, require_kind
-from benchmark.evaluator.scores import Scores
-from benchmark.evaluator.settings import EvaluatorSettings
+from benchmark.evaluator.explained import Explained
+from benchmark.evaluator.metric import Scores
+from benchmark.evaluator.scorer import Scorer
+from benchmark.kinds.token_sets import TokenSetSettings
 from benchmark.kinds.token_sets.metrics import CONTRASTED, paired_with
-from benchmark.runtime.device import Runtime
-
-if TYPE_CHECKING:
-    from benchmark.kinds.token_sets.explained import ExplainedSets
 
 REMOVALS = ("pad", "mask", "delete")
 
 
 class TokenSetScorer(Scorer):
-    kind = "token_sets"
+    """Prepares nothing, and records how the search differs from each of its controls."""
+
+    settings: TokenSetSettings
     extras = ("diagnostics", "stability")
 
-    def __init__(self, runtime: Runtime, settings: EvaluatorSettings) -> None:
-        super().__init__(runtime, settings)
-        require_positive("evaluator", stability_inputs=settings.stability_inputs)
+    def check_settings(self) -> None:
+        require_positive("evaluator", stability_inputs=self.settings.stability_inputs)
 
     def recipe(self, extras: Sequence[str]) -> dict[str, Any]:
         recipe = super().recipe(extras) | {"replacement": self.settings.replacement}
-        sizes = {"diagnostics": True, "stability": self.settings.stability_inputs}
-        return recipe | {extra: sizes[extra] for extra in extras}
+        of_extras = {"diagnostics": True, "stability": self.settings.stability_inputs}
+        return recipe | {extra: of_extras[extra] for extra in extras}
 
     def check_task(self, task: Any) -> None:
+        """Raise if the model cannot take `evaluator.replacement`."""
         from benchmark.models.tokens import replacement_id
 
         if hasattr(task, "tokenizer"):
@@ -42,14 +39,12 @@ class TokenSetScorer(Scorer):
             require_choice("evaluator.replacement for a recommender", self.settings.replacement, REMOVALS)
 
     def prepare(self, subject: Any, extras: Sequence[str]) -> dict[str, Cost]:
-        self.facts = {"explained": len(subject.explained)}
+        self.provenance = {"explained": len(subject.explained)}
         return {}
 
-    def explained(self, subject: Any, explainer: Any, explanation: Any, extras: Sequence[str] | None) -> ExplainedSets:
+    def explained(self, subject: Any, explainer: Any, explanation: Any, extras: Sequence[str]) -> Explained:
         from benchmark.kinds.token_sets.explained import ExplainedSets
-        from benchmark.kinds.token_sets.explanation import TokenSets
 
-        require_kind(explainer, explanation, TokenSets)
         return ExplainedSets(subject, explainer, explanation, self.settings, extras)
 
     def contrast(self, scores: Scores, controls: dict[str, Scores]) -> None:

@@ -1,13 +1,23 @@
-"""Translations by a student that was trained with a teacher's attribution maps."""
+"""Translations by a student model that was trained with a teacher's attribution maps. Good maps make it better."""
 
-from benchmark.evaluator.kind import Kind
-from benchmark.kinds.translations.settings import TranslationSettings
+from dataclasses import dataclass
+
+from benchmark.evaluator.kind import Kind, SharedSettings
+
+
+@dataclass
+class TranslationSettings(SharedSettings):
+    """The `evaluator.*` keys of translations and of predicted maps."""
+
+    alignments: bool = True
+    """Check translation maps against human word alignments, if `data_dir` has them."""
+
 
 Kind(
     __name__,
     place=4,
-    telling_settings=("operator", "site"),
-    controls_take_all_settings=False,
-    memory_settings="batch_tokens or method.training.batch_size",
     settings=TranslationSettings,
+    controls_take_all_settings=False,
+    shown_settings=("operator", "site"),
+    memory_settings="batch_tokens or method.training.batch_size",
 ).register()

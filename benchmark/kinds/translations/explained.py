@@ -1,6 +1,7 @@
-"""A student's translations, with their BLEU and chrF in each resample."""
+"""`ExplainedTranslations`, which a metric of translations is given, and BLEU and chrF under the bootstrap."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,14 +10,13 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from benchmark.evaluator.bootstrap import DRAWS_AT_ONCE, Draws, ratio, weight_blocks
 from benchmark.evaluator.explained import Explained
-from benchmark.evaluator.metric import Definition, NotMeasuredError
-from benchmark.evaluator.scores import Scores
-from benchmark.kinds.translations.alignment import AlignmentCheck
-from benchmark.kinds.translations.samples import map_samples
+from benchmark.evaluator.metric import NotMeasuredError
+from benchmark.kinds.translations.explanation import Translations
+from benchmark.kinds.translations.maps import AlignmentCheck, map_samples
 from benchmark.progress import warn
 from benchmark.tasks.translation.settings import GOLD, PLAIN, TEACHER
 
-ORACLE = (
+ORACLE_WARNING = (
     "Oracle protocol: the student's test maps were computed from the sentences that it is scored against. Its figures "
     "tell how much a map reveals of a known output, and are no gain that a translation system could have."
 )
@@ -43,7 +43,10 @@ def bleu_tokenizer(references: Sequence[str]) -> str:
 def corpus_draws(
     hypotheses: Sequence[str], references: Sequence[str], resamples: int, tokenizer: str
 ) -> tuple[dict[str, Draws], dict[str, str]]:
-    """Return sacreBLEU's scores on the sample and on each resample, from summed statistics, and its signatures."""
+    """Return BLEU, chrF and the length ratio on the sample and on each resample, and sacreBLEU's signatures.
+
+    Each sentence's statistics are counted once, and summed for each draw. `tokenizer` names sacreBLEU's.
+    """
     draws, signatures = {}, {}
     for name, metric in (("bleu", BLEU(force=True, tokenize=tokenizer)), ("chrf", CHRF())):
         # sacreBLEU's own significance tests use these two methods. It has no public form of them.
@@ -57,23 +60,33 @@ def corpus_draws(
     return draws, signatures
 
 
+@dataclass(eq=False, repr=False)
 class ExplainedTranslations(Explained):
-    """What a metric of translations is given. `hypotheses` has the texts under `leak_free`, `oracle` or both."""
+    """What a metric of translations is given: a student's translations under one protocol or both.
 
-    alignment: AlignmentCheck | None = None
+    Under `leak_free` the student's test maps owe nothing to the references. Under `oracle` they are computed from them.
+    """
+
+    explanation: Translations
+    alignment: AlignmentCheck = field(kw_only=True)
+
+    explanation_type = Translations
 
     @cached_property
     def hypotheses(self) -> dict[str, list[str]]:
+        """The student's translations as text, by protocol."""
         outputs = {"leak_free": self.explanation.leak_free, "oracle": self.explanation.oracle}
         return {name: self.subject.codec.decode(ids) for name, ids in outputs.items() if ids is not None}
 
     @cached_property
     def references(self) -> list[str]:
+        """What they are scored against: the corpus's references, or the teacher's translations."""
         is_gold = self.explainer.guidance.reference == GOLD
         return list(self.subject.examples["reference"]) if is_gold else self.subject.teacher_texts or []
 
     @cached_property
     def draws(self) -> dict[str, dict[str, Draws]]:
+        """The draws of `bleu`, `chrf` and `length_ratio`, by protocol."""
         draws = {}
         for name, texts in self.hypotheses.items():
             draws[name], self._signatures = self._corpus_draws(texts, self.references)
@@ -81,24 +94,29 @@ class ExplainedTranslations(Explained):
 
     @property
     def reported(self) -> dict[str, Draws]:
+        """The draws under the protocol that the method's settings name."""
         return self.draws[self._protocol]
 
     @property
     def of_oracle(self) -> dict[str, Draws]:
+        """The draws under the oracle protocol."""
         if "oracle" not in self.draws:
             raise NotMeasuredError("this protocol takes no maps of a translation in the test")
         return self.draws["oracle"]
 
     @cached_property
     def of_teacher(self) -> dict[str, Draws]:
-        if not (texts := self.subject.teacher_texts):
+        """The draws of the teacher's own translations."""
+        texts = self.subject.teacher_texts
+        if not texts:
             raise NotMeasuredError("this teacher does not translate")
         return self._corpus_draws(texts, list(self.subject.examples["reference"]))[0]
 
-    def score(self, definitions: Mapping[str, Definition]) -> Scores:
+    def summarise(self) -> None:
+        """Record the translations, the name of the maps, and what students must share to be compared."""
+        self.scores.protocol = dict(self.explainer.conditions)
         self.scores.per_example["hypothesis"] = np.array(self.hypotheses[self._protocol])
         self.scores.details["maps"] = self.explainer.guidance.maps
-        return super().score(definitions)
 
     def describe(self) -> None:
         subject, guidance = self.subject, self.explainer.guidance
@@ -107,10 +125,11 @@ class ExplainedTranslations(Explained):
         if subject.teacher_texts:
             self.scores.explanation["teacher_translation"] = subject.teacher_texts
         if guidance.is_oracle:
-            warn(ORACLE)
+            warn(ORACLE_WARNING)
         panels = {}
         for target in subject.test_targets(guidance):
-            pairs, label = subject.pairs("test", target), "Oracle" if target == guidance.reference else "Leak-free"
+            pairs = subject.pairs("test", target)
+            label = "Oracle" if target == guidance.reference else "Leak-free"
             panels[f"{label}: from {ORIGINS[target]}"] = pairs, subject.maps(pairs, guidance)
         if not panels:  # no test maps; these show what the student was trained with
             pairs = subject.pairs("train", guidance.train_target)
@@ -121,7 +140,7 @@ class ExplainedTranslations(Explained):
         }
 
     def _corpus_draws(self, texts: list[str], references: list[str]) -> tuple[dict[str, Draws], dict[str, str]]:
-        """The corpus's own references choose the tokenizer, so that it is the same under every protocol."""
+        """Call `corpus_draws` with the tokenizer for the corpus's references, the same under every protocol."""
         tokenizer = bleu_tokenizer(list(self.subject.examples["reference"]))
         return corpus_draws(texts, references, self.settings.resamples, tokenizer)
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from benchmark.evaluator.bootstrap import bootstrap_weights, estimate, ratio
-from benchmark.kinds.concepts import coherence, regrouped
+from benchmark.kinds.concepts import coherence
 from benchmark.kinds.concepts.coherence import pair_similarity, pooled_similarity, top_concepts, upper_group
 
 MEANINGS = np.array([[1, 0], [0.6, 0.8], [0, 1], [0.8, 0.6]])
@@ -87,11 +87,14 @@ def test_the_intervals_hold_their_values_where_a_plain_bootstrap_misses():
 
 
 @pytest.mark.parametrize("rate", [0.15, 1.0])
-def test_regrouped_sums_give_the_same_value_and_nearly_the_same_resamples(rate):
+def test_the_linear_form_gives_the_same_value_and_nearly_the_same_resamples(rate):
     generator, meanings, weights = np.random.default_rng(0), random_meanings(600, 0), bootstrap_weights(600, 100)
     top = top_concepts(generator.random((600, 12)) * (generator.random((600, 12)) < rate))
     meanings = meanings + 0.2 * top @ random_meanings(12, 1)
-    plain, linear = sentence_similarity(top, meanings, weights), regrouped.sentence_similarity(top, meanings, weights)
+    plain, linear = (
+        sentence_similarity(top, meanings, weights),
+        coherence.linear_sentence_similarity(top, meanings, weights),
+    )
     for k in range(1, 5):
         assert (linear[k][0][0], linear[k][1]) == pytest.approx((plain[k][0][0], plain[k][1]), abs=1e-6, nan_ok=True)
     assert np.corrcoef(linear[1][0], plain[1][0])[0, 1] > 0.95

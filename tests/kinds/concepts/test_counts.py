@@ -9,8 +9,8 @@ import torch
 
 from benchmark.errors import UserError
 from benchmark.evaluator.metric import Metric
-from benchmark.kinds.concepts.cautions import check_count, of_metrics
 from benchmark.kinds.concepts.composing import grown_count
+from benchmark.kinds.concepts.explained import check_count, low_racc_advice
 from benchmark.methods.concepts.linear import PCA
 from benchmark.methods.concepts.sparse import SparseCodes
 
@@ -90,4 +90,5 @@ def test_dense_columns_of_sparse_codes_equal_the_plain_comparison():
 )
 def test_a_low_racc_is_said_with_what_to_try(racc, tail, method, advice):
     metrics = {"racc": Metric(racc, None, None, 9, "higher"), "tail_agreement": Metric(tail, None, None, 9, "higher")}
-    assert [advice in sentence for sentence in of_metrics(metrics, method)] == [True] * bool(advice)
+    given = low_racc_advice(metrics, method)
+    assert advice in given if advice else given is None

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.stats import fisher_exact
 
-from benchmark.kinds.concepts.errors import enrichment, error_concepts
+from benchmark.kinds.concepts.stored import enrichment, error_concepts
 
 
 def examples(wrong):

@@ -1,4 +1,4 @@
-"""The whole evaluator on hand-worked cases, and against loops over concepts."""
+"""All metrics of concepts on hand-worked cases, and against loops over concepts."""
 
 from types import SimpleNamespace
 
@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 
 from benchmark.errors import UserError
-from benchmark.evaluator.concepts import score_concepts
-from benchmark.evaluator.settings import EvaluatorSettings
+from benchmark.evaluator.explained import measure
+from benchmark.kinds.concepts import ConceptSettings
+from benchmark.kinds.concepts.explained import ExplainedConcepts
 from benchmark.kinds.concepts.explanation import Concepts
 from benchmark.kinds.concepts.metrics import DEFINITIONS
 from tests.synthetic import activations, clustered, method
@@ -26,13 +27,17 @@ class Identity:
         return Concepts(hidden * self.kept, hidden * self.kept, torch.eye(len(self.kept)), lambda codes: codes)
 
 
+@torch.no_grad()
 def score(explainer, train, test, labels, extras=(), **columns):
     names = [f"class {label}" for label in range(test.classes)]
     examples = pd.DataFrame({"label": [names[label] for label in labels], **columns})
     subject = SimpleNamespace(train=train, test=test, class_names=names, examples=examples)
     meanings = F.normalize(test.hidden.double(), dim=1).numpy()
     explanation = explainer.explain(test.hidden, test.predicted)
-    return score_concepts(subject, explainer, explanation, meanings, EvaluatorSettings(resamples=200), extras)
+    settings = ConceptSettings(resamples=200)
+    return measure(
+        ExplainedConcepts(subject, explainer, explanation, settings, extras, embeddings=meanings), DEFINITIONS
+    )
 
 
 def values(scores):
@@ -145,7 +150,7 @@ def test_compact_weights_give_the_same_metrics_and_intervals(monkeypatch):
     data = activations(torch.randn(120, 2, generator=torch.Generator().manual_seed(0)).abs().tolist())
     answers = {"subtopic": [None, *"abc"] * 30, "labels": [0, 1] * 60}
     plain = score(Identity(), data, data, **answers).metrics
-    monkeypatch.setattr("benchmark.kinds.concepts.regrouped.MOST_PAIRED", 100)
+    monkeypatch.setattr("benchmark.kinds.concepts.coherence.MOST_PAIRED", 100)
     monkeypatch.setattr("benchmark.evaluator.explained.bootstrap_weights", None)  # they are never made whole
     compact = score(Identity(), data, data, **answers).metrics
     assert plain["recovery"].n == 90

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.kinds.concepts import shapley
-from benchmark.kinds.concepts.fidelity import Bottleneck
-from benchmark.kinds.concepts.shapley import coalition_racc, shapley_shares
+from benchmark.kinds.concepts import fidelity
+from benchmark.kinds.concepts.fidelity import Bottleneck, coalition_racc, shapley_shares
 from tests.synthetic import clustered, method
 
 
@@ -23,7 +22,7 @@ def test_sampling_comes_close_to_the_exact_values(monkeypatch):
         return np.tanh(coalitions @ np.linspace(0, 0.4, 12))
 
     sampled = shapley_shares(worth, 12, 64)
-    monkeypatch.setattr(shapley, "EXACT_UP_TO", 12)
+    monkeypatch.setattr(fidelity, "EXACT_UP_TO", 12)
     assert sampled == pytest.approx(shapley_shares(worth, 12, 64), abs=0.01)
     assert (sampled.sum(), sampled[0]) == pytest.approx((1, 0))
 

@@ -1,5 +1,6 @@
-"""The evaluator of forecasts, on invented populations."""
+"""The metrics of forecasts, on invented populations."""
 
+from types import SimpleNamespace
 from typing import ClassVar
 
 import numpy as np
@@ -10,11 +11,13 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
 from benchmark.errors import UserError
-from benchmark.evaluator.bootstrap import bootstrap_weights
-from benchmark.evaluator.forecasts.scoring import contrasts, score_forecasts
-from benchmark.kinds.forecasts.ablations import mean_effect
+from benchmark.evaluator.bootstrap import auc, bootstrap_weights
+from benchmark.evaluator.explained import measure
+from benchmark.evaluator.kind import SharedSettings
+from benchmark.kinds.forecasts.explained import ExplainedForecasts
 from benchmark.kinds.forecasts.explanation import Forecasts
-from benchmark.kinds.forecasts.held_out import auroc_draws, random_folds, targets
+from benchmark.kinds.forecasts.metrics import DEFINITIONS, auroc_contrasts
+from benchmark.kinds.forecasts.statistics import mean_effect, random_folds, targets
 
 
 def population():
@@ -34,6 +37,12 @@ def population():
     return models
 
 
+def score_forecasts(models, forecasts, resamples):
+    explained = ExplainedForecasts(SimpleNamespace(examples=models), None, forecasts, SharedSettings(resamples))
+    explained.is_control = True  # an invented population has no heads to draw
+    return measure(explained, DEFINITIONS)
+
+
 MODELS = population()
 KEPT = MODELS[MODELS["rule"] != "UNCONVERGED"]
 DEEP = KEPT[KEPT["layers"] > 1]
@@ -42,10 +51,10 @@ SCORES = score_forecasts(MODELS, Forecasts(SCORE[:, None], threshold=0.8), 50)
 
 
 def test_auroc_counts_ties_as_half_and_weighs_models_as_scikit_learn_does():
-    assert auroc_draws(np.array([0.9, 0.4, 0.4, 0.1]), np.arange(4) < 2, np.ones((1, 4))) == [0.875]
+    assert auc(np.array([0.9, 0.4, 0.4, 0.1]), np.arange(4) < 2, np.arange(4) >= 2, np.ones((1, 4))) == [0.875]
     labels, weights = (MODELS["rule"] == "NESTED").to_numpy(), bootstrap_weights(90, 3)
     expected = [roc_auc_score(labels, SCORE, sample_weight=own) for own in weights]
-    assert auroc_draws(SCORE, labels, weights) == pytest.approx(expected)
+    assert auc(SCORE, labels, ~labels, weights) == pytest.approx(expected)
 
 
 def test_random_splits_are_stratified_and_hold_no_unconverged_model():
@@ -92,7 +101,10 @@ def test_a_learner_never_sees_the_models_that_it_predicts():
     assert {own.value for name, own in scores.metrics.items() if name.startswith("auroc")} == {0.5}
     assert set(Recalling.calls) == {45, 72, 30}
     assert scores.metrics.keys() == SCORES.metrics.keys()
-    found, cells = contrasts(SCORES, scores), [*SCORES.details["folds"]["auroc_nested_cell"].values()][3:]
+    found, cells = (
+        auroc_contrasts(SCORES.metrics, scores.metrics),
+        [*SCORES.details["folds"]["auroc_nested_cell"].values()][3:],
+    )
     assert found["auroc_nested_cell"]["difference"]["value"] == pytest.approx(np.mean(cells) - 0.5)
     for contrast in found.values():
         assert (contrast["p_value"] < 0.05) == (contrast["difference"]["low"] * contrast["difference"]["high"] > 0)

@@ -168,7 +168,7 @@ def test_what_is_left_out_says_why(shared, cli):
 def test_instances_join_two_correct_texts_and_an_explainer_that_knows_the_class_wins(shared):
     job = shared.job("method=occlusion")
     subject = job.task.subject()
-    games, _ = pointing.instances(subject, job.evaluator.settings)
+    games, _ = pointing.instances(subject, job.scorer.settings)
     (first, second), tokenizer = games[0], subject.tokenizer
     joined = pointing.assemble(subject, games[:1]).texts
     ends = [tokenizer.cls_token_id], [tokenizer.sep_token_id]

@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import roc_auc_score
 
-from benchmark.evaluator.bootstrap import bootstrap_weights
 from benchmark.kinds.token_scores import bias, deletion, plausibility, pointing
 from tests import additive
 
@@ -72,7 +70,7 @@ def test_rationales():
 def test_shortcuts_and_cues():
     found = plausibility.shortcut_recovery(np.array([0.1, 0.9, -0.7, 0.4, 0.4]), marks(0, 1, 0, 0, 1))
     assert found == {"shortcut_precision": 0.5, "shortcut_rank": 3}
-    assert plausibility.cue_share(np.array([2.0, -1, 1, 1]), marks(1, 0, 0, 0)) == {"cue_share": 0.5}
+    assert plausibility.cue_share(np.array([2.0, -1, 1, 1]), marks(1, 0, 0, 0)) == 0.5
 
 
 def test_group_bias_and_skew():
@@ -81,13 +79,6 @@ def test_group_bias_and_skew():
     assert [own[0] for own in found.values()] == [1, 0.75, 1]
     assert bias.power_mean(np.array([[0.75, 1]])) == pytest.approx([0.825604], abs=1e-6)
     assert bias.skew(np.repeat([0, 1], [10, 90]), 2, np.ones((1, 100))) == pytest.approx([0.4])
-
-
-def test_auc_equals_scikit_learns_in_every_resample_with_ties():
-    generator, weights = np.random.default_rng(0), bootstrap_weights(60, 20)
-    scores, truth = generator.integers(8, size=60).astype(float), generator.random(60) < 0.5
-    expected = [roc_auc_score(truth, scores, sample_weight=own) for own in weights]
-    assert bias.auc(scores, truth, ~truth, weights) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", range(20))

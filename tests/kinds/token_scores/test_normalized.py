@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.kinds.token_scores.normalized import bounds, extreme_areas, normalized_areas
+from benchmark.kinds.token_scores.deletion import area_bounds, extreme_areas, normalized_areas
 from tests import additive
 
 AFTER = {"": 0.9, "a": 0.5, "b": 0.6, "c": 0.9, "ab": 0.45, "ac": 0.4, "bc": 0.1, "abc": 0.2}
@@ -27,7 +27,7 @@ def worked_example(scale=1.0):
 
 @pytest.mark.parametrize(("beam", "highest"), [(1, 0.533333), (2, 0.6)])
 def test_the_bounds_of_a_worked_example(beam, highest):
-    assert bounds(worked_example(), TARGET, UNITS, 0, beam=beam, longest=3)[0] == pytest.approx(
+    assert area_bounds(worked_example(), TARGET, UNITS, 0, beam=beam, longest=3)[0] == pytest.approx(
         [0.4, highest], abs=1e-5
     )
 
@@ -35,14 +35,14 @@ def test_the_bounds_of_a_worked_example(beam, highest):
 @pytest.mark.parametrize("scale", [1, 0.5])
 def test_normalised_scores_do_not_depend_on_the_models_scale(scale):
     inputs = worked_example(scale)
-    extremes = bounds(inputs, TARGET, UNITS, 0, beam=5, longest=3)
+    extremes = area_bounds(inputs, TARGET, UNITS, 0, beam=5, longest=3)
     areas = normalized_areas(inputs, TARGET, [np.array([9.0, 3, 2, 1])], UNITS, 0, extremes)
     assert areas[0] == pytest.approx([0.583333, 0.5], abs=1e-5)
 
 
 def test_long_texts_and_narrow_bounds_are_left_out():
-    assert np.isnan(bounds(worked_example(), TARGET, UNITS, 0, beam=5, longest=2)).all()
-    extremes = bounds(inputs := worked_example(0.01), TARGET, UNITS, 0, beam=5, longest=3)
+    assert np.isnan(area_bounds(worked_example(), TARGET, UNITS, 0, beam=5, longest=2)).all()
+    extremes = area_bounds(inputs := worked_example(0.01), TARGET, UNITS, 0, beam=5, longest=3)
     assert np.isnan(normalized_areas(inputs, TARGET, [np.arange(4.0)], UNITS, 0, extremes)).all()
 
 

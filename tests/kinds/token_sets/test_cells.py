@@ -10,8 +10,8 @@ import torch
 from benchmark.config.arguments import parse
 from benchmark.errors import InapplicableError, UserError
 from benchmark.evaluator.metric import Metric
-from benchmark.kinds.token_sets.neighbourhood import neighbourhood
-from benchmark.kinds.token_sets.searches import Searches
+from benchmark.kinds.token_sets.page import neighbourhood
+from benchmark.kinds.token_sets.report import Searches
 from benchmark.methods.causal.abcd import Abcd
 from benchmark.methods.causal.base import SetMethod
 from benchmark.models.removal import Engine
@@ -89,7 +89,7 @@ def test_the_report_sets_all_searches_on_the_same_inputs_side_by_side(shared, ab
     assert [row["label"] for row in sizes] == [abcd.label, *abcd.controls, greedy.label]
     assert (sizes[-1]["difference"].value, sizes[-1]["difference"].n) == (pytest.approx(both.mean()), len(both))
     assert cli("report", shared.output_dir)[0] == 0
-    assert "Size less that of abcd" in (shared.output_dir / "report" / "index.html").read_text()
+    assert "Size minus that of abcd" in (shared.output_dir / "report" / "index.html").read_text()
     page, row = (abcd.path / "report.html").read_text(), abcd.examples.dropna(subset="positions").iloc[0]
     assert f"<bdi>{row['prediction']}</bdi> → <bdi>{row['new_prediction']}</bdi>" in page
     assert f"<del>{row['tokens'][row['positions'][0]]}" in page.lower()

@@ -1,14 +1,10 @@
 import numpy as np
 import pytest
-from scipy.stats import kurtosis, ttest_rel
+from scipy.stats import kurtosis
 
-from benchmark.evaluator.bootstrap import bootstrap_weights
-from benchmark.evaluator.paired import paired_difference
-from benchmark.kinds.token_sets.assumptions import graph_figures, value_figures
-from benchmark.kinds.token_sets.equal_size import Gold, against_top_k
-from benchmark.kinds.token_sets.explained import verified
+from benchmark.kinds.token_sets.explained import Rationale, against_top_k, verified
 from benchmark.kinds.token_sets.explanation import Graph, LearnedGraph, TokenSet
-from benchmark.kinds.token_sets.stability import noisy, overlaps
+from benchmark.kinds.token_sets.graphs import graph_diagnostics, noisy, overlaps, value_diagnostics
 from benchmark.methods.causal.greedy import GreedySet
 from benchmark.models.removal import Engine
 from benchmark.tasks.classification.cases import text_cases
@@ -53,19 +49,8 @@ def test_a_set_is_scored_against_as_many_top_tokens():
 def test_rationale_overlap_counts_words(checkpoint):
     text = "the team's coach won"  # [CLS] the team ' s coach won [SEP]
     (case,) = text_cases(Engine(tiny.classifier(checkpoint("bert"))).inputs([text]))
-    figures = against_top_k(case, (1, 2, 4), GreedySet(), "pad", Gold(text, [[4, 10], [11, 16], [17, 20]]))
+    figures = against_top_k(case, (1, 2, 4), GreedySet(), "pad", Rationale(text, [[4, 10], [11, 16], [17, 20]]))
     assert figures["rationale_f1"] == pytest.approx(2 * 1 / (2 + 3))
-
-
-def test_a_paired_difference_uses_only_inputs_that_have_both_values():
-    first, second = np.array([1, 2, np.nan, 4, 3, 1]), np.array([2, 2, 1, np.nan, 6, 3])
-    metric, p_value = paired_difference("difference", first, second, bootstrap_weights(6, 200))
-    assert (metric.value, metric.n, metric.low, p_value) == (-1.5, 4, None, None)
-    first, second, weights = np.tile(first, 4), np.tile(second, 4) - 1, bootstrap_weights(24, 2000)
-    metric, p_value = paired_difference("difference", first, second, weights)
-    assert p_value == pytest.approx(ttest_rel(first, second, nan_policy="omit").pvalue, rel=0.3)
-    assert (metric.high < 0) == (p_value < 0.05)
-    assert paired_difference("difference", first, first, weights)[1] == 1
 
 
 def test_overlaps_compare_tokens_not_node_numbers():
@@ -87,13 +72,13 @@ def test_the_figures_of_values_equal_numpy_and_scipy():
     values = np.random.default_rng(0).laplace(size=(4, 200))
     correlation = np.abs(np.corrcoef(values))[~np.eye(4, dtype=bool)].mean()
     expected = {"value_correlation": correlation, "value_kurtosis": kurtosis(values, axis=1).mean()}
-    assert value_figures(values) == pytest.approx(expected)
+    assert value_diagnostics(values) == pytest.approx(expected)
 
 
 def test_cycles_in_a_graph_are_counted():
     marks = drawn("0->1 1->2 2->0 2->3 0<>3 3<>4")
     graph = LearnedGraph(tuple(range(5)), 0, marks, np.diag([1, 1, 1, 1, 100]), [10, 30], 2, None, 3, lambda: 0.25)
-    assert graph_figures(graph) == pytest.approx(
+    assert graph_diagnostics(graph) == pytest.approx(
         {
             "ambiguous_triples": 0.25,
             "cyclic_edges": 3,

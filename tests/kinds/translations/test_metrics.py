@@ -4,11 +4,10 @@ import sacrebleu
 from scipy.stats import kendalltau
 
 from benchmark.errors import UserError
-from benchmark.evaluator.bootstrap import bootstrap_weights, estimate
-from benchmark.evaluator.paired import difference, p_against_zero
+from benchmark.evaluator.bootstrap import bootstrap_weights, difference, estimate, p_against_zero
 from benchmark.kinds.predicted_maps.explained import compare_maps, tau_b
-from benchmark.kinds.translations.alignment import links, tally
 from benchmark.kinds.translations.explained import bleu_tokenizer, corpus_draws
+from benchmark.kinds.translations.maps import links, tally
 from benchmark.tasks.translation.alignments import Aligned, find_alignments, read_alignments
 from benchmark.tasks.translation.tiny import learn_tokenizer
 from tests.teachers import toy_pairs, write_alignments

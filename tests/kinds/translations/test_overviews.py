@@ -6,7 +6,7 @@ from benchmark.evaluator.metric import Metric
 from benchmark.kinds.predicted_maps import report as predicted_maps
 from benchmark.kinds.predicted_maps.report import correlation
 from benchmark.kinds.translations import report as translations
-from benchmark.kinds.translations.rankings import _spans
+from benchmark.kinds.translations.report import _spans
 from benchmark.results import Result
 from benchmark.results.compare import compare
 
