@@ -53,6 +53,13 @@ class Scorer:
     def check_settings(self) -> None:
         """Raise `UserError` if one of the kind's own settings is out of range."""
 
+    def check_task(self, task: Any) -> None:
+        """Raise `UserError` if the settings do not suit the model or the data. It runs before any long work.
+
+        Args:
+            task: What will supply the subject.
+        """
+
     def recipe(self, extras: Sequence[str]) -> dict[str, Any]:
         """Return all that decides the values of the built-in metrics. A subclass adds its own settings.
 

@@ -33,8 +33,9 @@ from benchmark.tasks.base import Classified
 from benchmark.tasks.datasets.corpus import NO_LABEL
 
 ALIVE = 1e-6  # a concept whose mean absolute activation on the train split is no larger is dead
-SEGMENT_PERCENTS = (25, 50, 75, 100)
-STRONGEST_TEXTS = 100
+SEGMENT_PERCENTS = (25, 50, 75, 100)  # of each class's concepts, which are removed together
+STRONGEST_TEXTS = 100  # that a result keeps of each concept
+TEXTS_ON_MAP = 2000
 ByConcept = Float[np.ndarray, "draw concept"]
 Effects = dict[str, Float[np.ndarray, "example set"]]
 
@@ -47,8 +48,6 @@ REMEDIES = {
     "ConceptSHAP": "Lower method.threshold, or train for longer.",
     "HIConcept": "Lower method.causal_weight, or train for longer.",
 }
-
-TEXTS_ON_MAP = 2000
 
 
 @dataclass(eq=False, repr=False)
@@ -80,6 +79,7 @@ class ExplainedConcepts(Explained):
         self.predicted = test.predicted.cpu().numpy()
         ids = {name: label for label, name in enumerate(self.subject.class_names)}
         self.labels = np.array([ids.get(name, NO_LABEL) for name in self.subject.examples["label"]], dtype=np.int64)
+        # The class probabilities from the texts' own vectors, with no concepts in between.
         self.unchanged = probabilities(test, test.rows, lambda chunk: test.hidden[chunk])
         self._assign_on_train()
         self.scores.protocol = {"concepts": len(self.alive)}
@@ -216,6 +216,7 @@ class ExplainedConcepts(Explained):
         return ratio(self.weights @ effects, self.weights @ sets)
 
     def describe(self) -> None:
+        """Record each living concept's details, the concept map, and the effects of removing parts of each class."""
         if advice := low_racc_advice(self.scores.metrics, type(self.explainer).__name__):
             warn(advice)
         by_concept = self._values_by_concept()
@@ -268,6 +269,7 @@ class ExplainedConcepts(Explained):
         return {name: None if isinstance(value, float) and np.isnan(value) else value for name, value in card.items()}
 
     def _for_all_concepts(self, of_alive: np.ndarray | float) -> np.ndarray:
+        """Spread the living concepts' values over all concepts, with NaN for the dead ones."""
         values = np.full(len(self.alive), np.nan)
         values[self.alive] = of_alive
         return values

@@ -23,10 +23,8 @@ from benchmark.tasks.datasets.copies import text_key
 from benchmark.tasks.datasets.corpus import stratified_order
 
 SMALLEST_SHARE = 0.005  # of a class among a concept's texts, to be listed
-
 CANDIDATES = 5  # concepts that are tested for gathering errors
-
-KEYWORDS = 20
+KEYWORDS = 20  # of each concept
 PHRASE_COUNT = 5  # a phrase occurs at least so often,
 PHRASE_SHARE = 0.5  # and makes up this share of its rarest word's occurrences
 MOST_WORDS, MOST_CHARACTERS = 3, 10  # of a phrase, in scripts with and without spaces
@@ -44,6 +42,7 @@ class StoredConcepts:
 
     @cached_property
     def examples(self) -> pd.DataFrame:
+        """The result's distinct test texts, with their labels, predictions and activations."""
         return self.result.distinct_examples
 
     @cached_property
@@ -53,6 +52,7 @@ class StoredConcepts:
 
     @cached_property
     def codes(self) -> Float[np.ndarray, "example concept"]:
+        """Each of those texts' activations."""
         return np.stack(self.examples["concepts"].tolist())
 
     @cached_property

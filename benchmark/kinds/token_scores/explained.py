@@ -277,6 +277,7 @@ class ExplainedTexts(Explained):
             self.scores.details["curves"][name] = [[point.value, point.low, point.high] for point in points]
 
     def describe(self) -> None:
+        """Record each explained text's tokens and words, with their scores."""
         tokenizer = self.subject.tokenizer
         columns = {
             "tokens": [tokenizer.convert_ids_to_tokens(ids.tolist()) for ids in self.inputs.texts.ids],
@@ -303,6 +304,7 @@ class ExplainedTexts(Explained):
 
     @property
     def _replacement(self) -> int | None:
+        """The id that the metrics put for a removed token, or None if they delete it."""
         return self.inputs.engine.replacement(self.settings.replacement)
 
     @cached_property

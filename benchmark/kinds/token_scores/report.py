@@ -60,6 +60,7 @@ class SameTexts:
 
     @cached_property
     def correlations(self) -> Float[np.ndarray, "method method text"]:
+        """The rank correlation of each two methods on each text."""
         scores, classes = (
             [columns[name].tolist() for columns in self.methods.values()] for name in ("word_scores", "prediction")
         )
@@ -107,12 +108,15 @@ class SameTexts:
                 yield title, [self._text_values(row) for row in chosen]
 
     def html(self) -> str:
+        """Return the section for `index.html`, which needs two methods."""
         return render("token_scores/beside_table.html", same=self, shade=shade) if len(self.methods) > 1 else ""
 
     def markdown(self) -> Iterable[str]:
+        """Return nothing, since Markdown cannot colour words."""
         return ()
 
     def _text_values(self, row: int) -> dict[str, Any]:
+        """Return what is shown of one text: its columns, a coloured line for each method, and their agreement."""
         text = {name: column[row] for name, column in self.texts.items()}
         spans = text["word_spans"][:MOST_WORDS_SHOWN]
         answer = known_answer(text)
@@ -182,9 +186,11 @@ def across_tables(comparisons: Sequence[Comparison]) -> list[Overview]:
     """Return a table for each deletion metric that was scored with several replacements."""
     groups: dict[str, dict[str, Comparison]] = defaultdict(dict)
     for comparison in comparisons:
-        if replacement := comparison.example.config.get("evaluator", {}).get("replacement"):
-            replacement = "delete" if comparison.example.provenance.get("replacement_token") == DELETED else replacement
-            groups[_key_without_replacement(comparison.example)][str(replacement)] = comparison
+        result = comparison.example
+        replacement = result.config.get("evaluator", {}).get("replacement")
+        if replacement:
+            is_deleted = result.provenance.get("replacement_token") == DELETED  # as `mask` does in a decoder
+            groups[_key_without_replacement(result)]["delete" if is_deleted else str(replacement)] = comparison
     overviews = []
     for tables in groups.values():
         if len(tables) < 2:
@@ -235,11 +241,11 @@ def _verdicts_by_replacement(tables: dict[str, Comparison], name: str) -> Overvi
         cells = {replacement: column.get(label) for replacement, column in columns.items()}
         holds = under_all([cell.outcome if cell and cell.low is not None else None for cell in cells.values()])
         holding[holds].append(label)
-        figures = {
+        written = {
             replacement: ", ".join(filter(None, [number(cell.value, places), cell.outcome])) if cell else UNDEFINED
             for replacement, cell in cells.items()
         }
-        lines.append({"Method": label} | figures | {UNDER_ALL_COLUMN: holds})
+        lines.append({"Method": label} | written | {UNDER_ALL_COLUMN: holds})
 
     leaders = {
         replacement: listed(label for label, cell in column.items() if cell.is_best) or "no method"

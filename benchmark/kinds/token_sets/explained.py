@@ -100,6 +100,7 @@ class ExplainedSets(Explained):
             warn(NOT_REPRODUCIBLE)
 
     def describe(self) -> None:
+        """Record each explained input's set, with its tokens and its graphs."""
         columns = dict(zip(self.rows.tolist(), (_columns(*search) for search in self.searches), strict=True))
         by_row = [columns.get(row, {}) for row in range(len(self.subject.examples))]
         self.scores.explanation = {name: [row.get(name) for row in by_row] for name in columns[self.rows[0]]}

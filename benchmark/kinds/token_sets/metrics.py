@@ -130,7 +130,7 @@ def against_top_k(sets: ExplainedSets, name: str) -> ByInput | None:
 
 
 def define_at_equal_size(
-    name: str, label: str, short: str, better: str, meaning: str, bounds: tuple[float, float], *, headline: bool = False
+    name: str, *, label: str, short: str, better: str, meaning: str, bounds: tuple[float, float], headline: bool = False
 ) -> None:
     """Define a metric of the set, the same for as many top-ranked tokens, and their difference, labelled by `short`."""
     unranked(name, label=label, better=better, meaning=meaning, bounds=bounds)(partial(against_top_k, name=name))
@@ -153,23 +153,28 @@ def define_at_equal_size(
 
 define_at_equal_size(
     "comprehensiveness",
-    "Comprehensiveness",
-    "Comp.",
-    "higher",
-    "Probability that the prediction loses when the set is masked.",
-    SIGNED,
+    label="Comprehensiveness",
+    short="Comp.",
+    better="higher",
+    meaning="Probability that the prediction loses when the set is masked.",
+    bounds=SIGNED,
     headline=True,
 )
 define_at_equal_size(
     "sufficiency",
-    "Sufficiency",
-    "Suff.",
-    "lower",
-    "Probability that the prediction loses when only the set is kept.",
-    SIGNED,
+    label="Sufficiency",
+    short="Suff.",
+    better="lower",
+    meaning="Probability that the prediction loses when only the set is kept.",
+    bounds=SIGNED,
 )
 define_at_equal_size(
-    "rationale_f1", "Rationale F1", "F1", "higher", "F1 of the set's words against the gold rationale.", (0, 1)
+    "rationale_f1",
+    label="Rationale F1",
+    short="F1",
+    better="higher",
+    meaning="F1 of the set's words against the gold rationale.",
+    bounds=(0, 1),
 )
 EQUAL_SIZE = {name: definition for name, definition in DEFINITIONS.items() if name not in SEARCH}
 
@@ -201,47 +206,86 @@ for control_name, name in product(("exhaustive_search", "shuffled_graph"), CONTR
     )(partial(over_control, name=name, control=control_name))
 
 
-def diagnostic(sets: ExplainedSets, name: str) -> ByInput | None:
-    """Return each input's value of one diagnostic of its graphs."""
-    values = _unless_empty([of_input.get(name) for of_input in sets.diagnostics])
-    if values and name == "recovered_share" and not sets.recommends:
+_BEFORE_DIAGNOSTICS = set(DEFINITIONS)
+
+
+@unranked("value_correlation", label="Value correlation", better="lower")
+def value_correlation(sets: ExplainedSets) -> ByInput | None:
+    """Mean absolute correlation of two tokens' value vectors. ABCD assumes 0."""
+    return _diagnostic("value_correlation", sets)
+
+
+@unranked("value_graph_overlap", label="Overlap with A·S·Aᵀ", better="higher")
+def value_graph_overlap(sets: ExplainedSets) -> ByInput | None:
+    """Jaccard overlap of the edges with those of a graph that allows for correlated values."""
+    return _diagnostic("value_graph_overlap", sets)
+
+
+@unranked("value_kurtosis", label="Excess kurtosis", better="neither", bounds=UNBOUNDED)
+def value_kurtosis(sets: ExplainedSets) -> ByInput | None:
+    """Kurtosis of the value vectors, minus a Gaussian's."""
+    return _diagnostic("value_kurtosis", sets)
+
+
+@unranked("recovered_share", label="Inputs recovered", better="higher")
+def recovered_share(sets: ExplainedSets) -> ByInput | None:
+    """Share of the last layer's outputs that predict their own input token."""
+    shares = _diagnostic("recovered_share", sets)
+    if shares and not sets.recommends:
         raise NotMeasuredError("unverified: a classifier predicts no tokens, and reads only the target's output")
-    return values
+    return shares
 
 
-# The label, direction, bounds and meaning of each value of `graphs.diagnose`.
-_DIAGNOSTICS = {
-    "value_correlation": (
-        "Value correlation",
-        "lower",
-        (0, 1),
-        "Mean absolute correlation of two tokens' value vectors. ABCD assumes 0.",
-    ),
-    "value_graph_overlap": (
-        "Overlap with A·S·Aᵀ",
-        "higher",
-        (0, 1),
-        "Jaccard overlap of the edges with those of a graph that allows for correlated values.",
-    ),
-    "value_kurtosis": ("Excess kurtosis", "neither", UNBOUNDED, "Kurtosis of the value vectors, minus a Gaussian's."),
-    "recovered_share": ("Inputs recovered", "higher", (0, 1), "Share of last outputs that predict their own token."),
-    "ambiguous_triples": (
-        "Ambiguous triples",
-        "lower",
-        (0, 1),
-        "Share of unshielded triples that another separating set would orient differently.",
-    ),
-    "cyclic_edges": ("Edges on cycles", "lower", POSITIVE, "Number of directed edges that lie on a directed cycle."),
-    "almost_cycles": ("Almost cycles", "lower", POSITIVE, "Number of ↔ edges whose ends a directed path also joins."),
-    "close_tests": ("Close tests", "lower", (0, 1), "Share of tests whose p-value is within a factor of 2 of alpha."),
-    "log_condition": ("log₁₀ condition", "lower", UNBOUNDED, "Log of the correlation matrix's condition number."),
-    "bidirected_share": ("↔ edges", "neither", (0, 1), "Share of edges that are put down to hidden common causes."),
-    "reachable_share": ("Reachable", "neither", (0, 1), "Share of tokens that the graph lets influence the target."),
-    "sink_share": ("First position", "neither", (0, 1), "Share of the attention that goes to the first position."),
-}
-for name, (label, better, bounds, meaning) in _DIAGNOSTICS.items():
-    unranked(name, label=label, better=better, bounds=bounds, meaning=meaning)(partial(diagnostic, name=name))
-DIAGNOSTICS = {name: DEFINITIONS[name] for name in _DIAGNOSTICS}
+@unranked("ambiguous_triples", label="Ambiguous triples", better="lower")
+def ambiguous_triples(sets: ExplainedSets) -> ByInput | None:
+    """Share of unshielded triples that another separating set would orient differently."""
+    return _diagnostic("ambiguous_triples", sets)
+
+
+@unranked("cyclic_edges", label="Edges on cycles", better="lower", bounds=POSITIVE)
+def cyclic_edges(sets: ExplainedSets) -> ByInput | None:
+    """Number of directed edges that lie on a directed cycle."""
+    return _diagnostic("cyclic_edges", sets)
+
+
+@unranked("almost_cycles", label="Almost cycles", better="lower", bounds=POSITIVE)
+def almost_cycles(sets: ExplainedSets) -> ByInput | None:
+    """Number of ↔ edges whose ends a directed path also joins."""
+    return _diagnostic("almost_cycles", sets)
+
+
+@unranked("close_tests", label="Close tests", better="lower")
+def close_tests(sets: ExplainedSets) -> ByInput | None:
+    """Share of tests whose p-value is within a factor of 2 of alpha."""
+    return _diagnostic("close_tests", sets)
+
+
+@unranked("log_condition", label="log₁₀ condition", better="lower", bounds=UNBOUNDED)
+def log_condition(sets: ExplainedSets) -> ByInput | None:
+    """Log of the correlation matrix's condition number."""
+    return _diagnostic("log_condition", sets)
+
+
+@unranked("bidirected_share", label="↔ edges", better="neither")
+def bidirected_share(sets: ExplainedSets) -> ByInput | None:
+    """Share of edges that are put down to hidden common causes."""
+    return _diagnostic("bidirected_share", sets)
+
+
+@unranked("reachable_share", label="Reachable", better="neither")
+def reachable_share(sets: ExplainedSets) -> ByInput | None:
+    """Share of tokens that the graph lets influence the target."""
+    return _diagnostic("reachable_share", sets)
+
+
+@unranked("sink_share", label="First position", better="neither")
+def sink_share(sets: ExplainedSets) -> ByInput | None:
+    """Share of the attention that goes to the first position."""
+    return _diagnostic("sink_share", sets)
+
+
+# The metrics of the extra `diagnostics`, which check the assumptions behind a causal graph.
+DIAGNOSTICS = {name: definition for name, definition in DEFINITIONS.items() if name not in _BEFORE_DIAGNOSTICS}
 
 
 def stability(sets: ExplainedSets, name: str) -> Metric | None:
@@ -257,6 +301,10 @@ for (change, how), (overlap, what) in product(CHANGES.items(), OVERLAPS.items())
     label = f"{overlap.title()} overlap, {change}"
     meaning = f"Jaccard overlap of {what} between the default search and one with {how}."
     unranked(name, label=label, better="higher", meaning=meaning)(partial(stability, name=name))
+
+
+def _diagnostic(name: str, sets: ExplainedSets) -> ByInput | None:
+    return _unless_empty([of_input.get(name) for of_input in sets.diagnostics])
 
 
 def _unless_empty(values: ByInput) -> ByInput | None:

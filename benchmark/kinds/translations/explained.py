@@ -119,6 +119,7 @@ class ExplainedTranslations(Explained):
         self.scores.details["maps"] = self.explainer.guidance.maps
 
     def describe(self) -> None:
+        """Record the translations under the other protocol and by the teacher, and a few sample maps."""
         subject, guidance = self.subject, self.explainer.guidance
         shown = {name: texts for name, texts in self.hypotheses.items() if guidance.is_oracle or name == "oracle"}
         self.scores.explanation = {f"hypothesis_{name}": texts for name, texts in shown.items()}

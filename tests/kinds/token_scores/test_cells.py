@@ -21,6 +21,7 @@ from benchmark.runner import Job
 from tests.conftest import COMPOSER, Bench
 
 CONTROLLED = "method.controls=[random_tokens]"
+BRIEF = "method.training.steps=2"  # for a method that trains a classifier, whose quality no test here needs
 ONLY_WHERE_ASKED = {"mrr", "dot_product", "probes_needed", "normalized_comprehensiveness", "normalized_sufficiency"}
 ONLY_WHERE_ASKED |= {"score_comprehensiveness", "score_sufficiency", "model_score"}
 
@@ -33,9 +34,13 @@ def shared(tmp_path_factory, checkpoint):
         yield Bench(tmp_path_factory.mktemp("tokens"), checkpoint("bert"))
 
 
+def chosen(method):
+    return [f"method={method}", *([BRIEF] if method in ("bcos", "saloss") else [])]
+
+
 def test_every_method_runs_and_all_share_one_table(shared):
     names = COMPOSER.compose(["experiment=attribution_small"]).hydra.sweeper.params.method.split(",")
-    results = {name: shared.run(f"method={name}", CONTROLLED) for name in names}
+    results = {name: shared.run(*chosen(name), CONTROLLED) for name in names}
     assert len(results) == 14
     for name, result in results.items():
         assert result.metrics.keys() == DEFINITIONS.keys() - ONLY_WHERE_ASKED
@@ -50,8 +55,9 @@ def test_every_method_runs_and_all_share_one_table(shared):
     (table,) = compare(results.values())
     rows = {row.label: row for row in table.rows}
     controls = [label for label, row in rows.items() if row.is_control]
-    assert sorted(controls) == ["random_tokens", "random_tokens on bcos", "random_tokens on saloss"]
-    assert rows["random_tokens on bcos"].summaries["accuracy"].value == results["bcos"].metrics["accuracy"].value
+    on_bcos, on_saloss = (f"random_tokens on {results[name].label}" for name in ("bcos", "saloss"))
+    assert sorted(controls) == ["random_tokens", on_bcos, on_saloss]
+    assert rows[on_bcos].summaries["accuracy"].value == results["bcos"].metrics["accuracy"].value
     assert len({rows[label].summaries["comprehensiveness"].value for label in controls}) == 3
     assert rows["lime"].summaries["milliseconds"].value == 1000 * results["lime"].cost["explain"].seconds / 8
     twins = {results[name].metrics["conventional_accuracy"].value for name in ("bcos", "saloss")}
@@ -72,7 +78,7 @@ def test_the_gain_is_paired_with_a_control_averaged_over_its_draws(shared):
 
 
 def test_a_trained_bcos_model_opens_from_the_result_and_gives_the_stored_scores(shared):
-    result = shared.run("method=bcos", CONTROLLED)
+    result = shared.run("method=bcos", BRIEF, CONTROLLED)
     row = result.examples.iloc[0]
     (own,) = BcosClassifier.load(result.method_path).explain([row["text"]])
     assert (own.label, own.tokens, own.words) == (row["prediction"], list(row["tokens"]), list(row["words"]))
@@ -81,22 +87,23 @@ def test_a_trained_bcos_model_opens_from_the_result_and_gives_the_stored_scores(
 
 
 def test_explaining_other_rows_costs_no_second_fit(shared):
-    shared.run("method=bcos", CONTROLLED)
-    fewer = shared.run("method=bcos", "method.extras=[]", "dataset.explain_size=3")
+    shared.run("method=bcos", BRIEF, CONTROLLED)
+    fewer = shared.run("method=bcos", BRIEF, "method.extras=[]", "dataset.explain_size=3")
     assert fewer.cost["fit"].cached
     assert fewer.metrics["comprehensiveness"].n == 3
 
 
 def test_bcos_starts_and_ablations_each_give_their_own_model(shared):
     changes = ["start=fine_tuned", "start=random", "loss=cross_entropy", "relative=true", "validation_size=20"]
-    results = [shared.run("method=bcos", "method.extras=[]", f"method.{change}") for change in changes]
+    results = [shared.run("method=bcos", BRIEF, "method.extras=[]", f"method.{change}") for change in changes]
     assert len({tuple(result.examples["scores"][0]) for result in results}) == len(changes)
     assert all(result.metrics["completeness_error"].value < 1e-5 for result in results)
 
 
 @pytest.mark.parametrize(("method", "tuning"), [("bcos", "soft_prompt"), ("saloss", "full"), ("lime", "soft_prompt")])
 def test_a_decoder_runs_with_a_recorded_stand_in(shared, checkpoint, method, tuning):
-    result = shared.run(f"method={method}", "model=gpt2", f"model.path={checkpoint('gpt2')}", f"model.tuning={tuning}")
+    model = "model=gpt2", f"model.path={checkpoint('gpt2')}", f"model.tuning={tuning}", "model.training.steps=2"
+    result = shared.run(*chosen(method), *model, "dataset.explain_size=2", "evaluator.seqpg_instances=1")
     assert result.provenance["replacement_token"] == "(deleted)"
     assert result.details.get("baseline_token") == ("Ġ" if method == "lime" else None)
     assert result.examples["words"][0].tolist() == result.examples["text"][0].split()
@@ -200,7 +207,7 @@ def test_shortcut_scores_are_given_only_if_the_checks_pass(shared, monkeypatch):
 
 
 def test_the_page_colours_each_word_and_shows_markup_as_text(shared, tmp_path):
-    result = shared.run("method=bcos", CONTROLLED)
+    result = shared.run("method=bcos", BRIEF, CONTROLLED)
     result = replace(result, path=shutil.copytree(result.path, tmp_path / "cell"))
     word = result.examples["words"][0][0]
     result.examples.loc[0, "text"] = result.examples["text"][0].replace(word, "<" * len(word), 1)
@@ -216,6 +223,7 @@ def test_the_page_colours_each_word_and_shows_markup_as_text(shared, tmp_path):
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
 
 
+@pytest.mark.warm
 def test_concept_and_token_methods_share_one_tuned_classifier(bench):
     concepts, tokens = bench.run(), bench.run("method=attention")
     assert concepts.subject_path == tokens.subject_path

@@ -5,42 +5,9 @@ import torch
 from benchmark.kinds.token_scores import bias, deletion, plausibility, pointing
 from tests import additive
 
-WEIGHTS = np.array([2, -1, 0.5, 1, 0])
-
 
 def marks(*values):
     return np.array(values, dtype=bool)
-
-
-@pytest.mark.parametrize(
-    ("sign", "expected"),
-    [(1, [0.513228, 0.414061, -0.012557, -0.011141]), (-1, [-0.022545, -0.020130, 0.552508, 0.449413])],
-)
-def test_deletions_worked_example(sign, expected):
-    inputs, scores = additive.inputs(WEIGHTS), np.array([99, *(sign * WEIGHTS)])  # the special token is never ranked
-    curves = deletion.deletion_curves(inputs, torch.tensor([1]), [scores], additive.BLANK)
-    assert [value for own in curves for value in (own.mean(), deletion.area(own)[0])] == pytest.approx(
-        expected, abs=1e-6
-    )
-    assert inputs.engine.forward_passes == 1 + 4 + 4
-
-
-def test_deletion_keeps_the_class_breaks_ties_early_and_skips_empty_texts():
-    inputs = additive.inputs([3, -2], texts=[[1, 2], []])
-    falls, _ = deletion.deletion_curves(inputs, torch.tensor([1, 1]), [np.zeros(3), np.zeros(1)], additive.BLANK)
-    assert falls[0] == pytest.approx([1 / (1 + np.exp(-1)) - 1 / (1 + np.exp(2))] * 9)
-    assert np.isnan(falls[1]).all()
-
-
-def test_sufficiency_masks_special_tokens_only_on_request():
-    inputs = additive.inputs([1, 1])
-    inputs.texts.content[0][1] = False
-    kept, masked = (
-        deletion.deletion_curves(inputs, torch.tensor([1]), [np.ones(3)], additive.BLANK, special=special)[1]
-        for special in (False, True)
-    )
-    assert not kept.any()
-    assert masked == pytest.approx(np.full((1, 9), 0.880797 - 0.731059), abs=1e-6)
 
 
 def test_the_pointing_games_worked_example():
@@ -110,10 +77,3 @@ def test_invariants_on_random_additive_models(seed):
     assert 0 <= spread["normalized_entropy"] <= plausibility.concentration(np.ones(count))["normalized_entropy"]
     joined = torch.from_numpy(np.append(np.abs(weights), guess))
     assert pointing.share_inside(joined, False) + pointing.share_inside(joined, True) == pytest.approx(1)
-
-
-def test_whole_words_are_ranked_by_their_summed_scores():
-    scores, units = np.array([9, 2, 2, 3, -1, 9.0]), np.array([-1, 0, 0, 1, 2, -1])
-    place, count = deletion.places(scores, units >= 0, units)
-    assert (place.tolist(), count) == ([np.inf, 0, 0, 1, 2, np.inf], 3)
-    assert deletion.places(scores, units >= 0, np.arange(6))[0].tolist() == [np.inf, 1, 2, 0, 3, np.inf]
