@@ -1,19 +1,12 @@
 import numpy as np
 import pytest
-from scipy.stats import kurtosis, ttest_rel
 
-from benchmark.evaluator.bootstrap import bootstrap_weights
-from benchmark.evaluator.paired import paired_difference
-from benchmark.kinds.token_sets.assumptions import graph_figures, value_figures
-from benchmark.kinds.token_sets.equal_size import Gold, against_top_k
-from benchmark.kinds.token_sets.explained import verified
-from benchmark.kinds.token_sets.explanation import Graph, LearnedGraph, TokenSet
-from benchmark.kinds.token_sets.stability import noisy, overlaps
+from benchmark.kinds.token_sets.explained import Rationale, against_top_k, verified
+from benchmark.kinds.token_sets.explanation import TokenSet
 from benchmark.methods.causal.greedy import GreedySet
 from benchmark.models.removal import Engine
 from benchmark.tasks.classification.cases import text_cases
 from tests import tiny
-from tests.methods.causal.oracles import drawn
 from tests.methods.causal.toy import Toy
 
 
@@ -53,54 +46,5 @@ def test_a_set_is_scored_against_as_many_top_tokens():
 def test_rationale_overlap_counts_words(checkpoint):
     text = "the team's coach won"  # [CLS] the team ' s coach won [SEP]
     (case,) = text_cases(Engine(tiny.classifier(checkpoint("bert"))).inputs([text]))
-    figures = against_top_k(case, (1, 2, 4), GreedySet(), "pad", Gold(text, [[4, 10], [11, 16], [17, 20]]))
+    figures = against_top_k(case, (1, 2, 4), GreedySet(), "pad", Rationale(text, [[4, 10], [11, 16], [17, 20]]))
     assert figures["rationale_f1"] == pytest.approx(2 * 1 / (2 + 3))
-
-
-def test_a_paired_difference_uses_only_inputs_that_have_both_values():
-    first, second = np.array([1, 2, np.nan, 4, 3, 1]), np.array([2, 2, 1, np.nan, 6, 3])
-    metric, p_value = paired_difference("difference", first, second, bootstrap_weights(6, 200))
-    assert (metric.value, metric.n, metric.low, p_value) == (-1.5, 4, None, None)
-    first, second, weights = np.tile(first, 4), np.tile(second, 4) - 1, bootstrap_weights(24, 2000)
-    metric, p_value = paired_difference("difference", first, second, weights)
-    assert p_value == pytest.approx(ttest_rel(first, second, nan_policy="omit").pvalue, rel=0.3)
-    assert (metric.high < 0) == (p_value < 0.05)
-    assert paired_difference("difference", first, first, weights)[1] == 1
-
-
-def test_overlaps_compare_tokens_not_node_numbers():
-    first = TokenSet((3, 5), "found", 1, graphs=[Graph((0, 3, 5), 0, drawn("0<>1 0<>2"))])
-    second = TokenSet((5,), "found", 1, graphs=[Graph((0, 5, 7), 0, drawn("0oo1 1oo2"))])
-    assert overlaps(first, second) == pytest.approx({"skeleton": 1 / 3, "neighbours": 1 / 2, "set": 1 / 2})
-    failed = TokenSet(None, "exhausted", 1, graphs=first.graphs)
-    assert overlaps(first, failed)["set"] == 0
-    assert np.isnan(overlaps(failed, failed)["set"])
-
-
-def test_noise_keeps_rows_normalised_and_masked_weights_zero():
-    maps = noisy(np.array([[[1, 0], [0.5, 0.5]]]), 0.05, np.random.default_rng(0))
-    np.testing.assert_allclose(maps.sum(axis=2), 1)
-    assert maps[0, 0, 1] == 0 and 0 < abs(maps[0, 1, 0] - 0.5) < 0.05
-
-
-def test_the_figures_of_values_equal_numpy_and_scipy():
-    values = np.random.default_rng(0).laplace(size=(4, 200))
-    correlation = np.abs(np.corrcoef(values))[~np.eye(4, dtype=bool)].mean()
-    expected = {"value_correlation": correlation, "value_kurtosis": kurtosis(values, axis=1).mean()}
-    assert value_figures(values) == pytest.approx(expected)
-
-
-def test_cycles_in_a_graph_are_counted():
-    marks = drawn("0->1 1->2 2->0 2->3 0<>3 3<>4")
-    graph = LearnedGraph(tuple(range(5)), 0, marks, np.diag([1, 1, 1, 1, 100]), [10, 30], 2, None, 3, lambda: 0.25)
-    assert graph_figures(graph) == pytest.approx(
-        {
-            "ambiguous_triples": 0.25,
-            "cyclic_edges": 3,
-            "almost_cycles": 1,
-            "close_tests": 0.05,
-            "log_condition": 2,
-            "bidirected_share": 1 / 3,
-            "reachable_share": 0.75,
-        }
-    )
