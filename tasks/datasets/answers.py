@@ -1,21 +1,24 @@
-"""The known answers in a user's table: gold words as `evidence`, and true sub-groups as `subtopic`."""
+"""Read the known answers in a user's table: gold words as `evidence`, and true sub-groups as `subtopic`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from benchmark.errors import require
+from benchmark.models import PAIR
 from benchmark.progress import warn
-from benchmark.tasks.datasets.columns import GAP_MARKS, NONE, label_key, spellings, without_gap_marks
-from benchmark.tasks.datasets.corpus import NO_LABEL, PAIR, SampleSettings
+from benchmark.tasks.datasets.copies import Spans
+from benchmark.tasks.datasets.corpus import NO_LABEL, NONE, SampleSettings
+from benchmark.tasks.datasets.labels import GAP_MARKS, commonest_spellings, label_key, without_gap_marks
 from benchmark.tasks.files import Table, fold
 
 if TYPE_CHECKING:
     import pandas as pd
 
 VERSION = 1
+# The usual names of such columns.
 RATIONALES = ["rationale", "rationales", "rationale_mask", "rationale_spans", "gold_rationale", "human_rationale"]
 RATIONALES += ["evidence", "evidences", "highlight", "highlights", "gold_words"]
 SUBTOPICS = ["subtopic", "subtopics", "subclass", "subgroup", "subcategory", "fine_label"]
@@ -24,7 +27,10 @@ FEW_SUBTOPICS = 100  # up to so many are taken, however few rows each has
 
 @dataclass
 class AnswerSettings(SampleSettings):
-    """Only the rows that are scored need these columns. `none` is no column, and silences the hint at one."""
+    """The settings that name columns of known answers.
+
+    Only the rows that are scored need these columns. `none` is no column, and silences the hint at one.
+    """
 
     rationale: str | None = field(default=None, kw_only=True)
     """The column of gold words: a 0/1 list over whitespace-separated words, character spans or phrases."""
@@ -35,23 +41,29 @@ class AnswerSettings(SampleSettings):
 
     @property
     def answer_columns(self) -> dict[str, str]:
+        """The column that each of these settings names, for those that name one."""
         chosen = {"rationale": self.rationale, "rationale_pair": self.rationale_pair, "subtopic": self.subtopic}
         return {key: column for key, column in chosen.items() if column and column != NONE}
 
 
-def read_answers(settings: AnswerSettings, table: Table, texts: Sequence[str], rows: Sequence[int]) -> pd.DataFrame:
-    """Return the chosen answers of `rows`, indexed by those. `texts` names the column of the text, or of both."""
+def read_answers(
+    settings: AnswerSettings, table: Table, text_columns: Sequence[str], rows: Sequence[int]
+) -> pd.DataFrame:
+    """Return the chosen answers of `rows`, indexed by those. `text_columns` has one name, or two for pairs."""
     import pandas as pd
 
-    chosen, answers = settings.answer_columns, {}
-    if chosen.keys() - {"subtopic"}:
-        answers["evidence"] = _evidence(settings, table, texts, rows)
+    chosen = settings.answer_columns
+    answers = {}
+    if "rationale" in chosen or "rationale_pair" in chosen:
+        answers["evidence"] = pd.Series(_read_evidence(settings, table, text_columns, rows), rows, object)
     if "subtopic" in chosen:
-        answers["subtopic"] = _subtopics(table, table.require(chosen["subtopic"], "dataset.subtopic"), rows)
-    return pd.DataFrame({name: pd.Series(cells, rows, object) for name, cells in answers.items()}, index=rows)
+        column = table.require(chosen["subtopic"], "dataset.subtopic")
+        answers["subtopic"] = pd.Series(_read_subtopics(table, column, rows), rows, object)
+    return pd.DataFrame(answers, index=rows)
 
 
 def warn_of_empty_answers(test: pd.DataFrame) -> None:
+    """Warn if the `test` rows have a column of known answers that gives its metrics nothing to measure."""
     if "evidence" in test and not any(test["evidence"]):
         warn(f"dataset.rationale marks no word in any of the {len(test):,} texts that are scored.")
     if "subtopic" in test and test["subtopic"].nunique() < 2:
@@ -59,8 +71,12 @@ def warn_of_empty_answers(test: pd.DataFrame) -> None:
 
 
 def hint_at_answers(settings: AnswerSettings, table: Table, taken: Sequence[str | None]) -> None:
-    """Name a column that looks like answers. It is not used unasked, since such a name may mean anything."""
-    unused = {fold(name): name for name in (name.partition(".")[0] for name in table.names) if name not in taken}
+    """Warn of a column that is named like known answers, unless it is `taken` for another use.
+
+    It is not used unasked, since such a name may mean anything.
+    """
+    fields = (name.partition(".")[0] for name in table.names)
+    unused = {fold(name): name for name in fields if name not in taken}
     for key, usual, gives in (("rationale", RATIONALES, "the rationale metrics"), ("subtopic", SUBTOPICS, "Recovery")):
         found = [unused[name] for name in map(fold, usual) if name in unused]
         if found and getattr(settings, key) is None and not settings.shortcut:
@@ -70,38 +86,45 @@ def hint_at_answers(settings: AnswerSettings, table: Table, taken: Sequence[str 
             )
 
 
-def _evidence(settings: AnswerSettings, table: Table, texts: Sequence[str], rows: Sequence[int]) -> list[Any]:
+def _read_evidence(
+    settings: AnswerSettings, table: Table, text_columns: Sequence[str], rows: Sequence[int]
+) -> list[Spans]:
+    """Return the character spans of each row's gold words. Those of a pair count through its joined texts."""
     from benchmark.tasks.datasets.rationales import read_rationales
 
     chosen = settings.answer_columns
 
-    def spans(key: str, of_texts: Sequence[str]) -> list[list[tuple[int, int]]]:
-        if key not in chosen:
+    def read(setting: str, columns: Sequence[str]) -> list[list[tuple[int, int]]]:
+        if setting not in chosen:
             return [[]] * len(rows)
-        return read_rationales(table, table.require_nested(chosen[key], f"dataset.{key}"), of_texts, rows)
+        return read_rationales(table, table.require_nested(chosen[setting], f"dataset.{setting}"), columns, rows)
 
     require(
-        len(texts) == 2 or "rationale_pair" not in chosen,
+        len(text_columns) == 2 or "rationale_pair" not in chosen,
         f"dataset.rationale_pair is for pairs, and {table.where} has single texts. Use dataset.rationale.",
     )
-    first_texts, evidence = table.texts(texts[0]), []
-    of_first = spans("rationale", texts[:1] if settings.rationale_pair else texts)
-    for row, first, second in zip(rows, of_first, spans("rationale_pair", texts[1:]), strict=True):
+    first_texts = table.texts(text_columns[0])
+    in_first = read("rationale", text_columns[:1] if settings.rationale_pair else text_columns)
+    in_second = read("rationale_pair", text_columns[1:])
+    evidence = []
+    for row, first, second in zip(rows, in_first, in_second, strict=True):
         shift = len(first_texts[row]) + len(PAIR)
         evidence.append([*map(list, first), *([start + shift, end + shift] for start, end in second)])
     return evidence
 
 
-def _subtopics(table: Table, column: str, rows: Sequence[int]) -> list[str | None]:
-    """Spellings are joined as those of labels are. Marks for a gap, and -1, mean that the sub-group is unknown."""
-    cells, names = without_gap_marks(table.column(column)), table.class_names.get(column, [])
-    recorded = {str(index): name for index, name in enumerate(names)}
+def _read_subtopics(table: Table, column: str, rows: Sequence[int]) -> list[str | None]:
+    """Return each row's sub-group in its commonest spelling. A mark for a gap, or -1, gives None."""
+    recorded = {str(index): name for index, name in enumerate(table.class_names.get(column, []))}
+    cells = without_gap_marks(table.column(column))
     cells = [recorded.get(cells[row], cells[row]) for row in rows]
-    groups = {key: name for key, name in spellings(cells).items() if key == "na" or key not in (*GAP_MARKS, NO_LABEL)}
+    spellings = commonest_spellings(cells)
     require(
-        "na" not in groups,
-        f"'{groups.get('na')}' in '{column}' of {table.where} is a sub-group or means unknown. Rename it, or empty it.",
+        "na" not in spellings,
+        f"'{spellings.get('na')}' in '{column}' of {table.where} is a sub-group or means unknown. Rename it, or "
+        "empty it.",
     )
+    groups = {key: name for key, name in spellings.items() if key not in (*GAP_MARKS, NO_LABEL)}
     subtopics = [groups.get(label_key(cell)) for cell in cells]
     known = len(subtopics) - subtopics.count(None)
     require(

@@ -12,7 +12,9 @@ from benchmark.tasks.datasets.built_in import LabelledTexts, TextSettings
 if TYPE_CHECKING:
     import pandas as pd
 
-OUT_OF_SCOPE, EVERY_INTENT = "oos", "intents"
+OUT_OF_SCOPE = "oos"
+EVERY_INTENT = "intents"  # the slice in which each intent is a class
+INTENTS = 150
 SLICES = {
     "A": {
         "banking": "account_blocked min_payment spending_history transactions transfer",
@@ -31,12 +33,15 @@ SLICES = {
 
 @dataclass
 class ClincSettings(TextSettings):
+    """The `dataset.*` settings of CLINC150."""
+
     slice: str = "A"
     """`A` or `B`: four domains with five intents each. `intents` makes each of the 150 intents a class."""
     domains: Any = None
     """A slice of your own: each class with its intents."""
 
     def check(self) -> None:
+        """Raise if the slice is unknown or malformed, or a setting does not apply to this dataset."""
         super().check()
         require_choice("dataset.slice", self.slice, [*SLICES, EVERY_INTENT])
         require(not self.class_names, "The classes of clinc are the keys of dataset.domains. Remove class_names.")
@@ -53,10 +58,10 @@ class ClincSettings(TextSettings):
 
 
 class Clinc(LabelledTexts):
-    """Reads `text` and `intent`, as names or as the hub's ids. Adds `subtopic`, unless the intents are the classes."""
+    """The queries of one slice of CLINC150. Their `subtopic` is their intent, unless the intents are the classes."""
 
     settings: ClincSettings
-    settings_of = ClincSettings
+    settings_class = ClincSettings
 
     @cached_property
     def class_names(self) -> list[str]:  # type: ignore[override]
@@ -64,6 +69,7 @@ class Clinc(LabelledTexts):
 
     @cached_property
     def _domains(self) -> dict[str, list[str]]:
+        """Each class with its intents."""
         if self.settings.domains:
             return {str(name): list(map(str, intents)) for name, intents in self.settings.domains.items()}
         if self.settings.slice == EVERY_INTENT:
@@ -71,21 +77,23 @@ class Clinc(LabelledTexts):
         return {domain: intents.split() for domain, intents in SLICES[self.settings.slice].items()}
 
     def expected_rows(self, split: str) -> int:
-        share = sum(map(len, self._domains.values())) / 150
-        return getattr(self.settings, f"{split}_size") or round(share * getattr(self.settings, f"{split}_rows"))
+        share = sum(map(len, self._domains.values())) / INTENTS
+        return self.settings.size_of(split) or round(share * self.settings.published_rows(split))
 
     def _read(self, split: str) -> pd.DataFrame:
-        queries, settings = self._queries(split), self.settings
+        queries = self._queries(split)
         labels = {intent: label for label, intents in enumerate(self._domains.values()) for intent in intents}
-        present, where = sorted(set(queries["intent"])), f"the {split} split of {self.name}"
+        present = sorted(set(queries["intent"]))
+        where = f"the {split} split of {self.name}"
         for intent in labels:
             require(intent in present, f"There is no intent '{intent}' in {where}.{suggest(intent, present)}")
         queries = queries[queries["intent"].isin(labels)]
-        columns = {settings.text: queries["text"], settings.label: queries["intent"].map(labels)}
+        columns = {self.settings.text: queries["text"], self.settings.label: queries["intent"].map(labels)}
         table = self._tidy(queries[[]].assign(**columns), split, where)
         return table if len(labels) == len(self.class_names) else table.assign(subtopic=queries["intent"])
 
     def _queries(self, split: str) -> pd.DataFrame:
+        """Return a published split's `text` and `intent`, which is a name even where the file has the hub's ids."""
         import pandas as pd
 
         texts, intents = [], []

@@ -1,4 +1,7 @@
-"""Copies of a text, which count once wherever rows are split, sampled, trained on or scored."""
+"""Find the copies of a text among a table's rows, so that it counts once in splitting, training and scoring.
+
+`keyed` gives copies the same index. `distinct` keeps one row for each key, and `expand` restores the others.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from benchmark.models import PAIR
@@ -30,8 +33,9 @@ def keyed(rows: pd.DataFrame, tokenize: Callable[[str], list[str]] | None = None
     With `tokenize`, two spellings that a model can tell apart, such as by their case, are no copies. Spaces round a
     text and the composition of its accents never count, except in a prefix whose next token is asked for.
     """
-    texts, is_prefix = rows["text"].tolist(), "foil" in rows
+    texts = rows["text"].tolist()
     keys = list(map(text_key, texts))
+    is_prefix = "foil" in rows
     if tokenize:
         spellings = Counter(key for key, _ in set(zip(keys, texts, strict=True)))
         for row, text in enumerate(texts):
@@ -44,27 +48,34 @@ def keyed(rows: pd.DataFrame, tokenize: Callable[[str], list[str]] | None = None
 
 def distinct(rows: pd.DataFrame) -> pd.DataFrame:
     """Return the first of each text's `keyed` rows, with the label and the known answers that most of them give."""
-    repeated, groups = rows[rows.index.duplicated(keep=False)], defaultdict(list)
+    repeated = rows[rows.index.duplicated(keep=False)]
+    groups = defaultdict(list)
     for key, row in zip(repeated.index, repeated.to_dict("records"), strict=True):
         groups[key].append(row)
-    first, votes = rows[~rows.index.duplicated()], {key: _vote(group) for key, group in groups.items()}
+    votes = {key: _vote(group) for key, group in groups.items()}
+
+    first = rows[~rows.index.duplicated()]
     keys = first.index.tolist()
-    columns = {
+    voted_columns = {
         name: [votes[key][name] if key in votes else own for key, own in zip(keys, first[name].tolist(), strict=True)]
         for name in next(iter(votes.values()), ())
     }
-    return first.assign(**columns)
+    return first.assign(**voted_columns)
 
 
 def with_other_spellings(sample: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    """Add to a sample of `distinct` rows the spellings whose label ties in the vote, as "HELP" may with "help"."""
+    """Add to a `sample` of distinct rows the spellings whose label ties in the vote, as "HELP" may with "help".
+
+    `rows` are all the `keyed` rows from which the sample was drawn.
+    """
     import pandas as pd
 
     repeated = rows[rows.index.duplicated(keep=False) & rows.index.isin(sample.index)]
     if repeated.empty:
         return sample
     votes = repeated.groupby([repeated.index, "label"])["label"].transform("size")
-    both = pd.concat([sample, repeated[(votes == votes.groupby(level=0).transform("max")).to_numpy()]])
+    has_most_votes = votes == votes.groupby(level=0).transform("max")
+    both = pd.concat([sample, repeated[has_most_votes.to_numpy()]])
     both = both[~pd.MultiIndex.from_arrays([both.index, both["label"]]).duplicated()]
     return both[~both["text"].map(_trimmed).duplicated().to_numpy()]
 
@@ -74,30 +85,35 @@ def count(rows: pd.DataFrame, sample: pd.DataFrame) -> int:
     return int(rows.index.isin(sample.index).sum()) - len(sample)
 
 
-def spread(scored: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    """Give each of the `keyed` rows the further columns that its text has in `scored`. It keeps its own columns."""
-    firsts = rows["example_id"].groupby(level=0).transform("first")
-    is_scored = firsts.isin(scored["example_id"]).to_numpy()
-    rows, firsts = rows[is_scored].reset_index(drop=True), firsts[is_scored].reset_index(drop=True)
-    table = scored.set_index("example_id", drop=False).loc[firsts].reset_index(drop=True)
-    for at in table.index[table["text"] != rows["text"]]:
-        text = str(rows.at[at, "text"])
-        for name in {"word_spans", "token_spans"} & set(table.loc[at].dropna().index):
-            table.at[at, name] = spans = moved(table.at[at, name], str(table.at[at, "text"]), text)
+def expand(scored: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Give each of the `keyed` rows the further columns that its text has in `scored`, a table of distinct rows.
+
+    A row keeps its own columns, and its spans follow its own spelling. `copy_of` names the row that was scored.
+    """
+    first_ids = rows["example_id"].groupby(level=0).transform("first")
+    is_scored = first_ids.isin(scored["example_id"]).to_numpy()
+    rows = rows[is_scored].reset_index(drop=True)
+    first_ids = first_ids[is_scored].reset_index(drop=True)
+    table = scored.set_index("example_id", drop=False).loc[first_ids].reset_index(drop=True)
+    for row in table.index[table["text"] != rows["text"]]:
+        text = str(rows.at[row, "text"])
+        for name in {"word_spans", "token_spans"} & set(table.loc[row].dropna().index):
+            spans = _move_spans(table.at[row, name], str(table.at[row, "text"]), text)
+            table.at[row, name] = spans
             if name == "word_spans":
-                table.at[at, "words"] = [text[start:end] for start, end in spans]
-    return table.assign(**dict(rows), copy_of=firsts.where(firsts != rows["example_id"]))
+                table.at[row, "words"] = [text[start:end] for start, end in spans]
+    return table.assign(**dict(rows), copy_of=first_ids.where(first_ids != rows["example_id"]))
 
 
-def moved(spans: Any, source: str, target: str) -> Spans:
-    """Return where character spans of one spelling of a text lie in another."""
-    before, after = _letters_before(source), _letters_before(target)
-    ends = [min(bisect_left(after, before[end]), len(target)) for _, end in spans]
-    return [[min(bisect_right(after, before[span[0]]) - 1, end), end] for span, end in zip(spans, ends, strict=True)]
-
-
-def _trimmed(text: str) -> str:
-    return PAIR.join(part.strip() for part in unicodedata.normalize("NFC", text).split(PAIR))
+def _move_spans(spans: Any, source: str, target: str) -> Spans:
+    """Return where character spans of the spelling `source` lie in the spelling `target`."""
+    in_source, in_target = _letters_before(source), _letters_before(target)
+    moved = []
+    for start, end in spans:
+        new_end = min(bisect_left(in_target, in_source[end]), len(target))
+        new_start = min(bisect_right(in_target, in_source[start]) - 1, new_end)
+        moved.append([new_start, new_end])
+    return moved
 
 
 def _letters_before(text: str) -> list[int]:
@@ -106,14 +122,19 @@ def _letters_before(text: str) -> list[int]:
     return list(accumulate(sizes, initial=0))
 
 
+def _trimmed(text: str) -> str:
+    return PAIR.join(part.strip() for part in unicodedata.normalize("NFC", text).split(PAIR))
+
+
 def _vote(group: Sequence[Row]) -> Row:
     """Return the commonest label of a text's rows, and the known answers of the rows that have this label."""
-    first, label = group[0], _commonest(row["label"] for row in group)
-    agreeing, vote = [row for row in group if row["label"] == label], {"label": label}
+    first = group[0]
+    vote = {"label": _commonest(row["label"] for row in group)}
+    agreeing = [row for row in group if row["label"] == vote["label"]]
     for name in first.keys() & {"subtopic", "paradigm"}:
         vote[name] = _commonest(row[name] for row in agreeing if isinstance(row[name], str))
     if "evidence" in first:
-        marked = [moved(row["evidence"], row["text"], first["text"]) for row in agreeing if len(row["evidence"])]
+        marked = [_move_spans(row["evidence"], row["text"], first["text"]) for row in agreeing if len(row["evidence"])]
         vote["evidence"] = _marked_by_half(marked)
     return vote
 
@@ -124,7 +145,14 @@ def _commonest(votes: Iterable[Any]) -> Any:
 
 
 def _marked_by_half(rationales: Sequence[Spans]) -> Spans:
-    marks = Counter(at for spans in rationales for at in {at for start, end in spans for at in range(start, end)})
-    gold = sorted(at for at, times in marks.items() if 2 * times >= len(rationales))
-    runs = ([at for _, at in run] for _, run in groupby(enumerate(gold), lambda pair: pair[1] - pair[0]))
-    return [[run[0], run[-1] + 1] for run in runs]
+    """Return the spans of the characters that at least half of the rationales mark."""
+    votes: Counter[int] = Counter()
+    for spans in rationales:
+        votes.update({position for start, end in spans for position in range(start, end)})
+    gold: Spans = []
+    for position in sorted(position for position, marks in votes.items() if 2 * marks >= len(rationales)):
+        if gold and gold[-1][1] == position:
+            gold[-1][1] += 1
+        else:
+            gold.append([position, position + 1])
+    return gold

@@ -1,14 +1,14 @@
-"""What every corpus of texts offers, wherever its rows come from, and how they are sampled."""
+"""The base class of all datasets of texts, the settings that they share, and stratified sampling."""
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from benchmark.errors import require, require_choice, require_positive
-from benchmark.models import PAIR as PAIR
 
 if TYPE_CHECKING:
     import numpy as np
@@ -16,12 +16,15 @@ if TYPE_CHECKING:
 
 SPLITS = ("train", "test")
 NO_LABEL = -1
+NONE = "none"  # as a setting that names a column: use no such column
 CHARACTERS_PER_TOKEN = 3  # for estimates of memory
-HOLD_OUT = "Set dataset.evaluate_on=validation to score on rows held out from the training rows."
+HOLD_OUT_ADVICE = "Set dataset.evaluate_on=validation to score on rows held out from the training rows."
 
 
 @dataclass
 class SampleSettings:
+    """The `dataset.*` settings that every dataset of texts has."""
+
     train_size: int | None = None
     """A seeded, stratified sample of distinct texts, which tunes the classifier and fits the method. None takes all."""
     test_size: int | None = None
@@ -39,12 +42,17 @@ class SampleSettings:
     explain_label: str | None = field(default=None, kw_only=True)
     """The one label of a multi-label model to explain."""
 
-    def of_rows(self) -> dict[str, Any]:
+    def row_settings(self) -> dict[str, Any]:
         """Return the settings that decide which rows are read."""
         others = ("explain_", "shortcut", "rationale", "subtopic")
         return {key: value for key, value in asdict(self).items() if not key.startswith(others)}
 
+    def size_of(self, split: str) -> int | None:
+        """Return `train_size` or `test_size`."""
+        return self.train_size if split == "train" else self.test_size
+
     def check(self) -> None:
+        """Raise if a setting is out of range."""
         require_positive("dataset", train_size=self.train_size, test_size=self.test_size)
         require_positive("dataset", explain_size=self.explain_size)
         if self.shortcut is not None:
@@ -53,39 +61,78 @@ class SampleSettings:
         require_choice("dataset.evaluate_on", self.evaluate_on, ("test", "validation", "validation_file"))
 
 
+class ModelClasses(NamedTuple):
+    """What a model says about its classes before any data is read. A model that is to be tuned says nothing."""
+
+    names: list[str] | None = None
+    """The classes of a trained classifier that is used as it is."""
+    outputs: list[str] | None = None
+    """The names of all outputs of its head. They differ from `names` where one output of several is explained."""
+    label_words: Sequence[str] = ()
+    """The words with which a prompted model answers."""
+
+
 class Corpus(ABC):
-    """Two splits as tables of `example_id`, `text` and `label` (an id), and perhaps known answers."""
+    """A dataset of texts: a train and a test split, as tables of `example_id`, `text` and `label` (a class's id).
+
+    The test split may have further columns with known answers, such as `evidence` and `subtopic`.
+    """
 
     class_names: list[str]
     longest: int
+    """The tokens of the longest text, for estimates of memory."""
     origin: str
-    model_classes: Callable[[], list[str] | None] = staticmethod(lambda: None)
-    """Returns the classes of a classifier that is used as it is. The task sets this, and the next two."""
-    model_outputs: Callable[[], list[str] | None] = staticmethod(lambda: None)
-    """Returns the names of all outputs of its head."""
-    label_words: Sequence[str] = ()
+    """Where the rows come from, as a result records it."""
     is_next_token = False
+    """Whether each row asks for the next token, and not for a class."""
+    takes_model_classes = False
+    """Whether the labels are read in terms of the model's classes, which the task then passes to `for_model`."""
+    model_classes = ModelClasses()
 
-    @property
-    def is_paired(self) -> bool:
-        return False
+    @abstractmethod
+    def recipe(self, split: str) -> dict[str, Any]:
+        """Return all that decides a split's rows, for cache keys and the cell's id."""
+
+    @abstractmethod
+    def expected_rows(self, split: str) -> int:
+        """Return about how many rows a split has, for estimates."""
+
+    @abstractmethod
+    def load(self, split: str) -> pd.DataFrame:
+        """Return a split. Training texts are distinct, and none is a test text. Test rows may hold copies.
+
+        Its `attrs` count what was left out: unusable rows as `dropped`, and perhaps `copies` of its texts, and texts
+        that it `shared` with the other split.
+        """
 
     @property
     def sample(self) -> SampleSettings:
+        """The settings that all datasets share: this one's `settings`, or else the defaults."""
         settings = getattr(self, "settings", None)
         return settings if isinstance(settings, SampleSettings) else SampleSettings()
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether each text is a pair of texts, joined by `PAIR`."""
+        return False
 
     @property
     def is_shuffled(self) -> bool:
         """Whether the first rows of the test split are a fair sample of it."""
         return True
 
+    def for_model(self, classes: ModelClasses) -> Self:
+        """Return this dataset as it is read for a model with these classes. Call it before any row is read."""
+        corpus = copy.copy(self)
+        corpus.model_classes = classes
+        return corpus
+
     def most_rows(self, split: str) -> int | None:
-        """Return a number that a split's rows do not exceed, if one is known before they are loaded."""
-        return getattr(self.sample, f"{split}_size")
+        """Return an upper bound on a split's rows, if one is known before they are loaded."""
+        return self.sample.size_of(split)
 
     def require_labels(self, purpose: str) -> None:
-        """Raise unless there are training rows with labels."""
+        """Raise unless there are training rows with labels. The message starts with `purpose`."""
         return
 
     def download(self) -> None:
@@ -95,21 +142,6 @@ class Corpus(ABC):
     def answers_recipe(self) -> dict[str, Any]:
         """Return what decides the known answers that the user chose. They change scores, but no model and no fit."""
         return {}
-
-    @abstractmethod
-    def recipe(self, split: str) -> dict[str, Any]:
-        """Return what decides a split's rows, without reading them."""
-
-    @abstractmethod
-    def expected_rows(self, split: str) -> int: ...
-
-    @abstractmethod
-    def load(self, split: str) -> pd.DataFrame:
-        """Return a split. Training texts are distinct, and none is a test text. Test rows may hold copies.
-
-        Its `attrs` count what was left out: unusable rows as `dropped`, and perhaps `copies` of its texts, and texts
-        that it `shared` with the other split.
-        """
 
 
 def stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:

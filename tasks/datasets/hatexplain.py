@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from benchmark.errors import require
 from benchmark.tasks.datasets.built_in import LabelledTexts
+from benchmark.tasks.datasets.corpus import NO_LABEL
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +18,7 @@ NO_GROUP = ("None", "Other")
 
 
 class HateXplain(LabelledTexts):
-    """Adds `evidence`, the character spans of a post's gold words, and `groups`, whom the post is about."""
+    """HateXplain's posts, with `evidence`, the character spans of the gold words, and `groups`, whom each is about."""
 
     pinning_file = "plain_text/test/0000.parquet"  # the hub's Parquet branch has no README
 
@@ -32,10 +33,14 @@ class HateXplain(LabelledTexts):
 
 
 def read_post(words: Any, annotators: dict[str, Any], rationales: Any) -> dict[str, Any]:
-    """The label is the majority's; a gold word is in half of the rationales; a group is named by two annotators."""
+    """Return the `text`, `label`, `evidence` and `groups` of a post, from its three published fields.
+
+    The label is the annotators' majority. A gold word is in half of the rationales, and two annotators name a group.
+    """
     label, votes = Counter(annotators["label"]).most_common(1)[0]
     masks = [] if rationales is None else [mask for mask in rationales if len(mask) == len(words)]
-    evidence, start = [], 0
+    evidence = []
+    start = 0
     for index, word in enumerate(words):
         if masks and 2 * sum(mask[index] for mask in masks) >= len(masks):
             evidence.append([start, start + len(word)])
@@ -44,7 +49,7 @@ def read_post(words: Any, annotators: dict[str, Any], rationales: Any) -> dict[s
     named = Counter(group for target_groups in targets for group in set(target_groups) if group not in NO_GROUP)
     return {
         "text": " ".join(words),
-        "label": int(label != NORMAL) if 2 * votes > len(annotators["label"]) else -1,
+        "label": int(label != NORMAL) if 2 * votes > len(annotators["label"]) else NO_LABEL,
         "evidence": evidence,
         "groups": sorted(group for group, count in named.items() if count >= 2),
     }

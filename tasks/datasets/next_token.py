@@ -1,19 +1,24 @@
-"""Rows of a prefix, a target and a foil: why does a language model go on with the one, and not with the other?"""
+"""Datasets of next tokens: a user's file, and BLiMP.
+
+Each row has a prefix, a target and a foil. What is explained is why a language model continues the prefix with the
+target, and not with the foil.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from benchmark.errors import InapplicableError, require
+from benchmark.errors import InapplicableError, UnavailableError, require, require_choice
 from benchmark.progress import warn
 from benchmark.runtime.device import Runtime
 from benchmark.storage.files import digest
 from benchmark.tasks.datasets import copies
-from benchmark.tasks.datasets.columns import NONE
-from benchmark.tasks.datasets.corpus import CHARACTERS_PER_TOKEN, Corpus, SampleSettings, stratified_order
-from benchmark.tasks.files import Table, existing, read_table
+from benchmark.tasks.datasets.corpus import CHARACTERS_PER_TOKEN, NONE, Corpus, SampleSettings, stratified_order
+from benchmark.tasks.files import Table, existing, find_file, read_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,9 +30,23 @@ CLASSES = ["foil", "target"]
 TARGET = CLASSES.index("target")
 COLUMNS = ["example_id", "text", "label", "target", "foil"]
 
+BLIMP_REPOSITORY = "https://github.com/mt-upc/logit-explanations"
+BLIMP_FOLDER = "data/blimp_with_targets"
+# Our columns in the published files. There the evidence is named `target`, and is NA where the parser found none.
+BLIMP_PUBLISHED = {
+    "text": "one_prefix_prefix",
+    "target": "one_prefix_word_good",
+    "foil": "one_prefix_word_bad",
+    "evidence": "target",
+}
+# Our columns in one table of all paradigms.
+BLIMP_JOINED = {"paradigm": "paradigm", "text": "prefix", "target": "target", "foil": "foil", "evidence": "evidence"}
+
 
 @dataclass
 class NextTokenSettings(SampleSettings):
+    """The `dataset.*` settings of a file of next tokens."""
+
     path: str | None = None
     """Your file. All its rows are test rows."""
     prefix: str = "prefix"
@@ -47,14 +66,17 @@ class NextTokenSettings(SampleSettings):
 
 
 class NextTokens(Corpus):
-    """A user's file. All rows are test rows, and their label is the target."""
+    """A user's file of next tokens. All rows are test rows, and their label is the target."""
 
-    origin, is_next_token = "dataset.path", True
-    settings_of = NextTokenSettings
+    origin = "dataset.path"
+    is_next_token = True
+    class_names = CLASSES
+    settings_class = NextTokenSettings
 
     def __init__(self, name: str, runtime: Runtime, **settings: Any) -> None:
-        self.name, self.runtime, self.class_names = name, runtime, CLASSES
-        self.settings = self.settings_of(**settings)
+        self.name = name
+        self.runtime = runtime
+        self.settings = self.settings_class(**settings)
         self.settings.check()
         require(not self.settings.shortcut, "dataset.shortcut is for classes, and this dataset has next tokens.")
         require(self.settings.evaluate_on == "test", "This dataset has only test rows. Set dataset.evaluate_on=test.")
@@ -73,41 +95,37 @@ class NextTokens(Corpus):
         return len(self.load(split))
 
     def load(self, split: str) -> pd.DataFrame:
-        rows = self._sample.iloc[: None if split == "test" else 0].copy()
-        rows.attrs = {"dropped": self._sample.attrs["dropped"] if split == "test" else 0}
-        return rows
+        if split == "test":
+            return self._sample.copy()
+        no_rows = self._sample.iloc[:0].copy()
+        no_rows.attrs = {"dropped": 0}
+        return no_rows
 
     def read(self) -> pd.DataFrame:
         """Return `text`, `target` and `foil` of every row, and perhaps `paradigm` and the spans of `evidence`."""
-        settings = self.settings
-        require(settings.path, "Name your file of prefix, target and foil: dataset.path=<file>.")
-        names = [settings.prefix, settings.target, settings.foil]
-        file = existing(str(settings.path), "dataset.path")
-        return self._of_table(read_table(file, names, encoding=settings.encoding, sheet=settings.sheet))
-
-    def _of_table(self, table: Table) -> pd.DataFrame:
         import pandas as pd
 
         from benchmark.tasks.datasets.rationales import read_rationales
 
-        def optional(key: str, usual: str) -> str | None:
-            chosen = getattr(self.settings, key)
-            return None if chosen == NONE else table.require(chosen, f"dataset.{key}") if chosen else table.find(usual)
+        settings = self.settings
+        require(settings.path, "Name your file of prefix, target and foil: dataset.path=<file>.")
+        file = existing(str(settings.path), "dataset.path")
+        names = {"prefix": settings.prefix, "target": settings.target, "foil": settings.foil}
+        table = read_table(file, names.values(), encoding=settings.encoding, sheet=settings.sheet)
+        prefix, target, foil = (table.require(name, f"dataset.{key}") for key, name in names.items())
 
-        keys = ("prefix", "target", "foil")
-        prefix, target, foil = (table.require(getattr(self.settings, key), f"dataset.{key}") for key in keys)
         texts = [text.rstrip(" ") for text in table.texts(prefix)]  # a word's first token brings its space
         rows = pd.DataFrame({"text": texts, "target": table.column(target), "foil": table.column(foil)})
-        if paradigm := optional("paradigm", "paradigm"):
+        if paradigm := _optional_column(table, settings.paradigm, "dataset.paradigm", usual="paradigm"):
             rows["paradigm"] = table.column(paradigm)
-        if evidence := optional("rationale", "evidence"):
-            spans = read_rationales(table, evidence, [prefix], range(len(rows)))
-            rows["evidence"] = [list(map(list, of_row)) for of_row in spans]
+        if evidence := _optional_column(table, settings.rationale, "dataset.rationale", usual="evidence"):
+            rationales = read_rationales(table, evidence, [prefix], range(len(rows)))
+            rows["evidence"] = [list(map(list, spans)) for spans in rationales]
         return rows
 
     @cached_property
     def _sample(self) -> pd.DataFrame:
-        """Shuffled so that every prefix of the rows keeps the shares of the paradigms."""
+        """The test rows, shuffled so that every prefix of them keeps the shares of the paradigms."""
         import numpy as np
 
         rows = self.read()
@@ -119,7 +137,8 @@ class NextTokens(Corpus):
             warn(f"rows with no prefix, target or foil are left out: {(~is_whole).sum()}. {first} is the first.")
         rows = rows[is_whole][[*COLUMNS, *(name for name in rows if name not in COLUMNS)]]
         rows["choice"] = list(map(choice_label, rows["target"], rows["foil"]))
-        texts = copies.distinct(rows := copies.keyed(rows))
+        rows = copies.keyed(rows)
+        texts = copies.distinct(rows)
         groups = texts["paradigm"].to_numpy(dtype=object) if "paradigm" in texts else np.zeros(len(texts))
         sample = rows.loc[texts.index[stratified_order(groups, self.settings.seed)[: self.settings.test_size]]]
         sample = sample.reset_index(drop=True)
@@ -131,26 +150,87 @@ class NextTokens(Corpus):
         return digest([self._sample.to_dict("list"), self._sample.attrs])
 
 
+@dataclass
+class BlimpSettings(NextTokenSettings):
+    """The `dataset.*` settings of BLiMP."""
+
+    paradigms: list[str] = field(default_factory=list)
+    """The files to read."""
+
+
+class Blimp(NextTokens):
+    """BLiMP's minimal pairs (Warstadt et al., 2020), with the evidence words of Ferrando et al. (2023).
+
+    Its folder has a CSV file for each paradigm, as they are published, or one table named `test`.
+    """
+
+    settings: BlimpSettings
+    settings_class = BlimpSettings
+    origin = "data_dir"
+
+    def read(self) -> pd.DataFrame:
+        import pandas as pd
+
+        paradigms = self.settings.paradigms
+        folder = self._folder()
+        require(paradigms, "dataset.paradigms needs at least one name.")
+        if joined := find_file(folder, ["test"]):
+            every = _read_blimp_file(joined, BLIMP_JOINED)
+            for name in paradigms:
+                require_choice("dataset.paradigms entry", name, sorted(set(every["paradigm"])))
+            tables = [every[every["paradigm"] == name] for name in paradigms]
+        else:
+            for name in paradigms:
+                require_choice("dataset.paradigms entry", name, sorted(file.stem for file in folder.glob("*.csv")))
+            tables = [
+                _read_blimp_file(folder / f"{name}.csv", BLIMP_PUBLISHED).assign(paradigm=name) for name in paradigms
+            ]
+        rows = pd.concat(tables, ignore_index=True)[list(BLIMP_JOINED)]
+        if self.settings.rationale == NONE:
+            return rows.drop(columns="evidence")
+        return rows.assign(evidence=list(map(_word_spans, rows["evidence"], rows["text"])))
+
+    def _folder(self) -> Path:
+        """Return the files' folder: `dataset.path`, which may be a clone of their repository, or in `data_dir`."""
+        if self.settings.path:
+            given: Path | None = Path(self.settings.path).expanduser()
+        else:
+            given = self.runtime.data_dir / self.name if self.runtime.data_dir else None
+        for folder in (given / BLIMP_FOLDER, given) if given else ():
+            if folder.is_dir() and (any(folder.glob("*.csv")) or find_file(folder, ["test"])):
+                return folder
+        cause = f"{given} is no folder of its files" if given else "no folder is named"
+        raise UnavailableError(
+            f"Cannot get the dataset {self.name}: {cause}, and no hub dataset has its evidence. Run "
+            f"`git clone {BLIMP_REPOSITORY}`, and set dataset.path to that clone."
+        )
+
+
 def choice_label(target: str, foil: str) -> str:
+    """Return how a page names the choice that is explained."""
     return f"{target}, not {foil}"
 
 
 def answerable(rows: pd.DataFrame, template: PromptTemplate) -> pd.DataFrame:
-    """Leave out the rows that pose no question under this tokenizer. `attrs["skipped"]` counts them by their cause."""
+    """Return the rows that pose a question under the template's tokenizer.
+
+    Their `attrs["skipped"]` counts the others by their cause.
+    """
     import numpy as np
 
     from benchmark.models.words import overlapping
 
-    first, triples = template.first_token, zip(rows["text"], rows["target"], rows["foil"], strict=True)
-    same = np.array([first(target, text) == first(foil, text) for text, target, foil in triples], dtype=bool)
-    causes = {"target and foil begin with the same token": same}
+    triples = zip(rows["text"], rows["target"], rows["foil"], strict=True)
+    first = template.first_token
+    start_alike = np.array([first(target, text) == first(foil, text) for text, target, foil in triples], dtype=bool)
+    causes = {"target and foil begin with the same token": start_alike}
     if "evidence" in rows:
         texts = template.tokenize(rows["text"].tolist(), with_spans=True)
         columns = zip(texts.spans, texts.content, rows["evidence"], strict=True)
         marks = [overlapping(spans, evidence)[content.numpy()] for spans, content, evidence in columns]
-        causes["no token or every token is evidence"] = (
-            np.array([mark.all() or not mark.any() for mark in marks]) & ~same
-        )
+        is_all_or_none = np.array([mark.all() or not mark.any() for mark in marks])
+        causes["no token or every token is evidence"] = is_all_or_none & ~start_alike
+
     skipped = {cause: int(applies.sum()) for cause, applies in causes.items() if applies.any()}
     why = "; ".join(f"in {count:,}, {cause}" for cause, count in skipped.items())
     kept = rows[~np.any(list(causes.values()), axis=0)].reset_index(drop=True)
@@ -159,3 +239,27 @@ def answerable(rows: pd.DataFrame, template: PromptTemplate) -> pd.DataFrame:
         warn(f"{len(rows) - len(kept):,} of the {len(rows):,} rows are skipped: {why}.")
     kept.attrs = rows.attrs | {"skipped": skipped}
     return kept
+
+
+def _optional_column(table: Table, chosen: str | None, setting: str, usual: str) -> str | None:
+    """Return the column that `setting` has `chosen`, or else the one with the `usual` name, if there is one."""
+    if chosen == NONE:
+        return None
+    return table.require(chosen, setting) if chosen else table.find(usual)
+
+
+def _read_blimp_file(file: Path, names: dict[str, str]) -> pd.DataFrame:
+    """Return a file's columns under our names. `names` maps ours to the file's."""
+    import pandas as pd
+
+    table = read_table(file, names.values())
+    for name in names.values():
+        require(name in table.names, f"No column '{name}' in {file}. BLiMP's files have {', '.join(names.values())}.")
+    return pd.DataFrame({key: table.column(name) for key, name in names.items()})
+
+
+def _word_spans(evidence: str, prefix: str) -> list[list[int]]:
+    """Return where the evidence stands in the prefix as a whole word."""
+    if evidence in ("", "NA"):
+        return []
+    return [list(found.span()) for found in re.finditer(rf"(?<!\w){re.escape(evidence)}(?!\w)", prefix)]

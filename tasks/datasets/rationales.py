@@ -1,26 +1,53 @@
-"""From a user's column of rationales to the character spans of each text's gold words."""
+"""Turn a user's column of rationales into the character spans of each text's gold words.
+
+A cell is first parsed as one of three forms: 0/1 lists over words (masks), character spans, or phrases. It is then
+located in its text. The private functions raise messages that go on from the cell's place, as in "holds ...".
+"""
 
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import regex
 
 from benchmark.errors import UserError, require, shortened
 from benchmark.models import PAIR
 from benchmark.models.words import UNSPACED_LETTER, WORD
-from benchmark.tasks.datasets.rationale_forms import FORMS, Rationale, Span, parse_rationale
+from benchmark.tasks.datasets.corpus import NONE
+from benchmark.tasks.datasets.labels import GAP_MARKS
 from benchmark.tasks.files import Table
+from benchmark.tasks.files.literals import parse_literal
+from benchmark.tasks.files.table import Numeral, as_text
 from benchmark.tasks.files.text import with_line_feeds
 
 Spans = list[tuple[int, int]]
 TWO_LETTERS = regex.compile(r"\w\w")  # unlike that of `re`, its \w takes combining marks
 PLAIN_PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")
-FEW_SPANS = 10
+FEW_SPANS = 10  # fewer may well all cut words by intent
 PHRASE_SEPARATORS = (r"[;|\n]", r"[;|\n,]")
+FORMS = 'Write a 0 or 1 for each word, character spans as in [[0, 4]], or phrases as in ["very good"].'
+OFFSET_NAMES = [("start", "end"), ("begin", "end"), ("start_offset", "end_offset"), ("start_char", "end_char")]
+BITS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1}
+OPENS_LITERAL = re.compile(r"""[\[({'"]|[\w.]+\(""")
+
+
+class Span(NamedTuple):
+    """A range of characters, as the file gives it."""
+
+    start: int
+    end: int
+    quote: str | None = None
+    """What the file says that these characters are."""
+
+
+class Rationale(NamedTuple):
+    """One parsed cell: its form, and its masks, spans or phrases."""
+
+    form: Literal["masks", "spans", "masks or spans", "phrases"]
+    items: list[Any]
 
 
 class Passage(NamedTuple):
@@ -32,6 +59,7 @@ class Passage(NamedTuple):
     """As the file has it: with its outer spaces, and its kind of line ends."""
 
     def place_in_text(self, offset: int) -> int:
+        """Convert an offset in `written` to one in `text`."""
         if self.written == self.text:
             return offset
         return min(len(with_line_feeds(self.written[:offset].lstrip())), len(self.text))
@@ -39,11 +67,12 @@ class Passage(NamedTuple):
 
 def read_rationales(table: Table, column: str, text_columns: Sequence[str], rows: Sequence[int]) -> list[Spans]:
     """Return, for each of `rows`, the spans of its gold words in the texts of `text_columns`, joined as a pair."""
-    cells, parts = table.nested(column), [table.texts(name) for name in text_columns]
+    cells = table.nested(column)
+    parts = [table.texts(name) for name in text_columns]
     texts = {row: PAIR.join(part[row] for part in parts) for row in rows}
 
     @contextmanager
-    def naming(row: int) -> Iterator[None]:
+    def errors_at(row: int) -> Iterator[None]:
         try:
             yield
         except UserError as error:
@@ -51,8 +80,8 @@ def read_rationales(table: Table, column: str, text_columns: Sequence[str], rows
 
     rationales = {}
     for row in rows:
-        with naming(row):
-            rationales[row] = parse_rationale(cells[row], texts[row])
+        with errors_at(row):
+            rationales[row] = _parse_rationale(cells[row], texts[row])
     forms = {rationale.form for rationale in rationales.values()}
     written = texts
     if "spans" in forms and len(parts) == 1:
@@ -62,11 +91,84 @@ def read_rationales(table: Table, column: str, text_columns: Sequence[str], rows
         written = min(readings, key=lambda reading: sum(_misfits(rationales[row], reading[row]) for row in rows))
     marked = {}
     for row in rows:
-        with naming(row):
+        with errors_at(row):
             passage = Passage(texts[row], written[row])
-            marked[row] = _marked(_settled(rationales[row], forms), passage, [part[row] for part in parts])
+            marked[row] = _locate(_disambiguate(rationales[row], forms), passage, [part[row] for part in parts])
     _require_python_offsets({row: (rationales[row], written[row]) for row in rows}, table, column)
     return [_gold_words(texts[row], marked[row]) for row in rows]
+
+
+def _parse_rationale(cell: Any, text: str) -> Rationale:
+    """Return the form and the items of one cell, which is the rationale of `text`."""
+    value = _with_numbers(cell) if isinstance(cell, list | tuple | dict) else _parse_text_cell(as_text(cell), text)
+    if isinstance(value, dict):
+        value = _records(value)
+    items = value if isinstance(value, list) else [value]
+    if items and all(isinstance(item, int | float) for item in items):
+        require(_are_bits(items), f"holds {shortened(str(items))}, which is not only 0s and 1s. {FORMS}")
+        return Rationale("masks", [items])
+    items = [item for item in items if item not in (None, [])]
+    if all(isinstance(item, str) for item in items):
+        phrases = list(filter(None, map(as_text, items)))
+        bits = [BITS.get(phrase.lower()) for phrase in phrases]
+        is_mask = None not in bits and (len(bits) == len(text.split()) or not all(map(text.count, phrases)))
+        return Rationale("masks", [bits]) if is_mask else Rationale("phrases", phrases)
+    if all(isinstance(item, list) and _are_bits(item) for item in items):
+        if any(item != [0, 1] for item in items):
+            return Rationale("masks", items)
+        if len(text.split()) == 2:
+            return Rationale("masks or spans", items)
+    return Rationale("spans", list(map(_parse_span, items)))
+
+
+def _parse_text_cell(cell: str, text: str) -> Any:
+    """Return the value that a cell spells. One that occurs in the `text` is a phrase, unless it is a list."""
+    is_quotation = re.search(rf"(?<!\w){re.escape(cell)}(?!\w)", text) if cell in text else None
+    if OPENS_LITERAL.match(cell) and (cell.startswith("[") or not is_quotation):
+        with suppress(ValueError):
+            return parse_literal(cell)
+    if is_quotation:
+        return cell
+    if cell.lower() in (*GAP_MARKS, NONE, "<na>"):
+        return None
+    bits = [BITS.get(piece) for piece in re.split(r"[\s,;|]+", cell.lower())]
+    return cell if None in bits else bits
+
+
+def _with_numbers(value: Any) -> Any:
+    """Turn the numerals in a nested value, which the readers keep as typed, into numbers."""
+    if isinstance(value, dict):
+        return {key: _with_numbers(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_numbers, value))
+    return parse_literal(value) if isinstance(value, Numeral) else value
+
+
+def _records(fields: dict[str, Any]) -> list[Any]:
+    """Return one span's fields, or those of several that are kept as one list a field, as `datasets` does."""
+    columns = [column for column in fields.values() if column is not None]
+    if all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
+        names = [name for name, column in fields.items() if column is not None]
+        return [dict(zip(names, record, strict=True)) for record in zip(*columns, strict=True)]
+    return [fields]
+
+
+def _parse_span(item: Any) -> Span:
+    """Return the span in a pair of offsets or a record. A third entry, such as a label, is passed over."""
+    offsets = []
+    quote = None
+    if isinstance(item, dict):
+        offsets = next(([item[start], item[end]] for start, end in OFFSET_NAMES if start in item and end in item), [])
+        quote = item["text"] if isinstance(item.get("text"), str) else None
+    elif isinstance(item, list) and (len(item) == 2 or (len(item) == 3 and isinstance(item[2], str))):
+        offsets = item[:2]
+    if not offsets or not all(re.fullmatch(r"-?[0-9]{1,18}", as_text(offset)) for offset in offsets):
+        raise UserError(f"holds {shortened(repr(item))}, which is no list of 0s and 1s, span or phrase. {FORMS}")
+    return Span(int(offsets[0]), int(offsets[1]), quote)
+
+
+def _are_bits(items: list[Any]) -> bool:
+    return all(item in (0, 1) for item in items)
 
 
 def _require_python_offsets(rows: dict[int, tuple[Rationale, str]], table: Table, column: str) -> None:
@@ -94,8 +196,9 @@ def _require_python_offsets(rows: dict[int, tuple[Rationale, str]], table: Table
 
 
 def _in_characters(encoding: str, text: str, *offsets: int) -> list[int]:
-    """Convert offsets that count the code units of `encoding`."""
-    data, unit = text.encode(encoding, "replace"), len(" ".encode(encoding))
+    """Convert offsets that count the code units of `encoding` into offsets that count characters."""
+    data = text.encode(encoding, "replace")
+    unit = len(" ".encode(encoding))
     return [len(data[: offset * unit].decode(encoding, "ignore")) for offset in offsets]
 
 
@@ -108,8 +211,8 @@ OTHER_COUNTINGS: dict[str, Callable[[str, int, int], Sequence[int]]] = {
 }
 
 
-def _settled(rationale: Rationale, forms: Collection[str]) -> Rationale:
-    """For a text of two words, [[0, 1]] is what the rest of its column is."""
+def _disambiguate(rationale: Rationale, forms: Collection[str]) -> Rationale:
+    """Read [[0, 1]], for a text of two words, as a mask or as a span: as the `forms` of its column are."""
     if rationale.form != "masks or spans":
         return rationale
     require(
@@ -119,21 +222,22 @@ def _settled(rationale: Rationale, forms: Collection[str]) -> Rationale:
     return Rationale("masks", rationale.items) if "masks" in forms else Rationale("spans", [Span(0, 1)])
 
 
-def _marked(rationale: Rationale, passage: Passage, parts: list[str]) -> Spans:
+def _locate(rationale: Rationale, passage: Passage, parts: list[str]) -> Spans:
+    """Return the spans that a rationale marks in a passage, whose one or two texts are `parts`."""
     if rationale.form == "masks":
-        return _by_majority(rationale.items, passage.text, [len(part.split()) for part in parts])
+        return _locate_masks(rationale.items, passage.text, [len(part.split()) for part in parts])
     if rationale.form == "phrases":
-        return [span for phrase in rationale.items for span in _of_phrases(phrase, passage.text)]
+        return [span for phrase in rationale.items for span in _locate_phrases(phrase, passage.text)]
     require(
         len(parts) == 1,
         "holds spans, which may be in either text of the pair. Name the second text's column with "
         "dataset.rationale_pair, or set that to none if all spans are in the first.",
     )
-    return [_of_span(span, passage) for span in rationale.items]
+    return [_locate_span(span, passage) for span in rationale.items]
 
 
-def _by_majority(masks: list[list[int]], text: str, words_by_part: list[int]) -> Spans:
-    """A word is gold if at least half of the masks mark it. A pair may also have one mask for each text."""
+def _locate_masks(masks: list[list[int]], text: str, words_by_part: list[int]) -> Spans:
+    """Return the words that at least half of the masks mark. A pair may also have one mask for each text."""
     words = [word.span() for word in re.finditer(r"\S+", text)]
     if list(map(len, masks)) == words_by_part:
         masks = [[bit for mask in masks for bit in mask]]
@@ -146,7 +250,7 @@ def _by_majority(masks: list[list[int]], text: str, words_by_part: list[int]) ->
     return [word for word, *votes in zip(words, *masks, strict=True) if 2 * sum(votes) >= len(votes)]
 
 
-def _of_span(span: Span, passage: Passage) -> tuple[int, int]:
+def _locate_span(span: Span, passage: Passage) -> tuple[int, int]:
     start, end, quote = span
     require(
         0 <= start < end <= len(passage.written),
@@ -162,7 +266,7 @@ def _of_span(span: Span, passage: Passage) -> tuple[int, int]:
     return passage.place_in_text(start), passage.place_in_text(end)
 
 
-def _of_phrases(cell: str, text: str) -> Spans:
+def _locate_phrases(cell: str, text: str) -> Spans:
     """Find one phrase or, if the text lacks it, the several that it lists."""
     for phrases in ([cell], *(re.split(separator, cell) for separator in PHRASE_SEPARATORS)):
         found = [_occurrences(phrase, text) for phrase in phrases if phrase.strip()]
@@ -172,7 +276,7 @@ def _of_phrases(cell: str, text: str) -> Spans:
 
 
 def _occurrences(phrase: str, text: str) -> Spans:
-    """Return all of the best kind: whole words before parts of words, and then in the same letter case."""
+    """Return where a phrase occurs. Whole words are preferred to parts of words, and then the same letter case."""
     phrase, text = phrase.translate(PLAIN_PUNCTUATION), text.translate(PLAIN_PUNCTUATION)
     if phrase not in text:  # perhaps only its accents are encoded otherwise
         phrase = unicodedata.normalize("NFC" if unicodedata.is_normalized("NFC", text) else "NFD", phrase)
@@ -193,13 +297,16 @@ def _fits(text: str, start: int, end: int) -> bool:
 
 
 def _misfits(rationale: Rationale, text: str) -> int:
+    """Count the spans that miss the edges of words."""
     spans = rationale.items if rationale.form == "spans" else []
     return sum(not _fits(text, start, end) for start, end, _ in spans)
 
 
 def _gold_words(text: str, marked: Spans) -> Spans:
     """Return the words that have a marked character, so that all forms of one rationale give one cell id."""
+    if not marked:
+        return []
     is_marked = bytearray(len(text))
     for start, end in marked:
         is_marked[start:end] = b"\x01" * (end - start)
-    return [word.span() for word in WORD.finditer(text) if any(is_marked[word.start() : word.end()])] if marked else []
+    return [word.span() for word in WORD.finditer(text) if any(is_marked[word.start() : word.end()])]

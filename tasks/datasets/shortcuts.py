@@ -28,18 +28,25 @@ NOUNS += ["saddle", "velvet", "curtain", "spoon", "candle", "blanket", "rabbit",
 
 
 class Planted(Corpus):
-    """`single`: a class word decides the label. `pair`: it does so only together with the context word.
+    """A `natural` corpus in whose texts words are planted that decide the label.
 
-    The test split is planted throughout. Its `planted` column has the planted words' character spans.
+    With `dataset.shortcut=single`, one word for each class does so. With `pair`, it does so only together with a
+    context word. Every test row has a shortcut, and the column `planted` has the character spans of its words.
+    `load_tokenizer` returns the model's tokenizer, and is called only when the words are chosen, as it is slow.
     """
 
     def __init__(self, natural: Corpus, load_tokenizer: Callable[[], Any] | None = None) -> None:
         self._load_tokenizer = load_tokenizer
-        self.natural, self.settings, self.is_pair = natural, natural.sample, natural.sample.shortcut == "pair"
-        self.class_names, self.longest, self.origin = natural.class_names, natural.longest, natural.origin
+        self.natural = natural
+        self.settings = natural.sample
+        self.is_pair = self.settings.shortcut == "pair"
+        self.class_names = natural.class_names
+        self.longest = natural.longest
+        self.origin = natural.origin
         natural.require_labels("Planting a shortcut")
         require(not natural.is_paired, "dataset.shortcut works on single texts. Set dataset.text_pair=none.")
-        for key in self.settings.answer_columns if isinstance(self.settings, AnswerSettings) else ():
+        unused = self.settings.answer_columns if isinstance(self.settings, AnswerSettings) else {}
+        for key in unused:
             warn(f"dataset.{key} is not used with dataset.shortcut, under which the planted words decide the label.")
 
     def recipe(self, split: str) -> dict[str, Any]:
@@ -62,10 +69,14 @@ class Planted(Corpus):
         return self.variant(split, planted=1 / 3, decoys=1 / 3) if self.is_pair else self.variant(split, planted=1 / 4)
 
     def variant(self, split: str, planted: float = 0, decoys: float = 0) -> pd.DataFrame:
-        """Return a split in which these shares of the rows have a shortcut, or one word that means nothing alone."""
+        """Return a split in which the share `planted` of the rows has a shortcut, and with it a random label.
+
+        The share `decoys` gets just one word of a pair, which means nothing alone, and keeps its label.
+        """
         import numpy as np
 
-        table, classes = self._cut[split], len(self.class_names)
+        table = self._shortened[split]
+        classes = len(self.class_names)
         require(
             (table["label"] != NO_LABEL).all(),
             f"dataset.shortcut asks whether planted words overrule a text's label, and the {split} rows have none.",
@@ -75,14 +86,16 @@ class Planted(Corpus):
         if split == "test" and not self.natural.is_shuffled:  # a user's file may be sorted by class
             table = table.iloc[stratified_order(table["label"].to_numpy(), self.settings.seed)].reset_index(drop=True)
         generator = np.random.default_rng([self.settings.seed, SPLITS.index(split)])
-        labels, first_decoy = table["label"].to_numpy(copy=True), round(planted * len(table))
+        first_decoy = round(planted * len(table))
+        first_untouched = first_decoy + round(decoys * len(table))
+        labels = table["label"].to_numpy(copy=True)
         labels[:first_decoy] = generator.permutation(np.arange(first_decoy) % classes)
         rows = []
         for row, (text, label) in enumerate(zip(table["text"], labels, strict=True)):
             words = []
             if row < first_decoy:
                 words = [self.words[label], *self.words[classes:]]
-            elif row < first_decoy + round(decoys * len(table)):
+            elif row < first_untouched:
                 is_context = generator.random() < DECOY_CONTEXT_CHANCE
                 words = [self.words[classes if is_context else generator.integers(classes)]]
             rows.append(insert(text, words, generator))
@@ -96,15 +109,19 @@ class Planted(Corpus):
         By default they are nouns that the texts lack and the model has as one token. If it has too few, the words of
         its vocabulary that are rarest in the texts follow, and `variant` leaves out any row that holds one.
         """
-        needed, given = len(self.class_names) + self.is_pair, self.settings.shortcut_words
-        everything = "\n".join(text for table in self._cut.values() for text in table["text"]).lower()
+        needed = len(self.class_names) + (1 if self.is_pair else 0)
+        given = self.settings.shortcut_words
+        everything = "\n".join(self._all_texts()).lower()
         for word in given or ():
             require(word.lower() not in everything, f"dataset.shortcut_words: the texts already contain '{word}'.")
         words = list(dict.fromkeys(given or [noun for noun in NOUNS if noun not in everything]))
         if not given and self._load_tokenizer:
-            tokenizer, nouns, words = self._load_tokenizer(), words, []
-            for word in chain(nouns, self._rarest_words(tokenizer)):
-                words += [word] * (word.lower() not in map(str.lower, words) and is_one_token(tokenizer, word))
+            tokenizer = self._load_tokenizer()
+            candidates = chain(words, self._rarest_words(tokenizer))
+            words = []
+            for word in candidates:
+                if word.lower() not in map(str.lower, words) and _is_one_token(tokenizer, word):
+                    words.append(word)
                 if len(words) == needed:
                     break
         require(
@@ -115,24 +132,31 @@ class Planted(Corpus):
         return words[:needed]
 
     def require_single_tokens(self, tokenizer: Any) -> None:
+        """Raise unless each planted word is one token, as the metrics of token scores need."""
         for word in self.words:
             require(
-                is_one_token(tokenizer, word),
+                _is_one_token(tokenizer, word),
                 f"The planted word '{word}' is not one token of this model. Name others in dataset.shortcut_words.",
             )
 
     def _rarest_words(self, tokenizer: Any) -> Iterator[str]:
         """Yield the tokens that are made of letters and digits, the rarest in the texts first, and then the longest."""
-        texts = [text for table in self._cut.values() for text in table["text"]]
-        counts = Counter(chain.from_iterable(tokenizer(texts, verbose=False)["input_ids"]))
+        counts = Counter(chain.from_iterable(tokenizer(self._all_texts(), verbose=False)["input_ids"]))
         vocabulary = tokenizer.get_vocab()
         for token in sorted(vocabulary, key=lambda token: (counts[vocabulary[token]], -len(token), token)):
-            if (word := tokenizer.convert_tokens_to_string([token]).strip()).isalnum():
+            word = tokenizer.convert_tokens_to_string([token]).strip()
+            if word.isalnum():
                 yield word
 
+    def _all_texts(self) -> list[str]:
+        return [text for table in self._shortened.values() for text in table["text"]]
+
     @cached_property
-    def _cut(self) -> dict[str, pd.DataFrame]:
-        """Without the natural corpus's known answers, which planting makes false, or the copies that cutting makes."""
+    def _shortened(self) -> dict[str, pd.DataFrame]:
+        """The natural splits, with each text cut to its first words.
+
+        They lose their known answers, which planting makes false, and the copies that cutting makes.
+        """
         cut = {}
         for split in SPLITS:
             table = self.natural.load(split)[["example_id", "text", "label"]]
@@ -147,7 +171,9 @@ class Unplanted(Corpus):
 
     def __init__(self, planted: Planted) -> None:
         self.planted = planted
-        self.class_names, self.longest, self.origin = planted.class_names, planted.longest, planted.origin
+        self.class_names = planted.class_names
+        self.longest = planted.longest
+        self.origin = planted.origin
 
     def recipe(self, split: str) -> dict[str, Any]:
         return {"unplanted": self.planted.recipe(split)}
@@ -159,7 +185,7 @@ class Unplanted(Corpus):
         return self.planted.variant(split)
 
 
-def is_one_token(tokenizer: Any, word: str) -> bool:
+def _is_one_token(tokenizer: Any, word: str) -> bool:
     """Return whether the tokenizer knows the word as one token, after a space."""
     before, whole = (tokenizer.encode(text, add_special_tokens=False) for text in ("the", f"the {word}"))
     return len(whole) == len(before) + 1 and whole[-1] != tokenizer.unk_token_id
@@ -174,16 +200,22 @@ def first_words(text: str) -> str:
 
 
 def insert(text: str, words: Sequence[str], generator: np.random.Generator) -> tuple[str, list[list[int]]]:
-    """Put each word after a random word of the text: at its very start, byte-level BPE would split it."""
+    """Return the text with each of `words` put after a random word of it, and the character spans of those words.
+
+    None goes to the very start, where byte-level BPE would split it.
+    """
     from benchmark.models.words import WORD
 
     ends = [0, *(word.end() for word in WORD.finditer(text))]
     pieces = [(text[start:end], False) for start, end in pairwise(ends)]  # each with the space before it
     for word in words:
         pieces.insert(generator.integers(1, len(pieces) + 1), (f" {word}", True))
-    planted, spans, needs_space = "", [], False
+    planted = ""
+    spans = []
+    needs_space = False
     for piece, is_planted in pieces:
-        spans += [[len(planted) + 1, len(planted) + len(piece)]] * is_planted
+        if is_planted:
+            spans.append([len(planted) + 1, len(planted) + len(piece)])
         planted += f" {piece.lstrip()}" if needs_space else piece
         needs_space = is_planted
     return planted, spans

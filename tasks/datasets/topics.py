@@ -17,7 +17,7 @@ import yaml
 from benchmark.errors import require
 from benchmark.runtime.device import Runtime
 from benchmark.storage.files import file_digest
-from benchmark.tasks.datasets.corpus import HOLD_OUT, Corpus, SampleSettings
+from benchmark.tasks.datasets.corpus import HOLD_OUT_ADVICE, Corpus, SampleSettings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,7 +27,7 @@ PHRASES = Path(__file__).with_name("topics.yaml")
 SLOTS = ("actor", "action", "theme")
 OWN_PHRASE_CHANCE = 0.65
 ASIDE_CHANCE = 0.3
-CELLS = 100  # 20 sub-topics × 5 places
+COMBINATIONS = 100  # 20 sub-topics × 5 places
 CLAUSE_ORDERS = (
     "{actor} {action} in {place} on {day} {link} {themes}.",
     "in {place}, {actor} {action} on {day} {link} {themes}.",
@@ -41,18 +41,22 @@ def _phrases() -> dict[str, Any]:
 
 
 class Topics(Corpus):
+    """Generated news sentences. Each row names its `subtopic`, `place` and `evidence`, and any `aside`."""
+
     longest = 48
     origin = "generated"
 
     def __init__(self, name: str, runtime: Runtime, **settings: Any) -> None:
         self.settings = SampleSettings(**settings)
         self.settings.check()
-        require(self.settings.evaluate_on != "validation_file", f"{name} is generated, and has no files. {HOLD_OUT}")
+        require(
+            self.settings.evaluate_on != "validation_file", f"{name} is generated, and has no files. {HOLD_OUT_ADVICE}"
+        )
         for split in ("train", "test"):
-            size = getattr(self.settings, f"{split}_size")
+            size = self.settings.size_of(split)
             require(
-                size and size % CELLS == 0 and size <= 10**6,
-                f"dataset.{split}_size must be a multiple of {CELLS} up to a million for {name}, so that every "
+                size and size % COMBINATIONS == 0 and size <= 10**6,
+                f"dataset.{split}_size must be a multiple of {COMBINATIONS} up to a million for {name}, so that every "
                 f"sub-topic meets every place equally often; {size} is not.",
             )
         self.phrases = _phrases()
@@ -64,10 +68,10 @@ class Topics(Corpus):
         }
 
     def recipe(self, split: str) -> dict[str, Any]:
-        return {"version": VERSION, "split": split, "source": file_digest(PHRASES), **self.settings.of_rows()}
+        return {"version": VERSION, "split": split, "source": file_digest(PHRASES), **self.settings.row_settings()}
 
     def expected_rows(self, split: str) -> int:
-        return getattr(self.settings, f"{split}_size")
+        return self.settings.size_of(split) or 0
 
     def load(self, split: str) -> pd.DataFrame:
         import pandas as pd
@@ -78,24 +82,28 @@ class Topics(Corpus):
 
     @cached_property
     def _splits(self) -> dict[str, list[dict[str, Any]]]:
+        """The rows of all three splits. The test split comes first, so that it does not depend on the others."""
         seen: set[str] = set()
         test, train = self.expected_rows("test"), self.expected_rows("train")
         sizes = {"test": test, "train": train, "validation": test}
         return {split: self._generate(split, size, seen) for split, size in sizes.items()}
 
     def _generate(self, split: str, size: int, seen: set[str]) -> list[dict[str, Any]]:
+        """Return rows whose texts are not among those `seen`, and add their texts to those."""
         generator = random.Random(f"{self.settings.seed}/{split}")
-        cells = [(subtopic, place) for subtopic in self.subtopics for place in self.phrases["places"]]
+        combinations = [(subtopic, place) for subtopic in self.subtopics for place in self.phrases["places"]]
         rows = []
-        for subtopic, place in cells * (size // CELLS):
-            while (row := self._draw(subtopic, place, generator))["text"] in seen:
-                pass
+        for subtopic, place in combinations * (size // COMBINATIONS):
+            row = self._draw(subtopic, place, generator)
+            while row["text"] in seen:
+                row = self._draw(subtopic, place, generator)
             seen.add(row["text"])
             rows.append(row)
         generator.shuffle(rows)
         return [{"example_id": f"{split}-{number}", **row} for number, row in enumerate(rows)]
 
     def _draw(self, subtopic: str, place: str, generator: random.Random) -> dict[str, Any]:
+        """Return one random row of a sub-topic. At least one of its slots has a phrase of that sub-topic."""
         label, slots = self.subtopics[subtopic]
         topical_slots: list[str] = []
         while not topical_slots:
@@ -104,11 +112,13 @@ class Topics(Corpus):
             slot: generator.choice((slots if slot in topical_slots else self.phrases["neutral"])[slot])
             for slot in SLOTS
         }
-        themes, aside = [chosen["theme"]], None
+        themes = [chosen["theme"]]
+        aside = None
         if generator.random() < ASIDE_CHANCE:
             aside = generator.choice([name for name, (other, _) in self.subtopics.items() if other != label])
             themes.insert(generator.randrange(2), generator.choice(self.subtopics[aside][1]["theme"]))
-        day, link = generator.choice(self.phrases["days"]), generator.choice(self.phrases["links"])
+        day = generator.choice(self.phrases["days"])
+        link = generator.choice(self.phrases["links"])
         text = generator.choice(CLAUSE_ORDERS).format(
             **chosen, themes=" and ".join(themes), place=place, day=day, link=link
         )

@@ -11,6 +11,7 @@ from benchmark.errors import UserError
 from benchmark.runtime.device import Runtime
 from benchmark.storage.cache import Cache
 from benchmark.tasks.datasets.built_in import LabelledTexts
+from benchmark.tasks.datasets.corpus import ModelClasses
 from benchmark.tasks.datasets.custom import CustomTexts
 from benchmark.tasks.datasets.shortcuts import Planted
 from benchmark.tasks.datasets.topics import Topics
@@ -29,9 +30,7 @@ WRITERS = {
 
 
 def ready(**settings):
-    corpus = CustomTexts("custom", None, **settings)
-    corpus.model_classes = lambda: ["no", "yes"]
-    return corpus
+    return CustomTexts("custom", None, **settings).for_model(ModelClasses(["no", "yes"]))
 
 
 def gold(corpus):

@@ -5,7 +5,8 @@ import pytest
 from benchmark.errors import UserError
 from benchmark.runtime.device import Runtime
 from benchmark.storage.cache import Cache
-from benchmark.tasks.datasets.built_in import LabelledTexts, stratified_order
+from benchmark.tasks.datasets.built_in import LabelledTexts
+from benchmark.tasks.datasets.corpus import stratified_order
 
 SORTED = pd.DataFrame({"text": [f"text {row}" for row in range(400)], "label": [0] * 300 + [1] * 100})
 UNSEEN = SORTED.assign(text="new " + SORTED["text"])

@@ -9,9 +9,9 @@ INTENTS = [intent for domains in SLICES.values() for intents in domains.values()
 INTENTS.insert(5, "oos")
 
 
-@pytest.fixture(params=["names", "the hub's ids"])
-def corpus(request, bench, tmp_path):
-    (tmp_path / "clinc").mkdir()
+@pytest.fixture(scope="module", params=["names", "the hub's ids"])
+def data_dir(request, tmp_path_factory):
+    (folder := tmp_path_factory.mktemp("data") / "clinc").mkdir()
     for split, each in {"train": 4, "validation": 1, "test": 2}.items():
         rows = [
             {"text": f"{split} {row} about {intent}", "intent": intent} for intent in INTENTS for row in range(each)
@@ -19,9 +19,14 @@ def corpus(request, bench, tmp_path):
         table = datasets.Dataset.from_pandas(pd.DataFrame(rows))
         if request.param != "names":
             table = table.cast_column("intent", datasets.ClassLabel(names=INTENTS))
-        table.to_parquet(tmp_path / "clinc" / f"{split}.parquet")
+        table.to_parquet(folder / f"{split}.parquet")
+    return folder.parent
+
+
+@pytest.fixture
+def corpus(bench, data_dir):
     sizes = "dataset.train_size=null", "dataset.test_size=null"
-    return lambda *overrides: bench.job("dataset=clinc", f"data_dir={tmp_path}", *sizes, *overrides).task.corpus
+    return lambda *overrides: bench.job("dataset=clinc", f"data_dir={data_dir}", *sizes, *overrides).task.corpus
 
 
 @pytest.mark.parametrize("name", SLICES)

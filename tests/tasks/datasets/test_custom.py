@@ -6,9 +6,9 @@ from benchmark.errors import UserError
 from benchmark.models import PAIR
 from benchmark.runtime.device import Runtime
 from benchmark.storage.cache import Cache
-from benchmark.tasks.datasets.columns import MOST_CLASSES
-from benchmark.tasks.datasets.corpus import NO_LABEL
+from benchmark.tasks.datasets.corpus import NO_LABEL, ModelClasses
 from benchmark.tasks.datasets.custom import CustomTexts
+from benchmark.tasks.datasets.labels import MOST_CLASSES
 from benchmark.tasks.files import published
 
 
@@ -20,9 +20,7 @@ def rows(labels, **more):
 def corpus(tmp_path):
     def corpus(frame, model=None, key="path", **settings):
         frame.to_csv(file := tmp_path / "rows.csv", index=False)
-        own = CustomTexts("custom", None, **{key: str(file)}, **settings)
-        own.model_classes = lambda: model
-        return own
+        return CustomTexts("custom", None, **{key: str(file)}, **settings).for_model(ModelClasses(model))
 
     return corpus
 
@@ -124,10 +122,23 @@ def test_a_hub_dataset_brings_its_class_names_which_are_matched_with_the_models(
     }
     monkeypatch.setattr(published, "commit_of", lambda *_: "commit")
     monkeypatch.setattr(datasets, "load_dataset", lambda repo, config, revision: {"commit": splits}[revision])
-    bare, ready = (CustomTexts("custom", Runtime(Cache(tmp_path)), path="someone/reviews") for _ in range(2))
-    ready.model_classes = lambda: ["NEG", "POS"]
+    bare = CustomTexts("custom", Runtime(Cache(tmp_path)), path="someone/reviews")
+    ready = bare.for_model(ModelClasses(["NEG", "POS"]))
     assert (bare.class_names, bare.load("test")["label"].tolist()) == (["pos", "neg"], [0] * 3)
     assert ready.load("test")["label"].tolist() == [1] * 3
+
+
+def test_the_names_that_a_file_records_meet_the_models_by_name_or_are_refused(tmp_path):
+    def labels(recorded):
+        features = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=recorded))
+        table = datasets.Dataset.from_dict({"text": ["dull", "fine"], "label": [0, 1]}, features)
+        table.to_parquet(file := tmp_path / "a.parquet")
+        own = CustomTexts("custom", None, test_path=str(file)).for_model(ModelClasses(["POSITIVE", "NEGATIVE"]))
+        return [own.class_names[label] for label in own.load("test")["label"]]
+
+    assert labels(["neg", "pos"]) == ["NEGATIVE", "POSITIVE"]
+    with pytest.raises(UserError, match=r"model\.class_names="):
+        labels(["bad", "good"])
 
 
 @pytest.mark.parametrize(

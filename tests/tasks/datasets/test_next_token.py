@@ -40,6 +40,7 @@ def hers(bench, tmp_path, checkpoint):
     return bench
 
 
+@pytest.mark.warm
 @pytest.mark.parametrize("family", ["gpt2", "gemma2"])
 def test_scores_are_those_of_the_difference_of_two_logits(hers, checkpoint, tmp_path, family):
     tokenizer, model = tiny.tokenizer("gpt2"), transformers.AutoModelForCausalLM.from_pretrained(checkpoint("gpt2"))
@@ -67,6 +68,7 @@ def test_scores_are_those_of_the_difference_of_two_logits(hers, checkpoint, tmp_
 
 
 @pytest.mark.pages
+@pytest.mark.warm
 def test_a_cell_skips_and_counts_rows_and_weighs_paradigms_equally(hers, tmp_path):
     result = hers.run("method=cp_lrp")
     assert list(result.provenance["rows_skipped"].values()) == [1, 1]

@@ -1,4 +1,4 @@
-"""Planted shortcuts on a user's own file and model."""
+"""Planted shortcuts in a built-in dataset, and in a user's own file under her own model."""
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,52 @@ from tests import tiny
 from tests.api.test_own_model import classifier
 
 WORDS = [f"w{number}" for number in range(40)]
+
+
+def planted_words(table):
+    return [
+        [text[start:end] for start, end in spans] for text, spans in zip(table["text"], table["planted"], strict=True)
+    ]
+
+
+def test_a_single_shortcut_decides_a_quarter_of_the_training_labels_and_all_test_labels(bench):
+    corpus = bench.job("method=occlusion", "dataset.shortcut=single").task.corpus
+    train, test = corpus.load("train"), corpus.load("test")
+    assert planted_words(test) == [[corpus.words[label]] for label in test["label"]]
+    assert test["label"].value_counts().tolist() == [25] * 4
+    assert 0.6 < (test["label"] != test["natural_label"]).mean() < 0.9
+    assert [len(own) for own in train["planted"]] == [1] * 50 + [0] * 150
+    assert (train["label"] == train["natural_label"])[50:].all()
+    assert len({spans[0][0] for spans in test["planted"]}) > 30
+    assert "evidence" not in test
+
+
+def test_a_pair_needs_both_words_and_decoys_keep_their_labels(bench):
+    corpus = bench.job("method=occlusion", "dataset.shortcut=pair", "dataset.train_size=600").task.corpus
+    train = corpus.load("train")
+    words = planted_words(train)
+    assert [set(own) for own in words[:200]] == [
+        {corpus.words[label], corpus.words[4]} for label in train["label"][:200]
+    ]
+    assert {own[0] == corpus.words[4] for own in words[:200]} == {True, False}
+    assert [len(own) for own in words[200:]] == [1] * 200 + [0] * 200
+    assert 30 < sum(own == [corpus.words[4]] for own in words) < 70
+    assert (train["label"] == train["natural_label"])[200:].all()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("violin,pumpkin", "needs 4 different words"),
+        ("violin,pumpkin,lantern,monday", "already contain 'monday'"),
+        ("violin,pumpkin,lantern,zebra", "'zebra' is not one token"),
+        ("violin,pumpkin,lantern,bamboos", "'bamboos' is not one token"),
+    ],
+)
+def test_unfit_shortcut_words_are_refused_before_tuning(bench, words, message):
+    with pytest.raises(UserError, match=message):
+        bench.run("method=occlusion", "dataset.shortcut=single", f"dataset.shortcut_words=[{words}]")
+    assert not (bench.cache_dir / "classifier").exists()
 
 
 @pytest.fixture

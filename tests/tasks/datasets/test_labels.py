@@ -3,7 +3,7 @@
 import pytest
 
 from benchmark.errors import UserError
-from benchmark.tasks.datasets.columns import classes_among, label_ids
+from benchmark.tasks.datasets.labels import classes_among, label_ids
 from benchmark.tasks.files import Table
 
 CLASSES = ["negative", "neutral", "positive"]
