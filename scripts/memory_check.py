@@ -40,7 +40,7 @@ NARROW = Shape("llama", 512, 6, 1792, 8, 128, 2000, 2048, tied=True)
 
 
 class FasterProducts(TorchDispatchMode):
-    """Many CPUs take hours over bfloat16 products. Doing them in small float32 tiles leaves all tensors as they are."""
+    """Multiplies bfloat16 matrices in small float32 tiles, which adds no large tensor. Many CPUs else take hours."""
 
     def __torch_dispatch__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
         if function is not torch.ops.aten.mm.default or arguments[0].dtype != torch.bfloat16:
@@ -55,6 +55,7 @@ class FasterProducts(TorchDispatchMode):
 
 
 def save_random_model(folder: Path, shape: Shape, dtype: torch.dtype = torch.bfloat16) -> None:
+    """Save a Llama of this shape with random weights, and a tiny tokenizer."""
     config = transformers.LlamaConfig(
         hidden_size=shape.width,
         intermediate_size=shape.inner,
@@ -69,14 +70,15 @@ def save_random_model(folder: Path, shape: Shape, dtype: torch.dtype = torch.bfl
     tiny.tokenizer("llama").save_pretrained(folder)
 
 
-def check(folder: Path, shape: Shape, tokens: int, stage: str, tuning: str, checkpointing: bool) -> None:
+def check_stage(folder: Path, shape: Shape, tokens: int, stage: str, tuning: str, checkpointing: bool) -> None:
+    """Print the estimated and the measured peak of one `stage`, `tuning` or `reading`, on texts of so many `tokens`."""
     training = Training(steps=2, batch_size=2, top_layers=1, gradient_checkpointing=checkpointing)
     settings = ClassifierSettings(precision="bfloat16", tuning=tuning, training=training)
-    needs = Footprint(shape, settings, shape.blocks - 1, tokens)
+    footprint = Footprint(shape, settings, shape.blocks - 1, tokens)
     release_memory()
     before = psutil.Process().memory_info().rss
-    blueprint = {"precision": "bfloat16", "tuning": tuning, "prompt_length": settings.prompt_length}
-    classifier = tiny.classifier(folder, DEVICE, max_length=tokens, **blueprint)
+    options = {"precision": "bfloat16", "tuning": tuning, "prompt_length": settings.prompt_length}
+    classifier = tiny.classifier(folder, DEVICE, max_length=tokens, **options)
     for parameter in classifier.parameters():  # on a CPU, weights are mapped from the file until first touched
         parameter.data = parameter.data.clone()
     release_memory()
@@ -84,39 +86,46 @@ def check(folder: Path, shape: Shape, tokens: int, stage: str, tuning: str, chec
         if stage == "tuning":
             tune(classifier, TEXTS, range(4), TEXTS, training)
         else:
-            options = {"layer": shape.blocks - 1, "with_context": False, "batch_tokens": 4 * tokens}
-            write_activations(folder, classifier, TEXTS, TEXTS, title="Reading", **options)
+            reading = {"layer": shape.blocks - 1, "with_context": False, "batch_tokens": 4 * tokens}
+            write_activations(folder, classifier, TEXTS, TEXTS, title="Reading", **reading)
     measured = cost.peak_vram_mb * MB if DEVICE.type == "cuda" else cost.peak_ram_mb * MB - before
-    estimate = needs.tuning() if stage == "tuning" else needs.reading(4 * tokens)
+    estimate = footprint.tuning_bytes() if stage == "tuning" else footprint.reading_bytes(4 * tokens)
     print(
-        f"{stage:8} {tuning:12} checkpointing={checkpointing!s:5}  weights {needs.weights / GB:.2f} GB  "
+        f"{stage:8} {tuning:12} checkpointing={checkpointing!s:5}  weights {footprint.weight_bytes / GB:.2f} GB  "
         f"estimate {estimate / GB:.2f} GB  measured {measured / GB:.2f} GB  {cost.seconds:.0f} s",
         flush=True,
     )
 
 
 def check_method(folder: Path, name: str, tokens: int) -> None:
-    """One full batch of the CPU's default size, or one text if that is longer."""
-    needs, batch_tokens = Footprint(NARROW, ClassifierSettings(tuning="none"), NARROW.blocks - 1, tokens), 1024
+    """Print the estimated and the measured peak of a method, on one full batch or on one text if that is longer."""
+    footprint = Footprint(NARROW, ClassifierSettings(tuning="none"), NARROW.blocks - 1, tokens)
+    batch_tokens = 1024
     classifier = tiny.classifier(folder, DEVICE, max_length=tokens, tuning="none")
-    classifier.require(["activations", "gradients", "attention"], needs.layer)  # on short texts, and not measured
+    classifier.require(["activations", "gradients", "attention"], footprint.layer)  # on short texts, and not measured
     texts = [f"{row} {TEXTS[0]}" for row in range(max(1, batch_tokens // tokens))]
-    inputs, targets = Engine(classifier, batch_tokens).inputs(texts), torch.zeros(len(texts), dtype=torch.long)
-    reading = {"layer": needs.layer, "with_context": False, "batch_tokens": batch_tokens, "title": "Reading"}
-    one_removed = [np.eye(1, tokens, k=tokens // 2, dtype=bool)] * len(
-        texts
-    )  # every batch of occlusion is like this one
+    inputs = Engine(classifier, batch_tokens).inputs(texts)
+    targets = torch.zeros(len(texts), dtype=torch.long)
+    reading = {"layer": footprint.layer, "with_context": False, "batch_tokens": batch_tokens, "title": "Reading"}
+    # Every batch of occlusion is like this one.
+    one_removed = [np.eye(1, tokens, k=tokens // 2, dtype=bool)] * len(texts)
     work, estimate = {
         "concepts": (
             lambda: write_activations(folder, classifier, texts, texts, **reading),
-            needs.reading(batch_tokens),
+            footprint.reading_bytes(batch_tokens),
         ),
-        "occlusion": (lambda: list(inputs.perturbed(one_removed, 0)), needs.explaining(batch_tokens, ["removal"])),
+        "occlusion": (
+            lambda: list(inputs.perturbed(one_removed, 0)),
+            footprint.explaining_bytes(batch_tokens, ["removal"]),
+        ),
         "integrated_gradients": (
             lambda: IntegratedGradients(1, tolerance=None).explain(inputs, targets),
-            needs.explaining(batch_tokens, ["gradients"]),
+            footprint.explaining_bytes(batch_tokens, ["gradients"]),
         ),
-        "attention": (lambda: MeanAttention().explain(inputs, targets), needs.explaining(batch_tokens, ["attention"])),
+        "attention": (
+            lambda: MeanAttention().explain(inputs, targets),
+            footprint.explaining_bytes(batch_tokens, ["attention"]),
+        ),
     }[name]
     weights = sum(weight.nbytes for weight in classifier.parameters())
     with torch.backends.mkldnn.flags(enabled=False), profile(profile_memory=True) as profiled:
@@ -124,18 +133,21 @@ def check_method(folder: Path, name: str, tokens: int) -> None:
     events = sorted(profiled.profiler.kineto_results.events(), key=lambda event: event.start_ns())
     sizes = [event.nbytes() for event in events if event.name() == "[memory]" and is_on_device(event)]
     beyond = int(np.cumsum(sizes).max())
+    ratio_beyond = beyond / (estimate - footprint.weight_bytes)
     print(
         f"{name:21} {tokens:5} tokens  estimate {estimate / MB:5.0f} MB  measured {(weights + beyond) / MB:5.0f} MB  "
-        f"ratio {(weights + beyond) / estimate:.2f}, and {beyond / (estimate - needs.weights):.2f} without the weights",
+        f"ratio {(weights + beyond) / estimate:.2f}, and {ratio_beyond:.2f} without the weights",
         flush=True,
     )
 
 
 def is_on_device(event: Any) -> bool:
+    """Return whether an allocation that the profiler recorded was on the device that is measured."""
     return event.device_type().name.lower() == DEVICE.type
 
 
 def main() -> None:
+    """Run the measurements that the command line asks for."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--blocks", type=int, default=2)
     parser.add_argument("--tokens", type=int, default=512)
@@ -156,7 +168,7 @@ def main() -> None:
             ("tuning", "soft_prompt", False),
             ("tuning", "top_layers", True),
         ]:
-            check(Path(folder), shape, arguments.tokens, *case)
+            check_stage(Path(folder), shape, arguments.tokens, *case)
 
 
 if __name__ == "__main__":

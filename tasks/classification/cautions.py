@@ -1,4 +1,4 @@
-"""What a classifier's predictions show about it, and a reader of its scores should know."""
+"""Warnings about a weak classifier, such as one that always predicts the same class."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,16 +6,20 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 from scipy.stats import binom
 
-CLASSES_NAMED = 5
+CLASSES_NAMED = 5  # in one sentence
 FEWEST_LABELLED = 2  # one text that is missed is just an error
 TEXTS_PER_CLASS = 10  # with no labels, a class may simply be absent from fewer
-LOW_PROBABILITY = 0.1
-FEWEST_FOR_CHANCE = 10
+LOW_PROBABILITY = 0.1  # of all label words together
+FEWEST_FOR_CHANCE = 10  # labelled texts, to test accuracy against guessing
 
 
 def of_predictions(examples: pd.DataFrame, class_names: Sequence[str]) -> Iterator[str]:
-    """Yield a sentence if the classifier is constant on the test texts, or never predicts some class."""
-    predicted, labelled = set(examples["prediction"]), Counter(examples["label"].dropna())
+    """Yield a sentence if the classifier is constant on the test texts, or never predicts some class.
+
+    `examples` has each test text's `prediction` and `label`, by class name.
+    """
+    predicted = set(examples["prediction"])
+    labelled = Counter(examples["label"].dropna())
     if len(predicted) == 1 and (len(examples) > len(class_names) or len(labelled) > 1):
         yield (
             f"The classifier gives every test text the same class, '{predicted.pop()}', so every explanation is "
@@ -25,7 +29,8 @@ def of_predictions(examples: pd.DataFrame, class_names: Sequence[str]) -> Iterat
     expected = [name for name, count in labelled.most_common() if count >= FEWEST_LABELLED]
     if not labelled and len(examples) >= TEXTS_PER_CLASS * len(class_names):
         expected = list(class_names)
-    if never := [name for name in expected if name not in predicted]:
+    never = [name for name in expected if name not in predicted]
+    if never:
         names = ", ".join(f"'{name}'" for name in never[:CLASSES_NAMED])
         if len(never) > CLASSES_NAMED:
             names += f" and {len(never) - CLASSES_NAMED} more"
@@ -36,7 +41,10 @@ def of_predictions(examples: pd.DataFrame, class_names: Sequence[str]) -> Iterat
 
 
 def of_prompt(examples: pd.DataFrame, label_probability: float | None) -> Iterator[str]:
-    """Yield a sentence if a prompted model would seldom answer with a label word, or is not shown to beat guessing."""
+    """Yield a sentence if a prompted model would seldom answer with a label word, or is not shown to beat guessing.
+
+    `label_probability` is the mean probability that the label words hold together, if it was measured.
+    """
     if label_probability is not None and label_probability < LOW_PROBABILITY:
         yield (
             f"The label words together hold only {label_probability:.1%} of the probability, so the model would rather "

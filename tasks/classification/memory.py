@@ -1,4 +1,7 @@
-"""Bytes that each stage needs for its tensors, from the backbone's sizes alone. Python and CUDA add about 1 GB."""
+"""Estimate the memory and disk that each stage of a classifier's cell needs, from the model's sizes alone.
+
+The estimates are for tensors. Python and CUDA add about 1 GB.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -6,103 +9,124 @@ from typing import Any
 
 from benchmark.models.shapes import Shape
 from benchmark.runtime.device import FLOAT32
-from benchmark.tasks.base import Stage
+from benchmark.runtime.memory import Stage
 from benchmark.tasks.classification.settings import BYTES, ClassifierSettings, Training
 
 
 @dataclass(frozen=True)
 class Footprint:
+    """The estimates for one classifier. All are in bytes, and `batch_tokens` is the tokens of one batch."""
+
     shape: Shape
     settings: ClassifierSettings
     layer: int
+    """The blocks below the vector that concept methods read."""
     length: int
-    """Tokens of the longest input."""
-
-    @property
-    def tuned_parameters(self) -> int:
-        if self.settings.tuning == "top_layers":
-            return self._blocks_with_gradients * self.shape.block_parameters
-        return self.shape.parameters if self.settings.tuning == "full" else 0
+    """The tokens of the longest input."""
 
     def tuning_stage(self, cached: bool) -> Stage:
+        """Return the stage that loads the model and, unless it is used as it is, tunes it."""
         tuning = self.settings.tuning
-        memory = max(self.loading(), 0 if tuning == "none" else self.tuning())
-        advice = "model.tuning=top_layers, " * (tuning == "full") + f"{self._lighter}a lower model.max_length"
-        return Stage("tuning", cached, memory, FLOAT32 * self.tuned_parameters, advice)
+        memory = self.loading_bytes() if tuning == "none" else max(self.loading_bytes(), self.tuning_bytes())
+        advice = f"model.tuning=top_layers, {self._advice}" if tuning == "full" else self._advice
+        return Stage("tuning", cached, memory, FLOAT32 * self._tuned_parameters, advice)
 
     def reading_stages(self, cached: bool, rows: int, batch_tokens: int) -> list[Stage]:
-        memory, disk = max(self.loading(), self.reading(batch_tokens)), self.activations_on_disk(rows) + self.tail()
+        """Return the stages of a concept method: reading the activations of `rows` texts, and scoring on those."""
+        memory = max(self.loading_bytes(), self.reading_bytes(batch_tokens))
+        # An upper bound where contexts are stored, as if every text were the longest.
+        per_row = FLOAT32 * self.shape.width + self.length * self._context_width * self._value_bytes
         return [
-            Stage("activations", cached, memory, disk, f"{self._lighter}a lower model.max_length"),
-            Stage("scoring", False, self.scoring(rows), 0, "a later model.layer, a lower dataset.train_size"),
+            Stage("activations", cached, memory, rows * per_row + self._tail_bytes, self._advice),
+            Stage("scoring", False, self.scoring_bytes(rows), 0, "a later model.layer, a lower dataset.train_size"),
         ]
 
     def explaining_stages(
-        self, training: dict[str, Any] | None, batch_tokens: int, asked: Collection[str] = ("gradients",)
+        self, training: dict[str, Any] | None, batch_tokens: int, needs: Collection[str]
     ) -> list[Stage]:
-        """`training` is that of a method that tunes a classifier of its own, and `asked` is what the method needs."""
-        needs, stages = self, []
+        """Return the stages of a method that has these `needs` and works text by text.
+
+        With `training` settings, it first fine-tunes a classifier of its own, and then explains that one.
+        """
+        explained = self
+        stages = []
         if training:
-            full = replace(self.settings, tuning="full", precision="float32", training=Training(**training))
-            needs, advice = replace(self, settings=full), "a lower method.training.batch_size or model.max_length"
-            stages.append(Stage("fine-tuning", False, needs.tuning(), 2 * FLOAT32 * needs.tuned_parameters, advice))
-        memory = max(needs.loading(), needs.explaining(batch_tokens, asked))
-        return [*stages, Stage("explaining", False, memory, 0, f"{self._lighter}a lower model.max_length")]
+            settings = replace(self.settings, tuning="full", precision="float32", training=Training(**training))
+            explained = replace(self, settings=settings)
+            disk = 2 * FLOAT32 * explained._tuned_parameters  # its classifier, and the conventional twin
+            advice = "a lower method.training.batch_size or model.max_length"
+            stages.append(Stage("fine-tuning", False, explained.tuning_bytes(), disk, advice))
+        memory = max(explained.loading_bytes(), explained.explaining_bytes(batch_tokens, needs))
+        return [*stages, Stage("explaining", False, memory, 0, self._advice)]
 
-    def loading(self) -> int:
-        return max(self.weights, (self.shape.parameters + self.shape.output_parameters) * self._bytes)
+    @property
+    def weight_bytes(self) -> int:
+        """The weights on the device. Those that are tuned are float32."""
+        frozen = self.shape.parameters - self._tuned_parameters
+        return frozen * self._value_bytes + self._tuned_parameters * FLOAT32
 
-    def tuning(self) -> int:
+    def loading_bytes(self) -> int:
+        """Return the peak while the model loads, when a decoder still has its whole output matrix."""
+        return max(self.weight_bytes, (self.shape.parameters + self.shape.output_parameters) * self._value_bytes)
+
+    def tuning_bytes(self) -> int:
+        """Return the peak of a training step."""
         training, blocks = self.settings.training, self._blocks_with_gradients
         tokens = training.batch_size * self.length
-        optimizer = 3 * FLOAT32 * self.tuned_parameters  # gradients and Adam's two moments
-        if training.gradient_checkpointing is not False:  # each block's input, and one block run again
-            per_token = blocks * self.shape.width * self._bytes + self._kept_for_backward
-        else:
-            per_token = blocks * self._kept_for_backward
-        return self.weights + self._casts + optimizer + tokens * (per_token + self._in_flight)
+        optimizer = 3 * FLOAT32 * self._tuned_parameters  # gradients and Adam's two moments
+        if training.gradient_checkpointing is False:
+            per_token = blocks * self._kept_by_tuned_block
+        else:  # each block's input, and one block run again
+            per_token = blocks * self.shape.width * self._value_bytes + self._kept_by_tuned_block
+        return self._model_bytes + optimizer + tokens * (per_token + self._block_peak)
 
-    def reading(self, batch_tokens: int) -> int:
-        tokens = max(batch_tokens, self.length)
-        cache = 2 * self.shape.blocks * self.shape.key_value_width * self._bytes if self._stores_keys else 0
-        return self.weights + self._casts + tokens * (self._in_flight + cache)
+    def reading_bytes(self, batch_tokens: int) -> int:
+        """Return the peak of a forward pass that reads activations."""
+        per_token = self._block_peak
+        if self._context_width and self._context_is_keys:
+            per_token += 2 * self.shape.blocks * self.shape.key_value_width * self._value_bytes
+        return self._model_bytes + max(batch_tokens, self.length) * per_token
 
-    def explaining(self, batch_tokens: int, asked: Collection[str] = ("gradients",)) -> int:
-        """The whole model, with a backward pass down to its input or every block's attention weights, if asked."""
-        blocks, row, per_token = self.shape.blocks, self.shape.heads * self.length, self._in_flight
-        if {"gradients", "relevance"} & {*asked}:
+    def explaining_bytes(self, batch_tokens: int, needs: Collection[str]) -> int:
+        """Return the peak of a pass, with gradients down to the input or all attention weights if it `needs` them."""
+        blocks = self.shape.blocks
+        per_token = self._block_peak
+        if "gradients" in needs or "relevance" in needs:
             per_token += blocks * self._kept_by_frozen_block
-        if "attention" in asked:  # those kept, a block's scores and softmax, and each block's mean over the heads
-            per_token += blocks * row * self._bytes + (2 * row + 2 * blocks * self.length) * FLOAT32
-        return self.weights + self._casts + max(batch_tokens, self.length) * per_token
+        if "attention" in needs:  # the weights kept, a block's scores and softmax, and each block's mean over the heads
+            row = self.shape.heads * self.length
+            per_token += blocks * row * self._value_bytes + (2 * row + 2 * blocks * self.length) * FLOAT32
+        return self._model_bytes + max(batch_tokens, self.length) * per_token
 
-    def scoring(self, rows: int) -> int:
-        """The tail and the activations, with room for a fit's own copy of them."""
-        return self.tail() + 2 * FLOAT32 * rows * self.shape.width
-
-    def tail(self) -> int:
-        return FLOAT32 * (self.shape.blocks - self.layer) * self.shape.block_parameters
-
-    def activations_on_disk(self, rows: int) -> int:
-        """An upper bound with contexts, as if every text were the longest."""
-        return rows * (FLOAT32 * self.shape.width + self.length * self._context_width * self._bytes)
+    def scoring_bytes(self, rows: int) -> int:
+        """Return the tail and the activations of `rows` texts, with room for a fit's own copy of them."""
+        return self._tail_bytes + 2 * FLOAT32 * rows * self.shape.width
 
     @property
-    def _lighter(self) -> str:
-        return "model.precision=bfloat16, " if self.settings.precision == "float32" else ""
+    def _advice(self) -> str:
+        shorter = "a lower model.max_length"
+        return f"model.precision=bfloat16, {shorter}" if self.settings.precision == "float32" else shorter
 
     @property
-    def _bytes(self) -> int:
+    def _value_bytes(self) -> int:
+        """The size of one number in `model.precision`."""
         return BYTES[self.settings.precision]
 
     @property
-    def weights(self) -> int:
-        return (self.shape.parameters - self.tuned_parameters) * self._bytes + self.tuned_parameters * FLOAT32
+    def _model_bytes(self) -> int:
+        """The weights, and any half-precision copies of the tuned ones, which autocast keeps for one pass."""
+        copies = self._tuned_parameters * self._value_bytes if self._value_bytes < FLOAT32 else 0
+        return self.weight_bytes + copies
 
     @property
-    def _casts(self) -> int:
-        """Half-precision copies of the tuned weights, which autocast keeps for one pass."""
-        return self.tuned_parameters * self._bytes if self._bytes < FLOAT32 else 0
+    def _tail_bytes(self) -> int:
+        return FLOAT32 * (self.shape.blocks - self.layer) * self.shape.block_parameters
+
+    @property
+    def _tuned_parameters(self) -> int:
+        if self.settings.tuning == "top_layers":
+            return self._blocks_with_gradients * self.shape.block_parameters
+        return self.shape.parameters if self.settings.tuning == "full" else 0
 
     @property
     def _blocks_with_gradients(self) -> int:
@@ -111,35 +135,36 @@ class Footprint:
         return self.shape.blocks
 
     @property
-    def _attention_rows(self) -> int:
-        """Per token, for the one family with no fused attention kernel."""
+    def _attention_values(self) -> int:
+        """The attention scores that a block holds for each token. Only DeBERTa has no fused kernel to avoid them."""
         return 4 * self.shape.heads * self.length if self.shape.family == "deberta-v2" else 0
 
     @property
-    def _in_flight(self) -> int:
-        """Per token, at the widest point of one block."""
-        return (3 * self.shape.inner + 6 * self.shape.width + self._attention_rows) * self._bytes
+    def _block_peak(self) -> int:
+        """The bytes for each token at the widest point of one block."""
+        return (3 * self.shape.inner + 6 * self.shape.width + self._attention_values) * self._value_bytes
 
     @property
-    def _kept_for_backward(self) -> int:
-        """Per token and block."""
+    def _kept_by_tuned_block(self) -> int:
+        """The bytes for each token that a block keeps for the backward pass."""
         inner = (4 if self.shape.gated else 2) * self.shape.inner
-        return (inner + 10 * self.shape.width + self._attention_rows) * self._bytes
+        return (inner + 10 * self.shape.width + self._attention_values) * self._value_bytes
 
     @property
     def _kept_by_frozen_block(self) -> int:
-        """Per token. With no gradient for its weights, a linear layer keeps no input."""
+        """The same where the weights need no gradient, so that a linear layer keeps no input."""
         inner = (3 if self.shape.gated else 2) * self.shape.inner
-        return (inner + 5 * self.shape.width + self._attention_rows) * self._bytes
+        return (inner + 5 * self.shape.width + self._attention_values) * self._value_bytes
 
     @property
-    def _stores_keys(self) -> bool:
-        """Only an adapter's context is keys and values. Any other is the states at the layer."""
-        return self.shape.causal and self.shape.is_known and self._context_width > 0
+    def _context_is_keys(self) -> bool:
+        """Whether a text's context is stored as keys and values, as a decoder's fast path does, and not as states."""
+        return self.shape.causal and self.shape.is_known
 
     @property
     def _context_width(self) -> int:
+        """The numbers that are stored for each token of a text, under `model.tail=context`."""
         above = self.shape.blocks - self.layer
         if self.settings.tail == "isolated" or not above:
             return 0
-        return 2 * above * self.shape.key_value_width if self.shape.causal and self.shape.is_known else self.shape.width
+        return 2 * above * self.shape.key_value_width if self._context_is_keys else self.shape.width

@@ -39,6 +39,7 @@ class Training:
     """Saves memory at the cost of a second pass. None: where tuning would take over 80% of the device."""
 
     def check(self, section: str = "model.training") -> None:
+        """Raise if a setting is out of range. `section` is where these settings stand in the config."""
         require_steps_or_epochs(section, self.steps, self.epochs)
         require_positive(section, batch_size=self.batch_size, lr=self.lr)
         require_positive(section, head_lr=self.head_lr, prompt_length=self.prompt_length)
@@ -50,6 +51,8 @@ class Training:
 
 @dataclass
 class ClassifierSettings:
+    """Which model classifies the texts, how it is tuned or prompted, and where it is read."""
+
     path: str = "???"
     """A hub id or a checkpoint folder."""
     revision: str | None = None
@@ -104,6 +107,7 @@ class ClassifierSettings:
     """Text that starts the answer, before the label word."""
 
     def check(self) -> None:
+        """Raise if a setting is out of range, or lacks another that it goes with."""
         require_choice("model.precision", self.precision, BYTES)
         require_choice("model.tuning", self.tuning, ("full", "top_layers", "soft_prompt", "none", "auto"))
         require_choice("model.decoder_head", self.decoder_head, ("prompt", "classification"))
@@ -117,18 +121,25 @@ class ClassifierSettings:
 
     def training_recipe(self) -> dict[str, Any]:
         """Return the training settings that can change the tuned weights."""
-        idle = {"gradient_checkpointing", "top_layers", "prompt_length"}
-        idle -= {"top_layers": {"top_layers"}, "soft_prompt": {"prompt_length"}}.get(self.tuning, set())
-        return {key: value for key, value in asdict(self.training).items() if key not in idle}
+        recipe = asdict(self.training)
+        del recipe["gradient_checkpointing"]
+        if self.tuning != "top_layers":
+            del recipe["top_layers"]
+        if self.tuning != "soft_prompt":
+            del recipe["prompt_length"]
+        return recipe
 
     @property
     def trust(self) -> Trust:
+        """What the checkpoint is allowed to run."""
         return Trust(self.trust_remote_code, self.allow_pickle)
 
     @property
     def tunes_head(self) -> bool:
+        """Whether tuning changes the layer that gives the logits."""
         return self.tuning in ("top_layers", "full")
 
     @property
     def prompt_length(self) -> int:
+        """The vectors of the soft prompt, or 0 if there is none."""
         return self.training.prompt_length if self.tuning == "soft_prompt" else 0

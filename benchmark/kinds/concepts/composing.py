@@ -1,4 +1,7 @@
-"""The settings of a concept cell that only the classifier and its data can decide, and what it fetches."""
+"""Complete the settings of a concept cell from its autoencoder, its classifier and its data, and fetch what it needs.
+
+A method says in its config's `traits` which of these rules apply to it.
+"""
 
 from collections.abc import Collection
 from typing import Any
@@ -8,64 +11,89 @@ from benchmark.models.sae_files import SaeFiles
 from benchmark.progress import warn
 from benchmark.runtime.device import Runtime
 from benchmark.storage.hub import Checkpoint
+from benchmark.tasks.base import Task
 from benchmark.tasks.classification.task import ClassificationTask
 
 Settings = dict[str, Any]
-PACKAGE = "benchmark.methods.concepts."
-PRETRAINED = f"{PACKAGE}pretrained_sae.PretrainedSAE"
-NEED_DIRECTIONS = {f"{PACKAGE}{name}" for name in ("linear.PCA", "linear.RandomConcepts", "ica.ICA")}
-NEED_ONE_PER_CLASS = {f"{PACKAGE}{name}" for name in ("groups.ClassSplit", "groups.ClassRandom")}
+LINEAR = "linear"  # its concepts are independent directions, so it needs fewer than the model's width
+SPLITS_CLASSES = "splits_classes"  # it needs at least one concept for each class
+LOADS_SAE = "loads_sae"  # its `path` names an autoencoder, which was trained at one layer
 CONCEPTS_PER_CLASS = 2
 
 
+def prepare(config: Settings) -> Settings:
+    """Return the config with `model.layer` set to that of a pretrained autoencoder, and that pinned to its commit."""
+    method, model = config["method"], config["model"]
+    if not _has_trait(method, LOADS_SAE):
+        return config
+    files = _sae_files(method)
+    require(
+        model["layer"] in (None, files.layer),
+        f"The SAE's hook '{files.hook}' is layer {files.layer}, and model.layer is {model['layer']}. "
+        "Set model.layer=null.",
+    )
+    return config | {"method": method | {"revision": files.commit}, "model": model | {"layer": files.layer}}
+
+
 def settle(
-    config: Settings, controls: dict[str, Settings], open_keys: Collection[str], task: Any
+    config: Settings, controls: dict[str, Settings], open_keys: Collection[str], task: Task
 ) -> tuple[Settings, dict[str, Settings]]:
-    """Return the config with its number of concepts and its layer, and the controls that can match that number."""
+    """Return the config with its number of concepts, and those controls that can have as many.
+
+    Args:
+        config: All settings of the cell.
+        controls: The settings of each control, by its name.
+        open_keys: The method's settings that the user has left at a default which may change.
+        task: The cell's task.
+    """
     if not isinstance(task, ClassificationTask) or not task.has_classes:
         return config, controls
-    classes, width = len(task.corpus.class_names), task.known_shape.width
-    if "concepts" in open_keys and classes > (usual := config["method"]["concepts"]):
-        count = {"concepts": grown_count(usual, classes, width, task.corpus.expected_rows("train"))}
-        config = config | {"method": config["method"] | count}
+    method = config["method"]
+    classes = len(task.corpus.class_names)
+    width = task.known_shape.width
+    if _has_trait(method, LOADS_SAE):
+        _sae_files(method).layer_in(task.known_shape)  # refuses one that was trained on another model
+    if "concepts" in open_keys and classes > method["concepts"]:
+        count = {"concepts": grown_count(method["concepts"], classes, width, task.corpus.expected_rows("train"))}
+        config = config | {"method": method | count}
         controls = {name: control | count if "concepts" in control else control for name, control in controls.items()}
-    if config["method"]["_target_"] == PRETRAINED:
-        config = _at_its_hook(config, task)
-    reasons = {name: _why_not(control, classes, width) for name, control in controls.items()}
-    for name, reason in reasons.items():
-        if reason:
-            warn(f"The control {name} is left out: it cannot have {controls[name]['concepts']:,} concepts {reason}.")
-    return config, {name: control for name, control in controls.items() if not reasons[name]}
+    kept = {}
+    for name, control in controls.items():
+        if reason := _why_left_out(control, classes, width):
+            warn(f"The control {name} is left out: it cannot have {control['concepts']:,} concepts {reason}.")
+        else:
+            kept[name] = control
+    return config, kept
+
+
+def download(config: Settings, runtime: Runtime) -> None:
+    """Fetch the sentence encoder that the metrics use, and any pretrained autoencoder."""
+    setting = "evaluator.sentence_encoder"
+    Checkpoint.find(config["evaluator"]["sentence_encoder"], None, runtime.cache, setting).download(setting)
+    if _has_trait(config["method"], LOADS_SAE):
+        _sae_files(config["method"]).weights  # noqa: B018  (asking for the file fetches it)
 
 
 def grown_count(usual: int, classes: int, width: int, rows: int) -> int:
-    """Two concepts for each class, as far as linear methods can have so many, and with two training rows for each."""
+    """Return the default number of concepts for many classes: two for each, and never fewer than the `usual` number.
+
+    It stays below the model's `width`, as linear methods need, and leaves two of the training `rows` for each concept.
+    """
     return max(usual, min(CONCEPTS_PER_CLASS * classes, width - 1, rows // 2))
 
 
-def _why_not(control: Settings, classes: int, width: int) -> str | None:
-    if control["_target_"] in NEED_DIRECTIONS and control["concepts"] >= width > 0:
+def _why_left_out(control: Settings, classes: int, width: int) -> str | None:
+    if _has_trait(control, LINEAR) and control["concepts"] >= width > 0:
         return f"in a model of width {width:,}"
-    if control["_target_"] in NEED_ONE_PER_CLASS and control["concepts"] < classes:
+    if _has_trait(control, SPLITS_CLASSES) and control["concepts"] < classes:
         return f"for {classes:,} classes"
     return None
 
 
-def _at_its_hook(config: Settings, task: ClassificationTask) -> Settings:
-    """Read the layer that a pretrained SAE's hook names, and pin an SAE on the hub to its commit."""
-    method, model = config["method"], config["model"]
+def _has_trait(method: Settings, trait: str) -> bool:
+    return trait in method.get("traits", ())
+
+
+def _sae_files(method: Settings) -> SaeFiles:
     require(method["path"], "Name your SAE: method.path=<folder or hub id>.")
-    files = SaeFiles.find(method["path"], method["revision"])
-    layer = files.layer_in(task.known_shape)
-    require(
-        model["layer"] in (None, layer),
-        f"The SAE's hook '{files.hook}' is layer {layer}, and model.layer is {model['layer']}. Set model.layer=null.",
-    )
-    return config | {"method": method | {"revision": files.commit}, "model": model | {"layer": layer}}
-
-
-def download(config: Settings, runtime: Runtime) -> None:
-    setting = "evaluator.sentence_encoder"
-    Checkpoint.find(config["evaluator"]["sentence_encoder"], None, runtime.cache, setting).download(setting)
-    if (method := config["method"])["_target_"] == PRETRAINED:
-        SaeFiles.find(method["path"], method["revision"]).weights  # noqa: B018
+    return SaeFiles.find(method["path"], method["revision"])

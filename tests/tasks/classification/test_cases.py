@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -11,8 +13,13 @@ from tests import tiny
 TEXT = tiny.topics()["text"][0]
 
 
-def case_of(folder, **changes):
-    return text_cases(Engine(tiny.classifier(folder, **changes)).inputs([TEXT]))[0]
+@cache
+def engine_of(folder, prompt_length):
+    return Engine(tiny.classifier(folder, prompt_length=prompt_length))
+
+
+def case_of(folder, prompt_length=0):
+    return text_cases(engine_of(folder, prompt_length).inputs([TEXT]))[0]
 
 
 @torch.no_grad()

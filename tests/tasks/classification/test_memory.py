@@ -40,18 +40,22 @@ def test_shapes_are_read_from_each_familys_config(checkpoint, family):
 
 
 @pytest.mark.parametrize("model", ["llama8b", "mistral7b", "gptj"])
-def test_the_large_recipes_are_estimated_to_fit_a_24_gb_card_on_the_longest_texts(model):
+def test_the_large_recipes_are_estimated_to_fit_a_24_gb_gpu_on_the_longest_texts(model):
     config = COMPOSER.settings(["method=classifsae", f"model={model}"])["model"]
     training = Training(**config["training"])
     settings = ClassifierSettings(precision=config["precision"], tuning=config["tuning"], training=training)
     shape = PUBLISHED[config["path"]]
-    needs = Footprint(shape, settings, shape.blocks - 1, config["max_length"])
-    assert 11 * GB < max(needs.tuning(), needs.reading(8192), needs.scoring(127_600)) < 22 * GB
+    footprint = Footprint(shape, settings, shape.blocks - 1, config["max_length"])
+    assert (
+        11 * GB
+        < max(footprint.tuning_bytes(), footprint.reading_bytes(8192), footprint.scoring_bytes(127_600))
+        < 22 * GB
+    )
 
 
-def test_full_tuning_of_gptj_does_not_fit_an_80_gb_card():
+def test_full_tuning_of_gptj_does_not_fit_an_80_gb_gpu():
     settings = ClassifierSettings(precision="bfloat16", tuning="full", training=Training(batch_size=2))
-    assert Footprint(PUBLISHED["EleutherAI/gpt-j-6b"], settings, 27, 128).tuning() > 90 * GB
+    assert Footprint(PUBLISHED["EleutherAI/gpt-j-6b"], settings, 27, 128).tuning_bytes() > 90 * GB
 
 
 def test_the_estimate_follows_what_a_method_needs():
@@ -59,9 +63,9 @@ def test_the_estimate_follows_what_a_method_needs():
     short, long = (
         Footprint(shape, ClassifierSettings(precision="bfloat16", tuning="none"), 31, n) for n in (128, 2048)
     )
-    assert short.explaining(8192, ["removal"]) < 17 * GB < 40 * GB < short.explaining(8192, ["gradients"])
+    assert short.explaining_bytes(8192, ["removal"]) < 17 * GB < 40 * GB < short.explaining_bytes(8192, ["gradients"])
     maps = 32 * 32 * 2048**2 * 2
-    assert maps < long.explaining(2048, ["attention"]) - long.explaining(2048, ["removal"]) < 1.3 * maps
+    assert maps < long.explaining_bytes(2048, ["attention"]) - long.explaining_bytes(2048, ["removal"]) < 1.3 * maps
 
 
 @pytest.mark.warm
@@ -72,6 +76,7 @@ def test_the_batch_shrinks_before_a_cell_is_refused(bench, monkeypatch):
     assert 1000 < job.run().provenance["hardware"]["batch_tokens"] < 5000
 
 
+@pytest.mark.warm
 def test_plan_expects_the_jobs_batch_and_the_time_of_a_finished_cell(bench, cli):
     def row(*overrides):
         printed = cli("plan", *bench.defaults, "method=saliency", "method.extras=[]", *overrides)[1]
