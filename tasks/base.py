@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
@@ -86,7 +87,7 @@ class Subject(ABC):
     def store(self, directory: Path) -> Path:
         """Copy what was trained into a folder under `directory`, unless it is there, and return that folder."""
 
-    @property
+    @cached_property
     def fit_fingerprint(self) -> str:
         """Changes with anything that a method's fit can depend on. It is part of the fit's cache key."""
         return self.fingerprint

@@ -125,7 +125,7 @@ class ClassifierSubject(Classified):
     def test(self) -> Activations:
         return self._layer.test
 
-    @property
+    @cached_property
     def fit_fingerprint(self) -> str:
         """What a fit can depend on. It leaves out the known answers, and for a method of texts all test rows."""
         if self.task.by_text:
