@@ -155,7 +155,7 @@ class ClassifierSpec(Pretrained):
         return PromptTemplate(self.prompt, self.tokenizer, self.max_length, positions)
 
     @property
-    def blueprint(self) -> ClassifierConfig:
+    def classifier_config(self) -> ClassifierConfig:
         """The config from which the classifier is built, and which is stored with it."""
         from benchmark.models.classifier import ClassifierConfig
 
@@ -316,8 +316,9 @@ class ClassifierSpec(Pretrained):
             f"The {len(train)} training rows hold no example of {listed(unseen)}. "
             "Raise dataset.train_size, or check dataset.class_names.",
         )
-        classifier = Classifier.class_for(self.blueprint)(
-            self.blueprint, self.runtime.device, self.settings.trust, texts, cards=self.runtime.block_cards
+        config, runtime = self.classifier_config, self.runtime
+        classifier = Classifier.class_for(config)(
+            config, runtime.device, self.settings.trust, texts, cards=runtime.block_cards
         )
         history = []
         if is_tuned:

@@ -170,7 +170,7 @@ class ClassifierSubject(Classified):
 
     def store(self, directory: Path) -> Path:
         # The config is written afresh, since the cached one may name a place that the base model has left.
-        config = {"format": 1, **asdict(self.task.blueprint)}
+        config = {"format": 1, **asdict(self.task.classifier_config)}
         folder = directory / self._tuned_fingerprint
         return self.task.runtime.cache.gather({WEIGHTS: (self._tuned, WEIGHTS)}, folder, {CONFIG: config})
 
