@@ -1,9 +1,8 @@
-"""The methods' configs that come from `methods/<group>/settings.py`. A new method or group needs no edit here."""
+"""Registers the dataclasses of `methods/<family>/settings.py` with Hydra. A new method or family needs no edit here."""
 
 import inspect
 import pkgutil
-from dataclasses import asdict, dataclass, field, is_dataclass, make_dataclass
-from functools import cache
+from dataclasses import asdict, dataclass, field, make_dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -13,12 +12,12 @@ from omegaconf import MISSING
 
 from benchmark import methods
 from benchmark.conf.schema import Choice
-from benchmark.methods.settings import DECLARED, REQUIRED, MethodSettings, defaults_of
+from benchmark.methods.settings import DECLARED, REQUIRED, MethodSettings
 
 
 @dataclass
 class AnyMethod(Choice):
-    """What every method says about itself. None of it goes to the constructor."""
+    """The keys with which every method's YAML describes it. None of them goes to the constructor."""
 
     kind: str = MISSING
     version: int = MISSING
@@ -33,37 +32,37 @@ class AnyMethod(Choice):
     """
     needs: list[str] = field(default_factory=list, kw_only=True)
     """What it asks of a classifier, such as `gradients`. A model that lacks it is refused before any tuning."""
+    model_families: list[str] | None = field(default=None, kw_only=True)
+    """The architectures that it is limited to, as transformers' `model_type` names them. None allows all."""
     proper_name: str | None = field(default=None, kw_only=True)
     """Its name in a paper's tables and figures."""
     bibtex: str | None = field(default=None, kw_only=True)
     """The entries that a paper's paragraph of methods cites for it."""
 
 
-@cache
-def schema_of(settings: type[MethodSettings]) -> type:
-    """Schemas descend from one another as their settings do, since OmegaConf merges only such."""
-    parents = [schema_of(base) for base in settings.__bases__ if base in DECLARED.values()]
+def _schema(settings: type[MethodSettings]) -> type:
+    """Return the dataclass of a config's `method` section: these settings, and the keys of `AnyMethod`."""
     name = settings.__name__.removesuffix("Settings") + "Schema"
-    schema = make_dataclass(name, [], bases=(settings, *parents, AnyMethod))
-    schema.__module__, globals()[name] = __name__, schema  # a launcher pickles a config with its schema
+    schema = make_dataclass(name, [], bases=(settings, AnyMethod))
+    # A launcher pickles a config with its schema, so the class must be found in this module.
+    schema.__module__ = __name__
+    globals()[name] = schema
     return schema
 
 
-def declared_defaults(settings: type[MethodSettings]) -> dict[str, Any]:
-    """Return, as plain values, the defaults that a class declares itself."""
-    return {
-        name: asdict(value) if is_dataclass(value) else value  # type: ignore[arg-type]
-        for name, value in defaults_of(settings).items()
-        if name in inspect.get_annotations(settings) and value != REQUIRED
-    }
+def _own_defaults(settings: type[MethodSettings]) -> dict[str, Any]:
+    """Return, as plain values, the defaults that a class declares itself and does not inherit."""
+    defaults = asdict(settings())
+    return {name: defaults[name] for name in inspect.get_annotations(settings) if defaults[name] != REQUIRED}
 
 
 def register_methods() -> None:
-    for group in pkgutil.iter_modules(methods.__path__, f"{methods.__name__}."):
-        if group.ispkg and find_spec(module := f"{group.name}.settings"):
+    """Import each family's settings, and store each class as `/schema/method/<name>` and `/settings/<name>`."""
+    for family in pkgutil.iter_modules(methods.__path__, f"{methods.__name__}."):
+        module = f"{family.name}.settings"
+        if family.ispkg and find_spec(module):
             import_module(module)
     store = ConfigStore.instance()
     for name, settings in DECLARED.items():
-        schema = schema_of(settings)  # type: ignore[arg-type]  # a class can be hashed
-        store.store(group="schema/method", name=name, node=schema, package="method")
-        store.store(group="settings", name=name, node=declared_defaults(settings))
+        store.store(group="schema/method", name=name, node=_schema(settings), package="method")
+        store.store(group="settings", name=name, node=_own_defaults(settings))

@@ -1,1 +1,1 @@
-"""Explanation methods, a folder per family and a file per method."""
+"""Explanation methods: `base.py` has what all share, and each family has a folder."""

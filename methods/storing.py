@@ -1,6 +1,5 @@
-"""A stored method is its class and its constructor's settings, with what it has learned beside them."""
+"""Saving and loading methods. A folder holds the class and its constructor's arguments, and what `fit` learned."""
 
-import inspect
 import io
 import pickle
 from collections.abc import Iterable
@@ -15,7 +14,9 @@ from safetensors.torch import load_file, save_file
 
 from benchmark.errors import UserError, describe, require
 
-CONFIG, WEIGHTS, LEARNED = "config.json", "weights.safetensors", "learned.pt"
+CONFIG = "config.json"
+WEIGHTS = "weights.safetensors"
+LEARNED = "learned.pt"
 HOW_TO_STORE = (
     "Keep what it learns in tensors, arrays, numbers, strings and plain containers of those, or override save and "
     "restore."
@@ -26,19 +27,19 @@ NUMPY: list[Any] = [np.ndarray, np.dtype, np.zeros(0).__reduce__()[0], np.float6
 NUMPY += [type(np.dtype(code)) for code in f"?U{np.typecodes['AllInteger']}{np.typecodes['AllFloat']}"]
 
 
-def description(method: pl.LightningModule) -> dict[str, Any]:
-    kind, settings = type(method), dict(method.hparams)
-    accepted = inspect.signature(kind.__init__).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
-        # Lightning also records what a constructor passes up to its base class.
-        settings = {name: value for name, value in settings.items() if name in accepted}
-    return {"format": 1, "class": f"{kind.__module__}.{kind.__name__}", "settings": settings}
+def method_config(method: pl.LightningModule) -> dict[str, Any]:
+    """Return the content of `config.json`: the method's class, and the arguments that its constructor was given."""
+    cls = type(method)
+    return {"format": 1, "class": f"{cls.__module__}.{cls.__name__}", "settings": dict(method.hparams)}
 
 
-def stored_class(kind: type[Stored], config: dict[str, Any], folder: str | Path) -> type[Stored]:
-    """Return the subclass of `kind` that a description names."""
+def stored_class(base: type[Stored], config: dict[str, Any], folder: str | Path) -> type[Stored]:
+    """Import and return the class that a `method_config` names. It must be a subclass of `base`.
+
+    `folder` is where the config came from, for errors to name.
+    """
     module, _, name = config.get("class", "").rpartition(".")
-    require(module, f"{folder} holds no {kind.__name__}.")
+    require(module, f"{folder} holds no {base.__name__}.")
     try:
         found = getattr(import_module(module), name)
     except (ImportError, AttributeError) as error:
@@ -46,58 +47,72 @@ def stored_class(kind: type[Stored], config: dict[str, Any], folder: str | Path)
             f"Cannot import {config['class']}, which {folder} holds ({describe(error)}). Install its package, or put "
             "its folder on PYTHONPATH."
         ) from error
-    require(isinstance(found, type) and issubclass(found, kind), f"{folder} holds no {kind.__name__}.")
+    require(isinstance(found, type) and issubclass(found, base), f"{folder} holds no {base.__name__}.")
     return found
 
 
-def rebuild(kind: type[Stored], config: dict[str, Any], folder: str | Path) -> Stored:
-    return stored_class(kind, config, folder)(**config["settings"])
-
-
 def save_weights(module: torch.nn.Module, folder: Path) -> None:
+    """Write a module's parameters and persistent buffers as safetensors."""
     save_file({name: value.cpu().contiguous() for name, value in module.state_dict().items()}, folder / WEIGHTS)
 
 
 def load_weights(module: torch.nn.Module, folder: Path, device: torch.device) -> None:
+    """Read what `save_weights` wrote into `module`, freeze it, and move it to `device`."""
     module.load_state_dict(load_file(folder / WEIGHTS))
     module.requires_grad_(False).eval().to(device)
 
 
 def learned_names(method: pl.LightningModule) -> list[str]:
-    """Return the attributes in which a fitted method differs from a new one. Its layers' weights are not among them."""
-    new = _unfitted(method)
-    for name in method._modules.keys() - new._modules.keys():
-        raise _cannot_store(method, name, "a layer that its constructor does not make")
-    return [*changed_attributes(method), *method._buffers, *method._parameters]
+    """Return the attributes that `fit` may have set: the changed plain ones, and the buffers and parameters.
+
+    Layers are stored apart, and only if the constructor makes them. One that `fit` has added is refused.
+    """
+    new = unfitted_copy(method)
+    added_layers = [name for name in method._modules if name not in new._modules]
+    if added_layers:
+        raise _cannot_store(method, added_layers[0], "a layer that its constructor does not make")
+    return [*changed_attributes(method, new), *method._buffers, *method._parameters]
 
 
-def changed_attributes(method: pl.LightningModule) -> list[str]:
-    """Return the plain attributes in which a fitted method differs from a new one: no weight, buffer or layer."""
-    new = vars(_unfitted(method))
-    apart = {"seed", "history", "effort", *vars(pl.LightningModule()), "_hparams", "_hparams_initial", "_hparams_name"}
+def unfitted_copy(method: pl.LightningModule) -> pl.LightningModule:
+    """Return a new method with the same settings, and leave torch's random generator as it was."""
+    with torch.random.fork_rng(devices=[]):
+        return type(method)(**method.hparams)
+
+
+def changed_attributes(method: pl.LightningModule, new: pl.LightningModule) -> list[str]:
+    """Return the attributes in which a fitted method differs from a `new` one, except weights, buffers and layers."""
+    ignored = {"seed", "history", "effort", *vars(pl.LightningModule()), "_hparams", "_hparams_initial"}
     return [
         name
         for name, value in vars(method).items()
-        if name not in apart and (name not in new or _pickled(value) != _pickled(new[name]))
+        if name not in ignored and (name not in vars(new) or _pickled(value) != _pickled(vars(new)[name]))
     ]
 
 
 def is_storable(value: Any) -> bool:
     """Return whether a value can be read back without running code of the file's choosing."""
+    trial = io.BytesIO()
     try:
-        torch.save(value, trial := io.BytesIO())
+        torch.save(value, trial)
         _read(io.BytesIO(trial.getvalue()), torch.device("cpu"))
     except (pickle.PickleError, AttributeError, TypeError):
         return False
     return True
 
 
-def save_learned(method: pl.LightningModule, names: Iterable[str], folder: Path, *, with_layers: bool = True) -> None:
-    attributes = {name: getattr(method, name) for name in names}
-    for name, value in attributes.items():
+def require_storable(method: pl.LightningModule, names: Iterable[str]) -> None:
+    """Raise a `UserError` that names the first of these attributes that cannot be stored."""
+    for name in names:
+        value = getattr(method, name)
         if not is_storable(value):
             raise _cannot_store(method, name, f"a {type(value).__name__}")
-    layers = {name: layer.state_dict() for name, layer in method.named_children() if with_layers}
+
+
+def save_learned(method: pl.LightningModule, names: Iterable[str], folder: Path, *, with_layers: bool = True) -> None:
+    """Write the named attributes, which must be storable, and if `with_layers` the weights of the method's layers."""
+    attributes = {name: getattr(method, name) for name in names}
+    layers = {name: layer.state_dict() for name, layer in method.named_children()} if with_layers else {}
     if attributes or layers:
         torch.save({"attributes": attributes, "layers": layers}, folder / LEARNED)
 
@@ -113,11 +128,6 @@ def load_learned(method: pl.LightningModule, folder: Path, device: torch.device)
         method.get_submodule(name).load_state_dict(weights)
     method.eval().to(device)
     return list(learned["attributes"])
-
-
-def _unfitted(method: pl.LightningModule) -> pl.LightningModule:
-    with torch.random.fork_rng(devices=[]):
-        return type(method)(**description(method)["settings"])
 
 
 def _read(file: Path | io.BytesIO, device: torch.device) -> Any:

@@ -11,7 +11,7 @@ def dense_step(sae, h, predicted, dead, second_half):
     supervised = hasattr(sae, "head")
     s = math.sqrt(h.shape[1]) / h.norm(dim=1, keepdim=True)
     a = (s * h) @ sae.encoder.T + sae.encoder_bias
-    z = a.relu() * torch.zeros_like(a).scatter(1, a.topk(sae.k).indices, 1)
+    z = a.relu() * torch.zeros_like(a).scatter(1, a.topk(sae.settings.k).indices, 1)
     z_class, z_rest = z[:, : sae.concepts], z[:, sae.concepts :]
     into_decoder = torch.cat([z_class.detach() if second_half and supervised else z_class, z_rest], dim=1)
     restored = (into_decoder @ sae.decoder + sae.decoder_bias) / s

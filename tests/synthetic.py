@@ -1,5 +1,6 @@
 """Activations with a known structure, and methods at their smoke settings."""
 
+from functools import cache
 from types import SimpleNamespace
 
 import torch
@@ -34,5 +35,10 @@ def clustered(rows=300, width=32, classes=3, seed=0):
     return SimpleNamespace(train=split(), test=split())
 
 
+@cache
+def smoke_config(name):
+    return COMPOSER.settings([f"method={name}", "scale=smoke"])["method"]
+
+
 def method(name, seed=0, **changes):
-    return _build(COMPOSER.settings([f"method={name}", "scale=smoke"])["method"] | changes, seed=seed)
+    return _build(smoke_config(name) | changes, seed=seed)

@@ -1,4 +1,4 @@
-"""Attention as an explanation. These scores are the same for every class."""
+"""Attention weights as token scores: their mean, and rollout. These scores are the same for every class."""
 
 from abc import abstractmethod
 
@@ -19,31 +19,38 @@ Row = Float[Tensor, "batch key"]
 
 
 class AttentionMethod(TokenMethod):
+    """Scores tokens by attention. A subclass says in `combine` how the layers' maps become one row."""
+
     is_by_text = True
 
     @abstractmethod
     def combine(self, maps: Maps, read_out: Indices) -> Row:
-        """Turn each layer's mean over heads into one row for the position that the classifier reads."""
+        """Turn the maps, which are means over heads, into one row for each text's position in `read_out`."""
 
-    def row(self, maps: Maps, read_out: Indices, mask: Mask, pools: bool) -> Row:
-        """Combine the maps for what the head reads: one position, or if it `pools`, the mean over all."""
-        if not pools:
+    def head_row(self, maps: Maps, read_out: Indices, mask: Mask, mean_pooled: bool) -> Row:
+        """Return the row for what the classifier's head reads: one position or, if `mean_pooled`, the mean of all."""
+        if not mean_pooled:
             return self.combine(maps, read_out)
-        total = sum(self.combine(maps, read_out * 0 + at) * is_real[:, None] for at, is_real in enumerate(mask.T))
+        total = sum(
+            self.combine(maps, torch.full_like(read_out, position)) * is_real[:, None]
+            for position, is_real in enumerate(mask.T)
+        )
         return total / mask.sum(dim=1, keepdim=True)
 
     @torch.no_grad()
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
-        classifier, scores = inputs.engine.classifier, {}
+        classifier = inputs.engine.classifier
+        mean_pooled = classifier.backbone.position == "mean"
+        scores: dict[int, Tensor] = {}
 
         def process(rows: Rows, batch: Batch) -> None:
             weights, read_out, _ = classifier.attention(batch)
             maps = torch.stack([layer.float().mean(dim=1) for layer in weights])
-            combined = self.row(maps, read_out, batch.mask, classifier.backbone.position == "mean")[
-                :, classifier.blueprint.prompt_length :
-            ].cpu()
+            combined = self.head_row(maps, read_out, batch.mask, mean_pooled)
+            combined = combined[:, classifier.blueprint.prompt_length :].cpu()  # a soft prompt comes first
             inputs.require_finite(combined, rows, "attention weights")
-            scores.update({row: mixed[: len(inputs.texts.ids[row])] for row, mixed in zip(rows, combined, strict=True)})
+            for row, padded in zip(rows, combined, strict=True):
+                scores[row] = padded[: len(inputs.texts.ids[row])]
 
         with frozen_weights(classifier.device):
             inputs.in_batches(process)
@@ -53,12 +60,16 @@ class AttentionMethod(TokenMethod):
 class MeanAttention(AttentionMethod):
     """The attention from the position that the head reads, as a mean over heads and layers."""
 
+    uses_seed = False
+
     def combine(self, maps: Maps, read_out: Indices) -> Row:
         return maps[:, torch.arange(len(read_out)), read_out].mean(dim=0)
 
 
 class Rollout(AttentionMethod):
     """Abnar and Zuidema (2020): a row of R_L ⋯ R_1, where R is a layer's map plus the identity, row-normalised."""
+
+    uses_seed = False
 
     def combine(self, maps: Maps, read_out: Indices) -> Row:
         identity = torch.eye(maps.shape[-1], device=maps.device)

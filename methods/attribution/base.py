@@ -1,4 +1,4 @@
-"""The contract of a token-attribution method: one signed score for each position of each text."""
+"""`TokenMethod`, the base of token attribution: one signed score for each position of each text."""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -25,42 +25,54 @@ class TokenMethod(Method):
     is_by_text = False
     """Whether a text's scores depend on no other text. A cell then explains a few at a time, and keeps checkpoints."""
     tokens_per_part = 8192
-    """Of text, between two checkpoints. A method that takes many passes for each text has fewer."""
+    """How many tokens of text are explained between two checkpoints. A method with many passes for each text lowers it.
+    """
 
     @abstractmethod
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
-        """Score each text's tokens for its target class, which is the same for every perturbed copy."""
+        """Score each text's tokens for its target class, which is the same for every perturbed copy.
+
+        Args:
+            inputs: The tokenised texts, with the model.
+            targets: The id of the class to explain, for each text.
+        """
 
     def inputs(self, subject: ClassifierSubject) -> tuple[Inputs, Indices]:
         return subject.inputs()
 
     def explain(self, inputs: Inputs, targets: Indices | None = None) -> TokenScores:
-        """Without `targets`, explain the predicted classes."""
-        engine = inputs.engine
+        """Return the scores of `attribute`, with the number of forward and backward passes that they took.
+
+        Args:
+            inputs: The tokenised texts, with the model.
+            targets: The id of the class to explain, for each text. None explains the predicted classes.
+        """
         targets = inputs.explained_classes(inputs.logits()) if targets is None else torch.as_tensor(targets).cpu()
-        classes = len(engine.classifier.blueprint.class_names)
+        classes = len(inputs.engine.classifier.blueprint.class_names)
         require(
             targets.shape == (len(inputs),) and ((targets >= 0) & (targets < classes)).all(),
             f"Give one target for each of the {len(inputs)} texts: a class id from 0 to {classes - 1}.",
         )
         if self.is_by_text and is_journaling() and inputs.title:
-            return self._in_parts(inputs, targets)
-        return self._counted(inputs, targets)
+            return self._attribute_in_parts(inputs, targets)
+        return self._attribute_counting_passes(inputs, targets)
 
-    def _in_parts(self, inputs: Inputs, targets: Indices) -> TokenScores:
+    def _attribute_in_parts(self, inputs: Inputs, targets: Indices) -> TokenScores:
+        """Explain about `tokens_per_part` tokens at a time, and journal each part so that a stopped cell can go on."""
+
         def explain(rows: np.ndarray) -> dict[str, Any]:
-            return vars(self._counted(inputs.titled(None).select(rows), targets[rows]))
+            return vars(self._attribute_counting_passes(inputs.titled(None).select(rows), targets[rows]))
 
         parts = []
-        ends = np.cumsum([int(content.sum()) for content in inputs.texts.content]) // self.tokens_per_part
+        part_of_row = np.cumsum([int(content.sum()) for content in inputs.texts.content]) // self.tokens_per_part
         with inputs.progress() as advance:
-            for rows in np.split(np.arange(len(inputs)), np.flatnonzero(np.diff(ends)) + 1):
+            for rows in np.split(np.arange(len(inputs)), np.flatnonzero(np.diff(part_of_row)) + 1):
                 step = digest([inputs.title, [inputs.names[row] for row in rows], targets[rows].tolist()])
                 parts.append(TokenScores(**replayed(step, partial(explain, rows))))
                 advance(len(rows))
         return TokenScores.joined(parts)
 
-    def _counted(self, inputs: Inputs, targets: Indices) -> TokenScores:
+    def _attribute_counting_passes(self, inputs: Inputs, targets: Indices) -> TokenScores:
         engine = inputs.engine
         forward, backward = engine.forward_passes, engine.backward_passes
         explanation = self.attribute(inputs, targets)
@@ -71,9 +83,13 @@ class TokenMethod(Method):
         )
 
     def transfer_batch_to_device(self, batch: Any, *_: Any, **__: Any) -> Any:
-        """The engine moves each batch of tokens itself."""
+        """Keep Lightning from moving a batch: the engine moves each batch of tokens itself."""
         return batch
 
     def generator(self, ids: Tensor) -> np.random.Generator:
-        """Seeded by the text, so that its scores do not depend on what it is explained with."""
+        """Return a random generator for one text, so that its scores do not depend on the texts beside it.
+
+        Args:
+            ids: The text's token ids, which seed the generator together with `self.seed`.
+        """
         return np.random.default_rng([self.seed, *ids.tolist()])

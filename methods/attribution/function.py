@@ -10,7 +10,13 @@ import numpy as np
 from benchmark.errors import InapplicableError
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
-from benchmark.methods.attribution.outside import checked_scores, excerpt, share_among_tokens, word_spans, written
+from benchmark.methods.attribution.word_scores import (
+    checked_scores,
+    excerpt,
+    share_among_tokens,
+    text_and_spans,
+    word_spans,
+)
 from benchmark.models.activations import Indices
 from benchmark.models.removal import Inputs
 from benchmark.runtime.device import seeded
@@ -27,6 +33,7 @@ class WordFunction(TokenMethod):
     function: Callable[[str, str], Any] | None = None
 
     def use(self, function: Callable[[str, str], Any] | None) -> None:
+        """Set the function that gives the scores. It is not stored, so a loaded method must be given it again."""
         vars(self)["function"] = function  # were it a torch module, it must not become a part of this one
 
     def check_task(self, task: Any) -> None:
@@ -34,21 +41,23 @@ class WordFunction(TokenMethod):
             raise InapplicableError(NO_FUNCTION)
 
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
-        if (function := self.function) is None:
+        if self.function is None:
             raise InapplicableError(NO_FUNCTION)
         scores = []
         with inputs.progress() as advance:
             for row, target in enumerate(targets.tolist()):
-                (text, tokens), label = written(inputs, row), inputs.label(row, target)
-                words, where = word_spans(text), f"The explainer, on {inputs.names[row]} ({excerpt(text)})"
+                text, token_spans = text_and_spans(inputs, row)
+                label = inputs.label(row, target)
+                where = f"The explainer, on {inputs.names[row]} ({excerpt(text)})"
                 try:
                     with _all_seeded(int(self.generator(inputs.texts.ids[row]).integers(2**32))):
-                        answer = function(text, label)
+                        answer = self.function(text, label)
                 except Exception as error:
                     error.add_note(f"{where}, for the class {label!r}.")
                     raise
-                of_words = checked_scores(answer, len(words), "words of text.split()", where)
-                scores.append(share_among_tokens(of_words, words, tokens, inputs.texts.content[row].numpy()))
+                words = word_spans(text)
+                word_scores = checked_scores(answer, len(words), "words of text.split()", where)
+                scores.append(share_among_tokens(word_scores, words, token_spans, inputs.texts.content[row].numpy()))
                 advance(1)
         return TokenScores(scores, from_outside=True)
 
@@ -56,12 +65,12 @@ class WordFunction(TokenMethod):
 @contextmanager
 def _all_seeded(seed: int) -> Iterator[None]:
     """Seed the global generators, which most libraries of attribution draw from, and then restore them."""
-    of_python, of_numpy = random.getstate(), np.random.get_state()
+    python_state, numpy_state = random.getstate(), np.random.get_state()
     random.seed(seed)
     np.random.seed(seed)
     try:
         with seeded(seed):
             yield
     finally:
-        random.setstate(of_python)
-        np.random.set_state(of_numpy)
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -1,7 +1,7 @@
 """Input × gradient under rules that pass a logit down to the tokens: two forms of LRP, and GIM."""
 
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
@@ -21,21 +21,19 @@ PATENT = (
 
 
 class RelevanceMethod(TokenMethod):
-    """Biases absorb relevance, so the scores promise no sum."""
+    """Input × gradient, with the derivatives that `rules` prescribe. Biases absorb relevance, so no sum is promised."""
 
     is_by_text = True
-
     rules: ClassVar[relevance.Rules]
 
     def check_task(self, task: ClassificationTask) -> None:
         warn(PATENT)
 
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
-        return TokenScores(self.scores(inputs, targets))
-
-    def scores(self, inputs: Inputs, targets: Indices, **options: Any) -> Any:
-        (classifier := inputs.engine.classifier).require(["relevance"])
-        return gradient_scores(inputs, targets, rules=partial(relevance.propagating, classifier, self.rules), **options)
+        classifier = inputs.engine.classifier
+        classifier.require(["relevance"])
+        rules = partial(relevance.propagating, classifier, self.rules)
+        return TokenScores(gradient_scores(inputs, targets, rules=rules))
 
 
 class CpLrp(RelevanceMethod):
@@ -44,6 +42,7 @@ class CpLrp(RelevanceMethod):
     An activation y = φ(x) has the slope y / x. The forward pass stays as it is.
     """
 
+    uses_seed = False
     rules = relevance.CP_LRP
 
 
@@ -53,24 +52,30 @@ class AttnLrp(RelevanceMethod):
     The norms' denominators are constants, an activation has the slope y / x, and the softmax keeps its Jacobian.
     """
 
+    uses_seed = False
     rules = relevance.ATTN_LRP
 
 
-class Gim(RelevanceMethod, settings=GimSettings):
-    """Edin et al. (2025): AttnLRP's halving, a softer softmax Jacobian, and the input less a baseline.
+class Gim(RelevanceMethod):
+    """Edin et al. (2025): AttnLRP's halving, a softer softmax Jacobian, and the input minus a baseline.
 
     The Jacobian is that at temperature 2, and activations keep their true slope. It needs eager attention, which is
     slower. Its authors' baseline is the space token. So is ours in a decoder, and in an encoder it is padding.
     """
 
+    settings: GimSettings
+    uses_seed = False
     rules = relevance.GIM
 
     def check_task(self, task: ClassificationTask) -> None:
-        path_start_id(task.tokenizer, self.baseline, causal=task.shape.causal)
+        path_start_id(task.tokenizer, self.settings.baseline, causal=task.shape.causal)
         super().check_task(task)
 
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
-        (classifier := inputs.engine.classifier).require(["relevance"])
-        baseline = inputs.engine.path_start(self.baseline)
+        classifier = inputs.engine.classifier
+        classifier.require(["relevance"])
+        rules = partial(relevance.propagating, classifier, self.rules)
+        baseline = inputs.engine.path_start(self.settings.baseline)
         with classifier.backbone.eager_attention():
-            return TokenScores(self.scores(inputs, targets, times=baseline), baseline=baseline, along_path=True)
+            scores = gradient_scores(inputs, targets, times=baseline, rules=rules)
+        return TokenScores(scores, baseline=baseline, along_path=True)

@@ -1,4 +1,7 @@
-"""Methods that fine-tune a classifier of their own, and the conventional twin that they are measured against."""
+"""The base of B-cos and Saloss, which fine-tune a classifier of their own and then explain that.
+
+Each is measured against its twin: the stock model, tuned with cross-entropy under the same settings.
+"""
 
 import math
 from abc import abstractmethod
@@ -27,13 +30,16 @@ from benchmark.tasks.classification.tuning import Objective, TuningOptions, cros
 TWIN_VERSION = 3
 
 
-class FineTuning(TokenMethod, settings=FineTuningSettings):
-    """All weights are tuned, in float32 and with no clipping. `validation_size` train rows pick the checkpoint."""
+class FineTuning(TokenMethod):
+    """Tunes all weights, in float32 and with no clipping. `validation_size` training rows pick the checkpoint."""
 
+    settings: FineTuningSettings
+    trains_own_model = True
     classifier: Any
 
-    def __post_init__(self, training: dict[str, Any]) -> None:
-        self.schedule = Training(**training)
+    def __init__(self, seed: int = 0, **settings: Any) -> None:
+        super().__init__(seed, **settings)
+        self.schedule = Training(**asdict(self.settings.training))
         self.schedule.check("method.training")
 
     @abstractmethod
@@ -51,6 +57,7 @@ class FineTuning(TokenMethod, settings=FineTuningSettings):
         self.effort = {"steps": self.history[-1]["step"]}
 
     def own_subject(self, shared: ClassifierSubject, fingerprint: str) -> ClassifierSubject:
+        """Return the subject with the tuned classifier in it, and with the twin's subject as its `twin`."""
         shared.release()
         entry = self._twin(shared)
         twin = shared.with_classifier(partial(shared.task.load, entry.path, ()), digest(entry.digests))
@@ -64,47 +71,53 @@ class FineTuning(TokenMethod, settings=FineTuningSettings):
         super().save(folder)
         self.classifier.save(folder)
 
-    def blueprint(self, subject: ClassifierSubject) -> ClassifierConfig:
+    def tuned_config(self, subject: ClassifierSubject) -> ClassifierConfig:
+        """Return the config of the classifier to tune: the task's, with every weight trainable."""
         changes: dict[str, Any] = {"tuning": "full", "precision": "float32", "top_layers": 0, "prompt_length": 0}
         if subject.task.output:  # a multi-label head gives way to a new one, for the label and its absence
             changes |= {"output": None, "class_order": None}
         return replace(subject.task.blueprint, seed=self.seed, **changes)
 
     def pretrained(self, subject: ClassifierSubject) -> Classifier:
-        task, texts = subject.task, subject.tables["train"]["text"].tolist()
-        blueprint = self.blueprint(subject)
-        classifier = Classifier.class_for(blueprint)(blueprint, task.runtime.device, task.settings.trust, texts)
+        """Return a new classifier with the checkpoint's weights, before any tuning."""
+        task = subject.task
+        config = self.tuned_config(subject)
+        texts = subject.tables["train"]["text"].tolist()
+        classifier = Classifier.class_for(config)(config, task.runtime.device, task.settings.trust, texts)
         classifier.require(task.model_needs)
         return classifier
 
     def fine_tuned(self, subject: ClassifierSubject) -> Classifier:
+        """Return the twin's classifier."""
         return subject.task.load(self._twin(subject).path)
 
     def fine_tune(
         self, classifier: TextClassifier, subject: ClassifierSubject, objective: Objective, title: str
     ) -> History:
+        """Tune `classifier` in place on the subject's training rows. `title` labels the progress bar."""
         if subject.task.prompt and not classifier.prompt:
             raise InapplicableError(f"{type(self).__name__} trains a model that would ignore model.prompt. Remove it.")
         table = subject.tables["train"]
         self._require_rows(len(table))
-        train, held_out = table.iloc[: len(table) - self.validation_size], table.tail(self.validation_size)
+        held_out = table.tail(self.settings.validation_size)
+        train = table.iloc[: len(table) - len(held_out)]
 
         def accuracy() -> float:
             logits = classifier.eval().predict(held_out["text"].tolist(), subject.task.runtime.batch_tokens)
             classifier.train()
             return float(np.mean(logits.argmax(dim=1).cpu().numpy() == held_out["label"].to_numpy()))
 
-        judge = accuracy if self.validation_size else None
-        regimen = TuningOptions(objective, math.inf, judge, self.validate_every, title, "method.training")
+        validate = accuracy if self.settings.validation_size else None
+        options = TuningOptions(objective, math.inf, validate, self.settings.validate_every, title, "method.training")
         texts, labels, ids = (train[column].tolist() for column in ("text", "label", "example_id"))
-        return tune(classifier, texts, labels, ids, self.schedule, regimen)
+        return tune(classifier, texts, labels, ids, self.schedule, options)
 
     def _require_rows(self, rows: int) -> None:
-        size = self.validation_size
+        size = self.settings.validation_size
         require(size < rows, f"method.validation_size={size} leaves none of the {rows} training rows.")
 
     def _twin(self, subject: ClassifierSubject) -> Entry:
-        """The stock model under the same recipe, with cross-entropy. Every B, and Saloss, share it."""
+        """Return the twin's cache entry, and tune it if there is none. B-cos at every B, and Saloss, share it."""
 
         def build(folder: Path) -> None:
             classifier = self.pretrained(subject)
@@ -112,8 +125,8 @@ class FineTuning(TokenMethod, settings=FineTuningSettings):
             classifier.save(folder)
 
         lora = subject.task.lora
-        model = asdict(self.blueprint(subject)) | {"path": None, "lora": lora and lora.fingerprint}
-        recipe = [asdict(self.schedule), self.validation_size, self.validate_every]
+        model = asdict(self.tuned_config(subject)) | {"path": None, "lora": lora and lora.fingerprint}
+        recipe = [asdict(self.schedule), self.settings.validation_size, self.settings.validate_every]
         entry = subject.task.runtime.cache.get(
             "twin", [TWIN_VERSION, model, recipe, subject.recipe["data"]["train"]], build
         )

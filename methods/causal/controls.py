@@ -1,4 +1,7 @@
-"""CLEANN's search without what the graph knows. The graph earns credit only for what it gains over both."""
+"""ABCD's two controls: the same search on the complete graph, and on a shuffled one.
+
+The learned graph earns credit only for what it gains over both.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,10 +16,12 @@ from benchmark.tasks.classification.cases import Case
 
 
 class ExhaustiveSearch(Cleann):
-    """On the complete graph every set is a candidate, so a set that is found is the smallest among the nodes."""
+    """CLEANN on the complete graph. Every set is a candidate, so one that is found is the smallest among the nodes."""
+
+    uses_seed = False
 
     def graphs(self, case: Case) -> Sequence[Graph]:
-        all_fit = len(case.removable) < self.max_nodes
+        all_fit = len(case.removable) < self.settings.max_nodes
         positions = self.nodes(case, np.zeros(len(case.ids)) if all_fit else self.attention_weights(case))
         return [Graph(positions, positions.index(case.target), Pag.complete(len(positions)).marks)]
 
@@ -25,7 +30,8 @@ class ShuffledGraph(Abcd):
     """The learned graph with its tokens dealt to the nodes at random: as many sets of each size, but other ones."""
 
     def graphs(self, case: Case) -> Sequence[LearnedGraph]:
-        generator, shuffled = case.generator(self.seed), []
+        generator = case.generator(self.seed)
+        shuffled = []
         for graph in super().graphs(case):
             others = np.delete(np.arange(len(graph.positions)), graph.target)
             order = np.insert(generator.permutation(others), graph.target, graph.target)

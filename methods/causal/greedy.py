@@ -6,26 +6,36 @@ from benchmark.methods.causal.settings import GreedySetSettings
 from benchmark.tasks.classification.cases import Case
 
 
-class GreedySet(SetMethod, settings=GreedySetSettings):
+class GreedySet(SetMethod):
     """Removes tokens in the order of a ranking until the prediction flips."""
+
+    settings: GreedySetSettings
+
+    @property
+    def uses_seed(self) -> bool:
+        return self.ranker is not None and self.ranker.uses_seed
 
     def search(self, case: Case, queries: Queries) -> TokenSet:
         ranked, passes = self.rank(case)
-        found, is_full = (self._pure if self.procedure == "pure" else self._smart)(ranked, queries)
-        limit = None if found else queries.stopped_by or ("max_set_size" if is_full else None)
-        status = FOUND if found else limit or "exhausted"
-        return TokenSet(found, status, queries.made, passes, budgets=frozenset([limit] if limit else []))
+        procedure = self._pure if self.settings.procedure == "pure" else self._smart
+        found, hit_size_limit = procedure(ranked, queries)
+        if found:
+            return TokenSet(found, FOUND, queries.made, passes)
+        limit = queries.stopped_by or ("max_set_size" if hit_size_limit else None)
+        return TokenSet(None, limit or "exhausted", queries.made, passes, budgets=frozenset([limit] if limit else []))
 
     def _pure(self, ranked: list[int], queries: Queries) -> tuple[Positions | None, bool]:
-        allowed = ranked[: self.max_set_size]
+        """Return the shortest prefix of the ranking that flips, and whether `max_set_size` cut the ranking short."""
+        allowed = ranked[: self.settings.max_set_size]
         prefixes = (tuple(sorted(allowed[: size + 1])) for size in range(len(allowed)))
         return next(queries.flipping(prefixes), None), len(allowed) < len(ranked)
 
     def _smart(self, ranked: list[int], queries: Queries) -> tuple[Positions | None, bool]:
+        """As `_pure`, but a token stays in the set only if it narrows the prediction's lead."""
         kept: Positions = ()
         gap = queries.case.intact.gap
         for position in ranked:
-            if len(kept) == self.max_set_size:
+            if len(kept) == self.settings.max_set_size:
                 return None, True
             for tried, outcome in queries.each([tuple(sorted((*kept, position)))]):
                 if outcome.prediction != queries.case.prediction:

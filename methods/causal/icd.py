@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from benchmark.errors import require, require_choice
-from benchmark.methods.causal.budget import Budget
 from benchmark.methods.causal.independence import FisherZ, IndependenceTest
 from benchmark.methods.causal.orientation import Orientation
 from benchmark.methods.causal.pag import Marks, Nodes, Pag, as_set, members, row_sets
-from benchmark.methods.causal.paths import by_cost, reachable, rooted_sets
+from benchmark.methods.causal.paths import Budget, by_cost, reachable, rooted_sets
 from benchmark.methods.causal.settings import SCHEDULES
 
 SETS_PER_CHUNK = 256
@@ -24,14 +23,16 @@ SETS_PER_CHUNK = 256
 
 @dataclass(frozen=True)
 class Discovery:
+    """A learned partial ancestral graph, with the evidence behind it."""
+
     marks: Marks
     """`marks[i, j]` is the mark at j on the edge of i and j: 0 no edge, 1 circle, 2 arrowhead, 3 tail."""
     separators: dict[tuple[int, int], tuple[int, ...]]
     """The set that separated each non-adjacent pair i < j."""
     tests: list[int]
-    """How many were made at each order."""
+    """How many tests of independence were made at each order, which is the size of the set that they condition on."""
     close_tests: int
-    """Those whose p-value lay within a factor of 2 of alpha."""
+    """How many tests had a p-value within a factor of 2 of alpha."""
     stopped_by: str | None
     """The budget that ended the search, if one did."""
 
@@ -49,29 +50,44 @@ def discover_graph(
     max_sets: int | None = 100_000,
     max_seconds: float | None = None,
 ) -> Discovery:
-    """Learn a partial ancestral graph from a correlation matrix, tested as if it came from `n_eff` samples.
+    """Learn a partial ancestral graph from a correlation matrix, by iterative causal discovery with Fisher's z.
 
-    `ordered` says that no node causes an earlier one. The `sequential` schedule deletes an edge at the first
-    independence; `frozen` tests all sets of the graph as the order began, so the numbering matters less.
+    Args:
+        correlation: A symmetric matrix with ones on its diagonal, such as `attention_correlation` returns.
+        n_eff: The number of samples that the tests assume.
+        alpha: The level of the tests.
+        ordered: Whether no node can cause an earlier one.
+        selection_rules: Whether to orient edges by rules R5 to R7 too, which allow for selection bias.
+        schedule: `sequential` deletes an edge at the first independence. `frozen` tests all sets of the graph as the
+            order began, so the nodes' numbering matters less.
+        one_sided: Whether a negative correlation counts as none.
+        max_order: The largest set that a test conditions on. None sets no limit, here and below.
+        max_sets: The most conditioning sets to list.
+        max_seconds: The time after which the graph is returned as it is.
     """
     test = FisherZ(correlation, n_eff, alpha, one_sided)
     return Icd(test, ordered, schedule, Budget(max_sets, max_seconds)).run(max_order, selection_rules)
 
 
 class Icd:
-    """One search, with any test of independence."""
+    """One run of iterative causal discovery, with any `test` of independence. `discover_graph` explains the options."""
 
     def __init__(self, test: IndependenceTest, ordered: bool, schedule: str, budget: Budget) -> None:
         require_choice("schedule", schedule, SCHEDULES)
-        self.test, self.ordered, self.frozen, self.budget = test, ordered, schedule == "frozen", budget
+        self.test = test
+        self.ordered = ordered
+        self.frozen = schedule == "frozen"
+        self.budget = budget
         self.graph = Pag.complete(test.nodes)
         self.separators: dict[tuple[int, int], Nodes] = {}
         self.tests: list[int] = []
         self.close_tests = 0
 
     def run(self, max_order: int | None = None, selection_rules: bool = True) -> Discovery:
+        """Delete edges order by order, from the complete graph on, and then orient those that are left."""
         require(max_order is None or max_order >= 0, f"max_order must be 0 or more, not {max_order}.")
-        orientation, stopped_by = Orientation(self.graph, self.separators, self.budget), None
+        orientation = Orientation(self.graph, self.separators, self.budget)
+        stopped_by = None
         for order in count():
             if order > self.test.max_order or self.budget.reached:
                 break
@@ -91,9 +107,11 @@ class Icd:
     def _prune(self, order: int) -> bool:
         """Run one order, and return whether any pair had a candidate."""
         self.tests.append(0)
-        self.source = self.graph.copy() if self.frozen else self.graph
+        self.source = self.graph.copy() if self.frozen else self.graph  # where the candidates come from
         self.ancestors: dict[int, Nodes] = {}
-        self.low, self.threshold, self.high = (self.test.threshold(order, times) for times in (2, 1, 0.5))
+        self.threshold = self.test.threshold(order)
+        # A test is close if twice or half of alpha would turn it.
+        self.low, self.high = self.test.threshold(order, 2), self.test.threshold(order, 0.5)
         if order == 0:
             self._prune_given_none()
         elif order == 1:
@@ -119,11 +137,13 @@ class Icd:
                 of_x = adjacent[x] & self._allowed(x, y)
                 of_y = 0 if self.ordered else adjacent[y] & self._allowed(x, y) & ~of_x
                 tested = of_x | of_y
-                if (hits := tested & separating[y]) and self.frozen:
+                hits = tested & separating[y]
+                if hits and self.frozen:
                     self._separate(x, y, 1 << min(members(hits), key=strengths[y].__getitem__))
                 elif hits:
+                    # One at a time, x's neighbours would be tested before y's, in rising order up to the first hit.
                     earlier, group = (0, of_x) if hits & of_x else (of_x, of_y)
-                    hit = hits & group & -(hits & group)
+                    hit = hits & group & -(hits & group)  # the lowest bit
                     tested = earlier | group & (2 * hit - 1)
                     self._separate(x, y, hit)
                 self.tests[-1] += tested.bit_count()
@@ -153,32 +173,38 @@ class Icd:
         return list(dict.fromkeys(nodes for _, _, nodes in sorted(listed)))
 
     def _earliest(self, x: int, y: int, candidates: list[tuple[int, ...]]) -> tuple[int, ...] | None:
+        """Return the first candidate that makes x and y independent, if any does."""
         for start in range(0, len(candidates), SETS_PER_CHUNK):
             strengths = self.test.given(x, y, np.array(candidates[start : start + SETS_PER_CHUNK]))
-            if len(hits := np.flatnonzero(strengths < self.threshold)):
+            hits = np.flatnonzero(strengths < self.threshold)
+            if len(hits):
                 self._count(strengths[: hits[0] + 1])
                 return candidates[start + hits[0]]
             self._count(strengths)
         return None
 
     def _weakest(self, x: int, y: int, candidates: list[tuple[int, ...]]) -> tuple[int, ...] | None:
+        """Return the candidate that leaves x and y least dependent, if it makes them independent."""
         strengths = self.test.given(x, y, np.array(candidates))
         self._count(strengths)
         strength, weakest = min(zip(strengths.tolist(), candidates, strict=True))
         return weakest if strength < self.threshold else None
 
     def _nodes(self) -> Iterator[int]:
+        """Yield the nodes, while there is time."""
         return (node for node in range(len(self.graph)) if self.budget.has_time())
 
     def _partners(self, x: int) -> Iterator[int]:
-        """Each pair is visited from its earlier node, or from its later one if the nodes are ordered."""
+        """Yield the neighbours that are paired with x: the later ones, or the earlier ones if the nodes are ordered."""
         earlier = (1 << x) - 1
         return members(self.graph.adjacent[x] & (earlier if self.ordered else ~earlier))
 
     def _allowed(self, x: int, y: int) -> Nodes:
+        """Return a mask of the nodes that a set to separate x and y may hold."""
         return ((1 << x) - 1 if self.ordered else ~(1 << x)) & ~(1 << y)
 
     def _ancestors(self, node: int) -> Nodes:
+        """Return a node with its possible ancestors."""
         if node not in self.ancestors:
             self.ancestors[node] = reachable(1 << node, self.source.possible_parents)
         return self.ancestors[node]

@@ -12,13 +12,17 @@ from benchmark.errors import require
 
 Square = Float[np.ndarray, "node node"]
 SMALLEST_VARIANCE = 1e-12
-DEGENERATE = 1.0  # the strength of a test that cannot be computed, which so counts as dependent
+DEGENERATE = 1.0  # the strength given to a test that cannot be computed, so that it counts as dependence
 
 
 def attention_correlation(attention: ArrayLike, noise: Square | None = None) -> Square:
-    """Return the correlation of A·V if the rows of V have the covariance `noise`.
+    """Return the correlations among the outputs A·V of an attention head, with the rows of V taken as noise.
 
     With independent rows that is the cosine between the rows of A: no mean is subtracted.
+
+    Args:
+        attention: The square matrix A, with a row for each query and no padding.
+        noise: The covariance among the rows of V. None takes them as independent, with equal variances.
     """
     weights = _square("An attention matrix", attention)
     require(weights.any(axis=1).all(), "An attention matrix must have no row of zeros. Cut the padding from it.")
@@ -28,21 +32,25 @@ def attention_correlation(attention: ArrayLike, noise: Square | None = None) -> 
 
 
 class IndependenceTest(ABC):
-    """Two nodes are independent given a set if the strength of their dependence is below the threshold.
+    """A test of conditional independence: it holds where the strength of two nodes' dependence is below a threshold.
 
-    A test needs only `given` and `threshold`; the other two forms are there to be made faster.
+    A subclass needs only `given` and `threshold`. It may override the other two forms to make them faster.
     """
 
     nodes: int
     max_order: float = math.inf
+    """The largest set that it can condition on."""
 
     @abstractmethod
-    def given(self, x: int, y: int, sets: Int[np.ndarray, "set member"]) -> Float[np.ndarray, "set"]: ...
+    def given(self, x: int, y: int, sets: Int[np.ndarray, "set member"]) -> Float[np.ndarray, "set"]:
+        """Return the strength of the dependence between x and y, given each of the `sets` of nodes."""
 
     @abstractmethod
-    def threshold(self, order: int, alpha_times: float = 1) -> float: ...
+    def threshold(self, order: int, alpha_times: float = 1) -> float:
+        """Return the threshold for sets of `order` nodes, at `alpha_times` the test's level."""
 
     def given_none(self) -> Square:
+        """Return the strength between every two nodes, given no others."""
         nodes, empty = range(self.nodes), np.empty((1, 0), dtype=int)
         return np.array([[self.given(x, y, empty)[0] for y in nodes] for x in nodes])
 
@@ -52,7 +60,10 @@ class IndependenceTest(ABC):
 
 
 class FisherZ(IndependenceTest):
-    """The strength is the size of the partial correlation. With `one_sided`, a negative one counts as none."""
+    """Fisher's z test at level `alpha`, as if the correlations came from `n_eff` samples.
+
+    The strength is the size of the partial correlation. With `one_sided`, a negative one counts as none.
+    """
 
     def __init__(self, correlation: ArrayLike, n_eff: float, alpha: float, one_sided: bool = False) -> None:
         self.correlation = matrix = _square("A correlation matrix", correlation)
@@ -62,14 +73,18 @@ class FisherZ(IndependenceTest):
         )
         require(n_eff >= 4, f"n_eff must be at least 4, not {n_eff}.")
         require(0 < alpha < 1, f"alpha must lie between 0 and 1, not {alpha}.")
-        self.nodes, self.max_order = len(matrix), n_eff - 4
-        self.n_eff, self.alpha, self.one_sided = n_eff, alpha, one_sided
+        self.nodes = len(matrix)
+        self.max_order = n_eff - 4
+        self.n_eff = n_eff
+        self.alpha = alpha
+        self.one_sided = one_sided
 
     def threshold(self, order: int, alpha_times: float = 1) -> float:
         quantile = -NormalDist().inv_cdf(min(self.alpha * alpha_times, 1) / 2)
         return math.tanh(quantile / math.sqrt(self.n_eff - order - 3))
 
     def p_value(self, x: int, y: int, given: list[int]) -> float:
+        """Return the p-value of the hypothesis that x and y are independent, `given` these nodes."""
         strength = self.given(x, y, np.array([given], dtype=int))[0]
         return math.erfc(math.atanh(strength) * math.sqrt((self.n_eff - len(given) - 3) / 2)) if strength < 1 else 0.0
 
@@ -77,24 +92,25 @@ class FisherZ(IndependenceTest):
     def given(self, x: int, y: int, sets: Int[np.ndarray, "set member"]) -> Float[np.ndarray, "set"]:
         # Cholesky's elimination written out, since a library's batched one raises if any matrix is singular.
         nodes = np.concatenate([sets, np.broadcast_to([x, y], (len(sets), 2))], axis=1)
-        rest, sound = self.correlation[nodes[:, :, None], nodes[:, None, :]], np.ones(len(sets), dtype=bool)
+        rest = self.correlation[nodes[:, :, None], nodes[:, None, :]]
+        is_defined = np.ones(len(sets), dtype=bool)
         for _ in range(sets.shape[1]):
-            sound &= rest[:, 0, 0] > SMALLEST_VARIANCE
+            is_defined &= rest[:, 0, 0] > SMALLEST_VARIANCE
             rest = rest[:, 1:, 1:] - rest[:, 1:, :1] * rest[:, :1, 1:] / rest[:, :1, :1]
-        return np.where(sound, self._strength(rest[:, 0, 1], rest[:, 0, 0], rest[:, 1, 1]), DEGENERATE)
+        return np.where(is_defined, self._strength(rest[:, 0, 1], rest[:, 0, 0], rest[:, 1, 1]), DEGENERATE)
 
     def given_none(self) -> Square:
         return self._strength(self.correlation, np.ones(1), np.ones(1))
 
     def given_one(self, x: int) -> Square:
-        every, of_x = self.correlation, self.correlation[x]
-        return self._strength(of_x[:, None] - of_x * every, 1 - of_x**2, 1 - every**2)
+        with_x = self.correlation[x]
+        return self._strength(with_x[:, None] - with_x * self.correlation, 1 - with_x**2, 1 - self.correlation**2)
 
     @np.errstate(all="ignore")
     def _strength(self, covariance: np.ndarray, x_variance: np.ndarray, y_variance: np.ndarray) -> np.ndarray:
         partial = covariance / np.sqrt(x_variance * y_variance)
-        sound = (np.minimum(x_variance, y_variance) > SMALLEST_VARIANCE) & (np.abs(partial) < 1)
-        return np.where(sound, partial.clip(min=0) if self.one_sided else np.abs(partial), DEGENERATE)
+        is_defined = (np.minimum(x_variance, y_variance) > SMALLEST_VARIANCE) & (np.abs(partial) < 1)
+        return np.where(is_defined, partial.clip(min=0) if self.one_sided else np.abs(partial), DEGENERATE)
 
 
 def _square(what: str, values: ArrayLike) -> Square:

@@ -10,8 +10,10 @@ SCHEDULES = ("sequential", "frozen")
 
 @method_settings("token_sets")
 class SetSettings(MethodSettings):
+    """The settings that every search for token sets has."""
+
     removal: str = "auto"
-    """`pad` or `mask` keeps the position, and `delete` closes up. `auto` pads for an encoder, and else deletes."""
+    """`pad` or `mask` keeps the position, and `delete` closes the gap. `auto` pads for an encoder, and else deletes."""
     max_queries: int | None = 1000
     """Sets tried for one input."""
     max_set_size: int | None = None
@@ -19,11 +21,11 @@ class SetSettings(MethodSettings):
     max_seconds: float | None = None
     """The time for one input. A search that it stops may not repeat."""
     layer: int | None = None
-    """Whose attention is read, counted from 1. None: the last."""
+    """The layer whose attention is read, counted from 1. None: the last."""
     head: Any = "mean"
     """`mean`, a head's index from 0, or `all`, which learns a graph for each head."""
     ranking: str | None = None
-    """The attribution method that ranks the tokens; the constructor gets its description. None: attention does."""
+    """The name of the attribution method that ranks the tokens. None: attention does."""
 
     def check(self) -> None:
         require_choice("method.removal", self.removal, ("auto", "pad", "mask", "delete"))
@@ -37,6 +39,8 @@ class SetSettings(MethodSettings):
 
 @method_settings("greedy_set")
 class GreedySetSettings(SetSettings):
+    """The settings of `GreedySet`."""
+
     procedure: str = "pure"
     """`pure` removes tokens in rank order until the prediction flips. `smart` puts back those that do not help."""
 
@@ -47,6 +51,8 @@ class GreedySetSettings(SetSettings):
 
 @method_settings("cleann")
 class CleannSettings(SetSettings):
+    """The settings of CLEANN's search, on any graph."""
+
     max_set_size: int | None = 8
     """The most tokens in a set."""
     max_nodes: int = 128
@@ -54,7 +60,7 @@ class CleannSettings(SetSettings):
     max_sets: int | None = 100_000
     """The most sets that ICD and CLEANN each list. The search goes on with what they have."""
     returns: str = "first"
-    """Or `all_minimal`, for every flipping set of the smallest size."""
+    """`first`, or `all_minimal` for every flipping set of the smallest size."""
 
     def check(self) -> None:
         super().check()
@@ -64,12 +70,15 @@ class CleannSettings(SetSettings):
 
 @method_settings("abcd")
 class AbcdSettings(CleannSettings):
+    """The settings of `Abcd`, which learns the graph that CLEANN searches."""
+
     alpha: float = 0.01
     """The level of the tests of independence. Nothing is sampled, so with `n_eff` it only sets a threshold."""
     n_eff: int | None = None
-    """The sample size that they assume. None: the model's hidden size."""
+    """The sample size that those tests assume. None: the model's hidden size."""
     schedule: str = "sequential"
-    """It deletes an edge at the first independence. `frozen` tests all sets of the graph as the order began."""
+    """`sequential` deletes an edge at the first independence. `frozen` tests all sets of the graph as an order began.
+    """
     ordered: bool | None = None
     """Whether every edge has an arrowhead at its later token. None: true for a decoder."""
     selection_rules: bool = True
@@ -77,9 +86,9 @@ class AbcdSettings(CleannSettings):
     one_sided: bool = False
     """Count a negative correlation as none."""
     noise: str = "independent"
-    """Or `values`, which takes the noises' covariance from the head's values."""
+    """`independent`, or `values`, which takes the noises' covariance from the head's values."""
     numbering: str = "position"
-    """Or `random`, which renumbers the nodes."""
+    """The order of the nodes: by `position`, or `random`."""
     max_order: int | None = 8
     """The largest set that a test conditions on."""
     max_range: int | None = None

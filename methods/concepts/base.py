@@ -1,4 +1,4 @@
-"""The contract of a concept method: encode a text's vector into K activations, and decode them back."""
+"""`ConceptMethod`, the base of methods that encode a text's vector into K activations and decode them back."""
 
 from abc import abstractmethod
 from pathlib import Path
@@ -18,12 +18,13 @@ from benchmark.methods.storing import (
     CONFIG,
     HOW_TO_STORE,
     changed_attributes,
-    description,
     is_storable,
     load_learned,
     load_weights,
+    method_config,
     save_learned,
     save_weights,
+    unfitted_copy,
 )
 from benchmark.models.activations import Activations, Hidden, Indices
 from benchmark.runtime.batching import training_batches
@@ -34,30 +35,62 @@ from benchmark.tasks.base import Classified
 
 ROWS_PER_CHUNK = 4096
 ROWS_TO_CHECK = 64
-NOT_LEARNED = ("sizes", "total_steps", "_dying", "_ghosts")  # our own notes during a fit
+NOT_LEARNED = ("sizes", "total_steps", "_dying", "_ghosts")  # attributes that only serve a running fit
 
 
-class ConceptMethod(Method, settings=ConceptSettings):
-    """Describes a vector by a few concepts. `build` makes the weights once the sizes are known."""
+class ConceptMethod(Method):
+    """Describes a vector by a few concepts. `build` makes the weights once the sizes are known.
+
+    Args:
+        concepts: K, the number of concepts. It is kept as `self.concepts`.
+        seed: Seeds torch while `build` and `learn` run.
+    """
+
+    settings: ConceptSettings
+
+    def __init__(self, concepts: int = ConceptSettings.concepts, seed: int = 0, **settings: Any) -> None:
+        super().__init__(seed, concepts=concepts, **settings)
+        self.concepts = concepts
 
     @abstractmethod
     def build(self, width: int, classes: int) -> None:
-        """Make the weights, for vectors of this width."""
+        """Make the weights. It is called before `learn`, and again before stored weights are loaded.
+
+        Args:
+            width: The length of a text's vector.
+            classes: The number of classes.
+        """
 
     @abstractmethod
     def learn(self, data: Activations) -> None:
-        """Fit the weights to the training vectors and the classifier's predictions."""
+        """Fit the weights to the training vectors and the classifier's predictions.
+
+        Args:
+            data: The vectors as `hidden`, and the predicted class ids as `predicted`.
+        """
 
     def select(self, data: Activations) -> None:
-        """Pick the concepts among more features, if there are more. Timed apart from learning."""
+        """Pick the concepts among more features, if there are more. It is timed apart from `learn`.
+
+        Args:
+            data: As for `learn`.
+        """
 
     @abstractmethod
     def encode(self, hidden: Hidden) -> Codes:
-        """Return each vector's concept activations."""
+        """Return each vector's concept activations.
+
+        Args:
+            hidden: A vector for each text.
+        """
 
     @abstractmethod
     def decode(self, codes: Codes) -> Hidden:
-        """Return the vectors that these activations stand for."""
+        """Return the vectors that these activations stand for.
+
+        Args:
+            codes: A row of activations for each text, as `encode` returns them.
+        """
 
     @property
     @abstractmethod
@@ -65,17 +98,35 @@ class ConceptMethod(Method, settings=ConceptSettings):
         """Where each concept points, at any length."""
 
     def strengths(self, hidden: Hidden, codes: Codes) -> Codes:
+        """Return the values by which each concept ranks the texts. By default they are the codes.
+
+        Args:
+            hidden: A vector for each text.
+            codes: What `encode` returns for them.
+        """
         return codes
 
     def graded(self, hidden: Hidden, codes: Codes) -> Codes:
-        """Return activations that answer to a small change in a text: the codes, unless they are only 0 and 1."""
+        """Return activations that respond to a small change in a text: the codes, unless those are only 0 and 1.
+
+        Args:
+            hidden: A vector for each text.
+            codes: What `encode` returns for them.
+        """
         return codes
 
-    def units(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
-        """Return what turns a change in a decoded vector into one in h. A decoder is free in its scale."""
+    def decoder_scale(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
+        """Return the factor that turns a change in each decoded vector into a change in the real one.
+
+        A decoder's scale is arbitrary, so by default this is the ratio of the two norms.
+
+        Args:
+            hidden: A vector for each text.
+            codes: What `encode` returns for them.
+        """
         return hidden.norm(dim=1, keepdim=True) / self.decode(codes).norm(dim=1, keepdim=True).clamp(min=1e-9)
 
-    def require_rows(self, rows: int) -> None:
+    def _require_rows(self, rows: int) -> None:
         require(
             rows > self.concepts,
             f"{rows} training rows are too few for {self.concepts} concepts. "
@@ -84,13 +135,16 @@ class ConceptMethod(Method, settings=ConceptSettings):
 
     def check_task(self, task: Any) -> None:
         corpus = getattr(task, "corpus", None)
-        if corpus and (rows := corpus.most_rows("train")) is not None:
-            self.require_rows(rows)
-        require(not corpus or corpus.most_rows("test") != 1, "Scoring concepts takes at least 2 test rows.")
+        if not corpus:
+            return
+        rows = corpus.most_rows("train")
+        if rows is not None:
+            self._require_rows(rows)
+        require(corpus.most_rows("test") != 1, "Scoring concepts takes at least 2 test rows.")
 
     def fit(self, subject: Classified) -> None:
         data = subject.train
-        self.require_rows(len(data))
+        self._require_rows(len(data))
         self.sizes: dict[str, Any] = {"width": data.hidden.shape[1], "classes": data.classes}
         with seeded(self.seed):
             self.build(**self.sizes)
@@ -116,8 +170,16 @@ class ConceptMethod(Method, settings=ConceptSettings):
         return Concepts(codes, self.strengths(inputs, codes), F.normalize(self.directions, dim=1), self.decode)
 
     def train_on(self, data: Activations, steps: int, batch_size: int) -> None:
-        """Run Lightning. `training_step` gets row numbers, which index `self.data` on the device."""
-        self.data, self.total_steps, device = data, steps, data.hidden.device
+        """Train with Lightning. `training_step` gets row numbers, which index `self.data` on the device.
+
+        Args:
+            data: As for `learn`.
+            steps: The number of optimiser steps.
+            batch_size: The rows in each step.
+        """
+        self.data = data
+        self.total_steps = steps
+        device = data.hidden.device
         batches = map(torch.from_numpy, training_batches(len(data), batch_size, steps, self.seed))
         try:
             self.history = train(self, batches, steps, device, f"Fitting {type(self).__name__}", stays=True)
@@ -128,19 +190,22 @@ class ConceptMethod(Method, settings=ConceptSettings):
             raise self._diverged()
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        if batch_idx % 100 == 20 and not outputs["loss"].isfinite():  # each look waits for the GPU
+        if batch_idx % 100 == 20 and not outputs["loss"].isfinite():  # seldom, since reading it waits for the GPU
             raise self._diverged()
 
     @property
     def in_second_half(self) -> bool:
+        """Whether half of the training steps are done."""
         return 2 * self.global_step >= self.total_steps
 
     def save(self, folder: Path) -> None:
-        write_json(folder / CONFIG, description(self) | self.sizes)
+        """Write the settings and sizes, the weights, and those plain attributes from `fit` that can be stored."""
+        write_json(folder / CONFIG, method_config(self) | self.sizes)
         save_weights(self, folder)
         save_learned(self, self._plain_attributes(storable=True), folder, with_layers=False)
 
     def restore(self, folder: Path, device: torch.device) -> None:
+        """Build the weights at the stored sizes, and fill them."""
         config = read_stored(folder / CONFIG)
         self.sizes = {key: config[key] for key in ("width", "classes")}
         with seeded(0):
@@ -159,6 +224,7 @@ class ConceptMethod(Method, settings=ConceptSettings):
             fault = "gives other numbers"
         except (AttributeError, RuntimeError, TypeError, ValueError) as error:
             fault = f"fails with {describe(error)}"
+        # Name the likely causes: unstorable attributes, buffers that are not persistent, and arrays set on layers.
         lost = [*self._plain_attributes(storable=False), *self._non_persistent_buffers_set]
         for path, layer in list(self.named_modules())[1:]:
             lost += [f"{path}.{name}" for name, value in vars(layer).items() if hasattr(value, "shape")]
@@ -176,7 +242,8 @@ class ConceptMethod(Method, settings=ConceptSettings):
         return [found.codes, found.strengths, found.directions, *decoded]
 
     def _plain_attributes(self, *, storable: bool) -> list[str]:
-        names = (name for name in changed_attributes(self) if name not in NOT_LEARNED)
+        """Return the plain attributes that `fit` has set: those that can be stored, or those that cannot."""
+        names = (name for name in changed_attributes(self, unfitted_copy(self)) if name not in NOT_LEARNED)
         return [name for name in names if is_storable(getattr(self, name)) == storable]
 
     def _diverged(self) -> UserError:

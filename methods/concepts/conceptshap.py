@@ -13,29 +13,40 @@ from benchmark.models.activations import Activations, Hidden, Indices
 from benchmark.runtime.batching import step_budget
 
 
-class ConceptSHAP(ConceptMethod, settings=ConceptSHAPSettings, positional=["concepts"]):
-    """With unit concept vectors U:  t = hᵀU,  u = t · [t / ‖h‖ > β],  z = u / Σu  and  decode(z) = relu(z R1) R2.
+class ConceptSHAP(ConceptMethod):
+    """Yeh et al. (2020): unit concept vectors U, trained so that their activations alone give the predictions ŷ.
 
+        t = hᵀU,  u = t · [t / ‖h‖ > β],  z = u / Σu,  decode(z) = relu(z R1) R2
         L = cross-entropy(tail(decode(z)), ŷ) + near_weight · L_near + far_weight · L_far
 
-    L_near pulls each concept towards its closest quarter of the batch; L_far pushes the concepts apart. Decoded
-    vectors are rescaled to ‖h‖ in training as in scoring. The evaluator computes the Shapley scores.
+    The tail is the classifier's layers above h. L_near pulls each concept towards its closest quarter of the batch;
+    L_far pushes the concepts apart. Decoded vectors are rescaled to ‖h‖ in training as in scoring. The evaluator
+    computes the Shapley scores.
     """
 
-    def __post_init__(self) -> None:
-        self.weights = {"classification": 1.0, "near": self.near_weight, "far": self.far_weight}
+    settings: ConceptSHAPSettings
+
+    @property
+    def threshold(self) -> float:
+        """β, the closeness from which a concept counts."""
+        return self.settings.threshold
+
+    @property
+    def term_weights(self) -> dict[str, float]:
+        """The weight of each term of the loss."""
+        return {"classification": 1.0, "near": self.settings.near_weight, "far": self.settings.far_weight}
 
     def build(self, width: int, classes: int) -> None:
         self.vectors = nn.Parameter(torch.rand(self.concepts, width) - 0.5)
-        self.decoder_in = nn.Parameter(torch.rand(self.concepts, self.decoder_width) - 0.5)
-        self.decoder_out = nn.Parameter(torch.rand(self.decoder_width, width) - 0.5)
+        self.decoder_in = nn.Parameter(torch.rand(self.concepts, self.settings.decoder_width) - 0.5)
+        self.decoder_out = nn.Parameter(torch.rand(self.settings.decoder_width, width) - 0.5)
 
     @property
     def directions(self) -> Float[Tensor, "concept hidden"]:
         return F.normalize(self.vectors, dim=1)
 
     def project(self, hidden: Hidden) -> tuple[Codes, Codes]:
-        """Return t and the closeness c that the threshold applies to."""
+        """Return the projections t, and the closeness that the threshold applies to: here, the cosines."""
         projections = hidden @ self.directions.T
         return projections, projections / hidden.norm(dim=1, keepdim=True)
 
@@ -47,7 +58,8 @@ class ConceptSHAP(ConceptMethod, settings=ConceptSHAPSettings, positional=["conc
         return (codes @ self.decoder_in).relu() @ self.decoder_out
 
     def learn(self, data: Activations) -> None:
-        self.train_on(data, step_budget(self.steps, self.epochs, len(data), self.batch_size), self.batch_size)
+        steps = step_budget(self.settings.steps, self.settings.epochs, len(data), self.settings.batch_size)
+        self.train_on(data, steps, self.settings.batch_size)
         with torch.no_grad():
             require(
                 any(self.encode(chunk).any() for chunk in data.hidden.split(ROWS_PER_CHUNK)),
@@ -59,21 +71,25 @@ class ConceptSHAP(ConceptMethod, settings=ConceptSHAPSettings, positional=["conc
         hidden = self.data.hidden[rows]
         projections, closeness = self.project(hidden)
         decoded = self.decode(shares(projections * (closeness > self.threshold)))
-        logits, directions = self.data.logits(decoded, rows), self.directions
+        logits = self.data.logits(decoded, rows)
+        directions = self.directions
         terms = {
             "classification": F.cross_entropy(logits, self.data.predicted[rows]),
             "near": -closeness.topk(max(1, len(rows) // 4), dim=0).values.mean(),
-            "far": (directions @ directions.T).mean() - 1 / self.concepts,  # less the diagonal of ones
+            "far": (directions @ directions.T).mean() - 1 / self.concepts,  # minus the diagonal of ones
             **self.further_terms(rows, projections, decoded, logits),
         }
-        return {"loss": torch.stack([self.weights[name] * term for name, term in terms.items()]).sum(), **terms}
+        weights = self.term_weights
+        return {"loss": torch.stack([weights[name] * term for name, term in terms.items()]).sum(), **terms}
 
     def further_terms(self, rows: Indices, projections: Codes, decoded: Hidden, logits: Tensor) -> dict[str, Tensor]:
+        """Return the terms that a subclass adds to the loss, from the values that this step has computed."""
         return {}
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameters(), lr=self.lr, fused=True)
+        return torch.optim.Adam(self.parameters(), lr=self.settings.lr, fused=True)
 
 
 def shares(values: Codes) -> Codes:
+    """Scale each row to a sum of about 1. A row of zeros stays so."""
     return values / (values.sum(dim=1, keepdim=True) + 1e-3)

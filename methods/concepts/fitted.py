@@ -32,16 +32,26 @@ class FittedConcepts:
     stored: StoredConcepts | None = field(default=None, kw_only=True)
 
     def encode(self, texts: Sequence[Text]) -> Codes:
-        """Return each text's activations."""
+        """Return each text's activations.
+
+        Args:
+            texts: A list of texts or of pairs.
+        """
         return self.method.encode(self.classifier.hidden(texts, self.layer))
 
     def describe(self, words: int = 10, texts: int = 3) -> pd.DataFrame:
-        """Return a row for each living concept, from the result's test texts.
+        """Return a row for each living concept, one that some training text activates, from the result's test texts.
 
         Its columns are the distinctive `words`, the most typical `texts`, the shares of the predicted `classes`, the
-        `rate` of texts on which it is active, as on its card, and the share that have it `shown`, which `find` lists.
+        `rate` of texts on which it is active, as on the result's page, and the share that have it `shown`, which `find`
+        lists.
+
+        Args:
+            words: The most words to list for a concept.
+            texts: The most texts to list for it.
         """
-        stored, concepts = self._stored, list(self._stored.cards)
+        stored = self._stored
+        concepts = list(stored.cards)
         columns = {
             "words": [list(found)[:words] for found in stored.words(concepts)],
             "texts": [stored.texts(concept, texts) for concept in concepts],
@@ -61,9 +71,15 @@ class FittedConcepts:
         return self._stored.errors
 
     def triggers(self, texts: str | Iterable[Text], concept: int) -> Explanations:
-        """Score each word of these texts by what the concept loses without it. A notebook shows them in colour."""
-        sign = -1 if self._stored.typical(self._living(concept)) < 0 else 1
-        if not (listed := checked_texts(texts)):
+        """Score each word of these texts by what the concept loses without it. A notebook shows them in colour.
+
+        Args:
+            texts: One text, or a list of texts or of pairs.
+            concept: Its number.
+        """
+        sign = self._sign(self._checked_concept(concept))
+        listed = checked_texts(texts)
+        if not listed:
             return Explanations()
         inputs = Engine(self.classifier, BATCH_TOKENS).inputs(listed)
         return Explanations(new_texts.explain(self._stored.result, self.method, inputs, concept, sign))
@@ -71,23 +87,29 @@ class FittedConcepts:
     def find(self, concept: int, texts: Iterable[Text] | None = None) -> pd.DataFrame:
         """Return the texts that show a concept, the strongest first, each under its place in the list.
 
-        With no `texts`, they are the result's test texts. New texts are held to the threshold that parts those.
+        Args:
+            concept: Its number.
+            texts: Those to search. None takes the result's test texts. A new text shows the concept if it passes the
+                threshold between the test texts that show it and those that do not.
         """
         stored = self._stored
-        shown, sign = stored.shown[:, self._living(concept)], -1 if stored.typical(concept) < 0 else 1
+        shown = stored.shown[:, self._checked_concept(concept)]
+        sign = self._sign(concept)
         if texts is None:
             table = stored.examples[["text", "label", "prediction"]].assign(activation=stored.codes[:, concept])[shown]
             strongest = stored.cards[concept]["strongest"]  # which orders the texts of a one-hot concept too
             rest = table.drop(strongest).sort_values("activation", ascending=sign < 0, kind="stable")
             return pd.concat([table.loc[strongest], rest])
-        hidden = self.classifier.hidden(listed := checked_texts(texts), self.layer)
+        listed = checked_texts(texts)
+        hidden = self.classifier.hidden(listed, self.layer)
         codes = self.method.encode(hidden)
         table = pd.DataFrame({"text": listed, "activation": codes[:, concept].cpu().numpy()})
         table = table.iloc[self.method.strengths(hidden, codes)[:, concept].argsort(descending=True).tolist()]
         if not shown.any():
             return table[table["activation"] != 0]
-        inside, outside = (sign * stored.codes[rows, concept] for rows in (shown, ~shown))
-        return table[sign * table["activation"] > (inside.min(initial=np.inf) + outside.max(initial=-np.inf)) / 2]
+        signed = sign * stored.codes[:, concept]
+        threshold = (signed[shown].min() + signed[~shown].max(initial=-np.inf)) / 2
+        return table[sign * table["activation"] > threshold]
 
     def predict(
         self,
@@ -106,8 +128,11 @@ class FittedConcepts:
         Example:
             >>> concepts.predict(texts, remove=[3], strengthen={7: 2}).argmax(dim=1)
         """
-        removed = list(map(self._living, remove if isinstance(remove, Iterable) else [remove]))
-        added = {self._living(at): times * self._stored.typical(at) for at, times in (strengthen or {}).items()}
+        removed = list(map(self._checked_concept, remove if isinstance(remove, Iterable) else [remove]))
+        added = {
+            self._checked_concept(concept): times * self._stored.typical(concept)
+            for concept, times in (strengthen or {}).items()
+        }
         for concept in added:
             require(
                 self._stored.typical(concept), f"No test text shows concept {concept}, so it has no typical strength."
@@ -118,7 +143,8 @@ class FittedConcepts:
             changed = codes.clone()
             changed[:, removed] = 0
             changed[:, list(added)] += codes.new_tensor(list(added.values()))
-            return hidden + (self.method.decode(changed) - self.method.decode(codes)) * self.method.units(hidden, codes)
+            shift = self.method.decode(changed) - self.method.decode(codes)
+            return hidden + shift * self.method.decoder_scale(hidden, codes)
 
         return self.classifier.predict_edited(checked_texts(texts), self.layer, edit, BATCH_TOKENS)
 
@@ -128,6 +154,10 @@ class FittedConcepts:
             raise UserError("These concepts have no result to describe them. Open them with benchmark.load_concepts.")
         return self.stored
 
-    def _living(self, concept: int) -> int:
+    def _sign(self, concept: int) -> int:
+        """Return -1 for a signed concept that shows in negative activations, and else 1."""
+        return -1 if self._stored.typical(concept) < 0 else 1
+
+    def _checked_concept(self, concept: int) -> int:
         require(concept in self._stored.cards, f"There is no living concept {concept!r}. `describe()` lists them.")
         return int(concept)

@@ -1,4 +1,4 @@
-"""Controls that put each text in one group: z is one-hot and decodes to the group's mean, or to μ when ablated."""
+"""Controls that put each text in one group: by k-means, or by its predicted class."""
 
 import torch
 import torch.nn.functional as F
@@ -13,14 +13,17 @@ from benchmark.models.activations import Activations, Hidden, Indices
 
 
 class Groups(ConceptMethod):
+    """Concepts that are groups of texts. A one-hot code decodes to its group's mean, and zeros to the overall one."""
+
     mean: Tensor
     offsets: Tensor
+    """Each group's mean minus the overall `mean`."""
 
     def build(self, width: int, classes: int) -> None:
         self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("offsets", torch.zeros(self.groups(classes), width))
+        self.register_buffer("offsets", torch.zeros(self.group_count(classes), width))
 
-    def groups(self, classes: int) -> int:
+    def group_count(self, classes: int) -> int:
         return self.concepts
 
     def decode(self, codes: Codes) -> Hidden:
@@ -30,7 +33,7 @@ class Groups(ConceptMethod):
     def directions(self) -> Float[Tensor, "concept hidden"]:
         return self.offsets
 
-    def units(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
+    def decoder_scale(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
         return hidden.new_ones(len(hidden), 1)
 
     def graded(self, hidden: Hidden, codes: Codes) -> Codes:
@@ -62,11 +65,13 @@ class ClassLevel(Groups):
     """Control: the predicted class itself. It says nothing that the prediction did not."""
 
     counts_by_classes = True
+    """The classes decide its number of concepts, so the evaluator does not hold it to `method.concepts`."""
 
-    def groups(self, classes: int) -> int:
+    def group_count(self, classes: int) -> int:
         return classes
 
     def membership(self, predicted: Indices) -> Codes:
+        """Return 1 for each group that a text with this predicted class is in."""
         return self.one_hot(predicted)
 
     def learn(self, data: Activations) -> None:
@@ -85,14 +90,15 @@ class ClassLevel(Groups):
 class ClassParts(ClassLevel):
     """K groups dealt out to the classes in turn: group j belongs to class j mod C."""
 
-    def groups(self, classes: int) -> int:
+    def group_count(self, classes: int) -> int:
         return max(self.concepts, classes)
 
     def membership(self, predicted: Indices) -> Codes:
-        owners = torch.arange(len(self.offsets), device=predicted.device) % self.sizes["classes"]
-        return (predicted[:, None] == owners).to(self.offsets.dtype)
+        class_of_group = torch.arange(len(self.offsets), device=predicted.device) % self.sizes["classes"]
+        return (predicted[:, None] == class_of_group).to(self.offsets.dtype)
 
     def noise(self, *shape: int) -> Tensor:
+        """Return standard normal numbers that depend only on the seed and the shape."""
         return torch.randn(shape, generator=torch.Generator().manual_seed(self.seed)).to(self.offsets)
 
 

@@ -13,8 +13,13 @@ from benchmark.models.activations import Hidden
 from benchmark.progress import warn
 
 
-class ICA(LinearConcepts, settings=ICASettings, positional=["concepts"]):
-    """Parallel FastICA with log-cosh on the K whitened principal components, so codes have unit variance."""
+class ICA(LinearConcepts):
+    """Hyvärinen and Oja (2000): parallel FastICA with log-cosh, on the K whitened principal components.
+
+    So the codes have unit variance.
+    """
+
+    settings: ICASettings
 
     def bases(self, centred: Hidden) -> tuple[Basis, Basis]:
         # Whitened here, on the device: FastICA's own whitening takes a full SVD of the data.
@@ -25,11 +30,12 @@ class ICA(LinearConcepts, settings=ICASettings, positional=["concepts"]):
         )
         deviations = variances.sqrt()[:, None]
         whitening = components / deviations
-        ica = FastICA(whiten=False, max_iter=self.max_iterations, random_state=self.seed)
+        limit = self.settings.max_iterations
+        ica = FastICA(whiten=False, max_iter=limit, random_state=self.seed)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             ica.fit((centred @ whitening.T.to(centred)).double().cpu().numpy())
-        if ica.n_iter_ >= self.max_iterations:
-            warn(f"ICA did not converge in method.max_iterations={self.max_iterations}; using its last estimate.")
+        if ica.n_iter_ >= limit:
+            warn(f"ICA did not converge in method.max_iterations={limit}; using its last estimate.")
         self.effort = {"steps": ica.n_iter_, "samples": ica.n_iter_ * len(centred)}
         rotation = torch.from_numpy(ica.components_).to(components)
         return rotation @ whitening, rotation @ (components * deviations)

@@ -1,4 +1,4 @@
-"""Linear codes, signed and dense: z = U (h − μ) and ĥ = Aᵀ z + μ."""
+"""Concepts with linear, signed and dense codes, z = U (h − μ) and ĥ = Aᵀ z + μ: their base, PCA and random ones."""
 
 from abc import abstractmethod
 
@@ -31,7 +31,11 @@ class LinearConcepts(ConceptMethod):
 
     @abstractmethod
     def bases(self, centred: Hidden) -> tuple[Basis, Basis]:
-        """Return the encoder U and the decoder A, each with a row for each concept."""
+        """Return the encoder U and the decoder A, each with a row for each concept.
+
+        Args:
+            centred: The training vectors minus their mean.
+        """
 
     def learn(self, data: Activations) -> None:
         self.mean.copy_(data.hidden.mean(dim=0))
@@ -51,7 +55,7 @@ class LinearConcepts(ConceptMethod):
     def directions(self) -> Basis:
         return self.mixing
 
-    def units(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
+    def decoder_scale(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
         return hidden.new_ones(len(hidden), 1)
 
     def strengths(self, hidden: Hidden, codes: Codes) -> Codes:
@@ -60,6 +64,8 @@ class LinearConcepts(ConceptMethod):
 
 class PCA(LinearConcepts):
     """Control: the top principal components."""
+
+    uses_seed = False
 
     def bases(self, centred: Hidden) -> tuple[Basis, Basis]:
         components = principal_components(centred, self.concepts)[1]
@@ -75,8 +81,9 @@ class RandomConcepts(LinearConcepts):
 
 
 def principal_components(centred: Hidden, count: int) -> tuple[Float[Tensor, "concept"], Basis]:
-    """Return the largest variances and their directions in float64, each with its largest entry positive."""
+    """Return the `count` largest variances and their directions in float64, each with its largest entry positive."""
     covariance = sum(chunk.double().T @ chunk.double() for chunk in centred.split(4096)) / len(centred)
     variances, vectors = torch.linalg.eigh(covariance)
     components = vectors.T.flip(0)[:count]
-    return variances.flip(0)[:count], components * components.gather(1, components.abs().argmax(1, keepdim=True)).sign()
+    signs = components.gather(1, components.abs().argmax(1, keepdim=True)).sign()
+    return variances.flip(0)[:count], components * signs

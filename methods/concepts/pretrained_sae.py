@@ -10,7 +10,7 @@ from torch import Tensor
 from benchmark.errors import require
 from benchmark.kinds.concepts.explanation import Codes, Concepts
 from benchmark.methods.concepts.base import ConceptMethod
-from benchmark.methods.concepts.probe import telling_features
+from benchmark.methods.concepts.probe import rank_features
 from benchmark.methods.concepts.settings import PretrainedSAESettings
 from benchmark.methods.concepts.sparse import SparseCodes
 from benchmark.methods.storing import CONFIG
@@ -20,12 +20,12 @@ from benchmark.models.sae_files import SaeConfig, SaeFiles
 from benchmark.storage.files import read_stored
 
 ENTRIES_PER_CHUNK = 2**24
-VECTORS_TRIED = 1024
-MOST_ERROR = 0.5  # of the squared error that the SAE has with no feature at all
+VECTORS_TRIED = 1024  # in the check that the SAE rebuilds this model's vectors
+MAX_ERROR_SHARE = 0.5  # of the squared error that the SAE has with no feature at all
 FEATURES_PER_TEXT = 256  # the strongest, which are all that the probe sees of an SAE with no TopK
 
 
-class PretrainedSAE(ConceptMethod, settings=PretrainedSAESettings):
+class PretrainedSAE(ConceptMethod):
     """The concepts are the K features that an L1 probe for the predictions weighs most, as in TopK-SAE.
 
     Where its config does not say whether it takes centred vectors, it gets those that it rebuilds better. An SAE
@@ -33,19 +33,22 @@ class PretrainedSAE(ConceptMethod, settings=PretrainedSAESettings):
     A result keeps the whole SAE, so it does not need the original files.
     """
 
+    settings: PretrainedSAESettings
     sae: SavedSae
     selected: Tensor
     standards: Tensor
-    """The mean shift and scale of the training vectors, since codes alone do not tell a text's own."""
+    """The mean shift and scale by which the SAE normalises the training vectors. Codes do not tell a text's own."""
 
     def build(self, width: int, classes: int) -> None:
         self.register_buffer("selected", torch.arange(self.concepts))
         self.register_buffer("standards", torch.zeros(2))
 
     def learn(self, data: Activations) -> None:
-        files = SaeFiles.find(self.path, self.revision)
-        config = files.config if self.centre is None else replace(files.config, centres=self.centre)
-        require(config.width == data.hidden.shape[1], f"The SAE in {self.path} takes vectors of width {config.width}.")
+        """Read the SAE, and check that it fits the vectors. Nothing is trained."""
+        path, centre = self.settings.path, self.settings.centre
+        files = SaeFiles.find(path, self.settings.revision)
+        config = files.config if centre is None else replace(files.config, centres=centre)
+        require(config.width == data.hidden.shape[1], f"The SAE in {path} takes vectors of width {config.width}.")
         require(config.features >= self.concepts, f"method.concepts exceeds the SAE's {config.features} features.")
         self.sae = SavedSae.read(config, files.weights).to(data.hidden.device)
         self._choose_centring(data.hidden[:VECTORS_TRIED])
@@ -54,11 +57,12 @@ class PretrainedSAE(ConceptMethod, settings=PretrainedSAESettings):
 
     def select(self, data: Activations) -> None:
         features = self.sae.config.features
-        most = min(self.sae.config.k or FEATURES_PER_TEXT, features)
-        chunks = [self.sae.encode(chunk).topk(most) for chunk in self._chunks(data.hidden)]
-        codes = SparseCodes(*map(torch.cat, zip(*chunks, strict=True)))
-        probe = self.probe_steps, self.probe_inverse_strengths, self.seed
-        self.selected.copy_(telling_features(codes, data.predicted, features, *probe)[: self.concepts])
+        k = min(self.sae.config.k or FEATURES_PER_TEXT, features)
+        codes = SparseCodes.concatenate(self.sae.encode(chunk).topk(k) for chunk in self._chunks(data.hidden))
+        ranked = rank_features(
+            codes, data.predicted, features, self.settings.probe_steps, self.settings.probe_inverse_strengths, self.seed
+        )
+        self.selected.copy_(ranked[: self.concepts])
 
     def encode(self, hidden: Hidden) -> Codes:
         return torch.cat([self.sae.encode(chunk)[:, self.selected] for chunk in self._chunks(hidden)])
@@ -67,7 +71,7 @@ class PretrainedSAE(ConceptMethod, settings=PretrainedSAESettings):
         shift, scale = self.standards
         return (codes @ self.directions + self.sae.b_dec) * scale + shift
 
-    def units(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
+    def decoder_scale(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
         return self.sae.standards(hidden)[1] / self.standards[1]
 
     @property
@@ -84,22 +88,25 @@ class PretrainedSAE(ConceptMethod, settings=PretrainedSAESettings):
         self.sizes |= {"sae": config}
 
     def _choose_centring(self, hidden: Hidden) -> None:
-        """Settle whether the SAE takes centred vectors, and raise if it does not rebuild them even so."""
-        sae, errors = self.sae, {}
-        for centres in (False, True) if sae.config.centres is None else (sae.config.centres,):
+        """Decide whether the SAE takes centred vectors, and raise if it does not rebuild them even so."""
+        sae = self.sae
+        choices = (False, True) if sae.config.centres is None else (sae.config.centres,)
+        errors, errors_of_bias = {}, {}
+        for centres in choices:
             sae.config = replace(sae.config, centres=centres)
             shift, scale = sae.standards(hidden)
-            rebuilt = self._rebuild(hidden), sae.b_dec * scale + shift
-            errors[centres] = [float((hidden - vectors).square().sum()) for vectors in rebuilt]
-        rounding = 1e-8 * float(hidden.square().sum())
-        centres = min(errors, key=lambda centres: errors[centres][0] + rounding * centres)
-        sae.config, (error, with_no_feature) = replace(sae.config, centres=centres), errors[centres]
+            errors[centres] = float((hidden - self._rebuild(hidden)).square().sum())
+            errors_of_bias[centres] = float((hidden - (sae.b_dec * scale + shift)).square().sum())
+        rounding = 1e-8 * float(hidden.square().sum())  # centring must win by more than this
+        centres = min(choices, key=lambda centres: errors[centres] + (rounding if centres else 0))
+        sae.config = replace(sae.config, centres=centres)
+        error, error_of_bias = errors[centres], errors_of_bias[centres]
         require(
-            error <= MOST_ERROR * with_no_feature,
-            f"The SAE in {self.path} does not rebuild this model's vectors: its squared error is "
-            f"{error / (with_no_feature or 1):.0%} of that with no feature, so its features do not mean here what they "
+            error <= MAX_ERROR_SHARE * error_of_bias,
+            f"The SAE in {self.settings.path} does not rebuild this model's vectors: its squared error is "
+            f"{error / (error_of_bias or 1):.0%} of that with no feature, so its features do not mean here what they "
             "did in training. Use the model that it was trained on, with model.tuning=none"
-            + ("." if len(errors) > 1 else f", or try method.centre={str(not centres).lower()}."),
+            + ("." if len(choices) > 1 else f", or try method.centre={str(not centres).lower()}."),
         )
 
     def _rebuild(self, hidden: Hidden) -> Hidden:

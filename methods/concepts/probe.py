@@ -1,4 +1,7 @@
-"""Multinomial L1 logistic regression on standardised sparse codes, by accelerated proximal gradient (FISTA)."""
+"""The L1 probe that picks an autoencoder's concepts among its features.
+
+It is a multinomial logistic regression on standardised sparse codes, fitted by accelerated proximal gradient (FISTA).
+"""
 
 import math
 from collections.abc import Sequence
@@ -19,6 +22,8 @@ POWER_ITERATIONS = 30
 
 
 class Probe(NamedTuple):
+    """A fitted probe, with each feature's `mean` and standard `deviation`."""
+
     weight: Float[Tensor, "feature class"]
     """For the standardised features."""
     bias: Float[Tensor, "class"]
@@ -32,7 +37,10 @@ class Probe(NamedTuple):
 
 
 def fit_probe(codes: SparseCodes, labels: Indices, features: int, steps: int, inverse_strength: float) -> Probe:
-    """Minimise ‖W‖₁ + inverse_strength · Σ cross-entropy, with classes weighted equally: scikit-learn's objective."""
+    """Fit a probe by `steps` of FISTA, on codes that come from a dictionary of so many `features`.
+
+    It minimises scikit-learn's objective, ‖W‖₁ + inverse_strength · Σ cross-entropy, with classes weighted equally.
+    """
     targets = F.one_hot(labels).to(codes.values.dtype)
     shares = torch.full_like(targets[:, :1], 1 / len(labels))
     by_feature = codes.transposed(features)
@@ -47,9 +55,12 @@ def fit_probe(codes: SparseCodes, labels: Indices, features: int, steps: int, in
         return Probe(parameters[:-1], parameters[-1], mean, deviation)
 
     def pull_back(residuals: Logits) -> Tensor:
-        total = (residuals := residuals * row_weights).sum(dim=0, keepdim=True)
+        """Turn a gradient by the logits into one by the parameters."""
+        residuals = residuals * row_weights
+        total = residuals.sum(dim=0, keepdim=True)
         return torch.cat([(by_feature(residuals) - mean * total) / deviation, total])
 
+    # The step size follows from the largest eigenvalue of the weighted XᵀX, which power iteration finds.
     vector = targets.new_ones(features + 1, 1)
     for _ in range(POWER_ITERATIONS):
         vector = pull_back(probe(F.normalize(vector, dim=0)).logits(codes))
@@ -68,7 +79,10 @@ def fit_probe(codes: SparseCodes, labels: Indices, features: int, steps: int, in
 def best_inverse_strength(
     codes: SparseCodes, labels: Indices, features: int, steps: int, candidates: Sequence[float], seed: int
 ) -> float:
-    """Return the candidate with the best stratified cross-validated accuracy."""
+    """Return the candidate with the best stratified cross-validated accuracy. `seed` draws the folds.
+
+    The other arguments are those of `fit_probe`.
+    """
     if len(candidates) == 1:
         return candidates[0]
     order = torch.from_numpy(stratified_order(labels.cpu().numpy(), seed)).to(labels.device)
@@ -76,18 +90,21 @@ def best_inverse_strength(
 
     def correct(inverse_strength: float, held_out: Indices) -> int:
         rest = order[~torch.isin(order, held_out)]
-        probe = fit_probe(SparseCodes(*(part[rest] for part in codes)), labels[rest], features, steps, inverse_strength)
-        logits = probe.logits(SparseCodes(*(part[held_out] for part in codes)))
+        probe = fit_probe(codes.rows(rest), labels[rest], features, steps, inverse_strength)
+        logits = probe.logits(codes.rows(held_out))
         return int((logits.argmax(dim=1) == labels[held_out]).sum())
 
     return max(candidates, key=lambda candidate: sum(correct(candidate, fold) for fold in folds))
 
 
-def telling_features(
+def rank_features(
     codes: SparseCodes, labels: Indices, features: int, steps: int, inverse_strengths: Sequence[float], seed: int
 ) -> Indices:
-    """Rank the features by their weight in the probe. Those that it does not use follow, the most active first."""
-    problem = codes, labels, features, steps
-    probe = fit_probe(*problem, best_inverse_strength(*problem, inverse_strengths, seed))
+    """Return all features, by falling weight in the best probe. The arguments are those of `best_inverse_strength`.
+
+    The features that the probe does not use come last, the most active first.
+    """
+    inverse_strength = best_inverse_strength(codes, labels, features, steps, inverse_strengths, seed)
+    probe = fit_probe(codes, labels, features, steps, inverse_strength)
     activity = codes.features[codes.values > 0].bincount(minlength=features)
     return torch.from_numpy(np.lexsort((-activity.cpu().numpy(), -probe.weight.norm(dim=1).cpu().numpy())))

@@ -1,4 +1,4 @@
-"""The TopK sparse autoencoder under both ClassifSAE and TopK-SAE."""
+"""The TopK sparse autoencoder under ClassifSAE and TopK-SAE, with its training step and ghost gradients."""
 
 import math
 from abc import abstractmethod
@@ -17,28 +17,34 @@ from benchmark.methods.concepts.sparse import SparseCodes, product, top_k_and_co
 from benchmark.models.activations import Activations, Hidden, Indices
 
 FINAL_LR_SHARE = 0.01
-LOOK_AHEAD = 50  # steps
+LOOK_AHEAD = 50  # steps for which a GPU keeps one list of the features that may be dead
 CPU_BLOCK = 2**17  # entries of the decoder that stay in the cache from one pass to the next
 
 
-class SparseAutoencoder(ConceptMethod, settings=AutoencoderSettings, positional=["concepts"]):
-    """With s = √d / ‖h‖:  z = relu(TopK(W_enc s h + b_enc))  and  ĥ = (W_decᵀ z + b_dec) / s.
+class SparseAutoencoder(ConceptMethod):
+    """A sparse autoencoder that keeps each vector's k largest features. With s = √d / ‖h‖:
+
+        z = relu(TopK(W_enc s h + b_enc)),    ĥ = (W_decᵀ z + b_dec) / s
 
     The concepts are the features listed in `selected`. They compete with all the others for the k slots.
     """
 
+    settings: AutoencoderSettings
     selected: Tensor
     idle_steps: Tensor
+    """For each feature, the training steps since it last fired. Beyond `dead_after`, it is dead."""
     _ghosts: dict[Tensor, Float[Tensor, "batch dead"]] | None = None
     """During a training step: the dead features' pre-activations, by the `features` of the codes they came with."""
     _dying: tuple[int, Int[Tensor, "dead"]] | None = None
+    """On a GPU: the current period of `LOOK_AHEAD` steps, and the features that can be dead within it."""
 
     def build(self, width: int, classes: int) -> None:
-        features, bound = self.expansion * width, math.sqrt(6 / width)
+        features = self.settings.expansion * width
         require(
-            features >= max(self.k, self.concepts),
+            features >= max(self.settings.k, self.concepts),
             f"method.k and method.concepts cannot exceed the {features} features. Or raise method.expansion.",
         )
+        bound = math.sqrt(6 / width)
         self.encoder = nn.Parameter(torch.empty(features, width).uniform_(-bound, bound))
         self.encoder_bias = nn.Parameter(torch.zeros(features))
         self.decoder = nn.Parameter(F.normalize(self.encoder.detach(), dim=1))
@@ -47,10 +53,11 @@ class SparseAutoencoder(ConceptMethod, settings=AutoencoderSettings, positional=
         self.register_buffer("idle_steps", torch.zeros(features, dtype=torch.long), persistent=False)
 
     def features(self, hidden: Hidden) -> SparseCodes:
-        encoding = hidden * input_scale(hidden), self.encoder, self.encoder_bias, self.k
+        """Return the codes of all features, concepts or not."""
+        scaled = hidden * input_scale(hidden)
         if self._ghosts is None:
-            return top_k_codes(*encoding)
-        codes, ghosts = top_k_and_columns(*encoding, self._dead())
+            return top_k_codes(scaled, self.encoder, self.encoder_bias, self.settings.k)
+        codes, ghosts = top_k_and_columns(scaled, self.encoder, self.encoder_bias, self.settings.k, self._dead())
         self._ghosts[codes.features] = ghosts
         return codes
 
@@ -64,26 +71,29 @@ class SparseAutoencoder(ConceptMethod, settings=AutoencoderSettings, positional=
     def directions(self) -> Float[Tensor, "concept hidden"]:
         return self.decoder[self.selected]
 
-    def units(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
+    def decoder_scale(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
         return 1 / input_scale(hidden)
 
     @abstractmethod
     def losses(self, rows: Indices, codes: SparseCodes) -> dict[str, Tensor]:
-        """Return `loss` and its terms."""
+        """Return `loss` and its terms, for some `rows` of `self.data` and their `codes`."""
 
     def autoencoding_losses(self, hidden: Hidden, codes: SparseCodes) -> tuple[Tensor, Tensor]:
-        """Return L_rec and L_ghost."""
+        """Return L_rec, the error of reconstruction, and L_ghost, which trains the dead features on what is left."""
         scale = input_scale(hidden)
         restored = (codes.times(self.decoder) + self.decoder_bias) / scale
         errors = scaled_errors(restored, hidden)
         reconstruction = errors.sum(dim=1).mean()
-        if not len(dead := self._dead()):
+        dead = self._dead()
+        if not len(dead):
             return reconstruction, hidden.new_zeros(())
         # Ghost gradients: the dead features, through exp instead of TopK, try to explain what the rest missed.
         residual = (hidden - restored).detach()
-        if (ghosts := (self._ghosts or {}).get(codes.features)) is None:
+        ghosts = (self._ghosts or {}).get(codes.features)
+        if ghosts is None:
             ghosts = F.linear(hidden * scale, self.encoder[dead], self.encoder_bias[dead])
-        is_dead = self.idle_steps[dead] > self.dead_after
+        assert self.settings.dead_after is not None
+        is_dead = self.idle_steps[dead] > self.settings.dead_after
         if self._looks_ahead:
             ghosts = ghosts.where(is_dead, -torch.inf)
         # A sparse gradient is added to that of L_rec in place, with no second matrix of the decoder's size.
@@ -95,7 +105,7 @@ class SparseAutoencoder(ConceptMethod, settings=AutoencoderSettings, positional=
 
     def learn(self, data: Activations) -> None:
         self._dying = None
-        self.train_on(data, self.steps, self.batch_size)
+        self.train_on(data, self.settings.steps, self.settings.batch_size)
         self._normalise_decoder()
 
     def training_step(self, rows: Indices) -> dict[str, Tensor]:
@@ -114,19 +124,21 @@ class SparseAutoencoder(ConceptMethod, settings=AutoencoderSettings, positional=
         return terms
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        """Project the decoder's gradient, and clip the norm of all gradients at 1."""
         # The part of a row's gradient along the row would only be undone by the next normalisation.
         assert self.decoder.grad is not None
         for gradient, rows in zip(_blocks(self.decoder.grad), _blocks(self.decoder.detach()), strict=True):
             gradient.addcmul_(torch.linalg.vecdot(gradient, rows)[:, None], rows, value=-1)
         gradients = [weight.grad for weight in self.parameters() if weight.grad is not None]
         norm = torch.stack([gradient.flatten() @ gradient.flatten() for gradient in gradients]).sum().sqrt()
-        if not norm.is_cpu or norm + 1e-6 > 1:  # on a GPU, looking costs more than multiplying by 1
+        if not norm.is_cpu or norm + 1e-6 > 1:  # on a GPU, reading the norm costs more than multiplying by 1
             for gradient in gradients:
                 gradient.mul_((1 / (norm + 1e-6)).clamp(max=1))
 
     def configure_optimizers(self) -> Any:
-        optimizer = torch.optim.Adam(self.parameters(), lr=self.lr, fused=True)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, self.steps, self.lr * FINAL_LR_SHARE)
+        lr = self.settings.lr
+        optimizer = torch.optim.Adam(self.parameters(), lr=lr, fused=True)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, self.settings.steps, lr * FINAL_LR_SHARE)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     @torch.no_grad()
@@ -135,14 +147,19 @@ class SparseAutoencoder(ConceptMethod, settings=AutoencoderSettings, positional=
             rows.div_(_norms(rows))
 
     def _dead(self) -> Int[Tensor, "dead"]:
-        """Listing them waits for a GPU. So there, all that can be dead in the next steps are listed, to be masked."""
-        if self.dead_after is None:
+        """Return the dead features.
+
+        Listing them waits for a GPU. So there, all that can be dead in the next `LOOK_AHEAD` steps are listed at once,
+        and the loss masks those that are still alive.
+        """
+        dead_after = self.settings.dead_after
+        if dead_after is None:
             return self.idle_steps.new_empty(0)
         if not self._looks_ahead:
-            return (self.idle_steps > self.dead_after).nonzero()[:, 0]
-        if self._dying is None or self._dying[0] != self.global_step // LOOK_AHEAD:
-            dying = (self.idle_steps + LOOK_AHEAD > self.dead_after).nonzero()[:, 0]
-            self._dying = self.global_step // LOOK_AHEAD, dying
+            return (self.idle_steps > dead_after).nonzero()[:, 0]
+        period = self.global_step // LOOK_AHEAD
+        if self._dying is None or self._dying[0] != period:
+            self._dying = period, (self.idle_steps + LOOK_AHEAD > dead_after).nonzero()[:, 0]
         return self._dying[1]
 
     @property
@@ -151,15 +168,17 @@ class SparseAutoencoder(ConceptMethod, settings=AutoencoderSettings, positional=
 
 
 def input_scale(hidden: Hidden) -> Float[Tensor, "batch 1"]:
+    """Return s = √d / ‖h‖, which brings each vector to the norm √d."""
     return math.sqrt(hidden.shape[1]) / _norms(hidden).clamp(min=1e-12)
 
 
 def scaled_errors(estimate: Hidden, target: Hidden) -> Hidden:
-    """Return squared errors over each target's distance from the batch mean (not squared, as published)."""
+    """Return the squared errors, divided by each target's distance from the batch mean (not squared, as published)."""
     return F.mse_loss(estimate, target, reduction="none") / (_norms(target - target.mean(dim=0)) + 1e-6)
 
 
 def _blocks(matrix: Tensor) -> tuple[Tensor, ...]:
+    """Split a matrix into blocks of rows that fit the CPU's cache. On a GPU it stays whole."""
     return matrix.detach().split(max(1, CPU_BLOCK // matrix.shape[1]) if matrix.is_cpu else len(matrix))
 
 

@@ -1,11 +1,15 @@
 """The settings of the concept methods."""
 
+import math
+
 from benchmark.errors import require, require_non_negative, require_positive, require_steps_or_epochs
 from benchmark.methods.settings import REQUIRED, MethodSettings, method_settings
 
 
 @method_settings("concepts")
 class ConceptSettings(MethodSettings):
+    """The one setting that every concept method has."""
+
     concepts: int = 20
     """K, the number of concepts. Above 20 classes the default is twice the classes, within the model's width and half
     of the training rows.
@@ -17,6 +21,8 @@ class ConceptSettings(MethodSettings):
 
 @method_settings("ica")
 class ICASettings(ConceptSettings):
+    """The settings of `ICA`."""
+
     max_iterations: int = 1000
     """FastICA stops here, with a warning, if it has not converged."""
 
@@ -27,6 +33,8 @@ class ICASettings(ConceptSettings):
 
 @method_settings("sae")
 class AutoencoderSettings(ConceptSettings):
+    """The settings that ClassifSAE and TopK-SAE share."""
+
     k: int = 10
     """Active features for each text."""
     expansion: int = 2
@@ -49,6 +57,8 @@ class AutoencoderSettings(ConceptSettings):
 
 @method_settings("classifsae")
 class ClassifSAESettings(AutoencoderSettings):
+    """The settings of `ClassifSAE`."""
+
     rate: float = 0.1
     """γ, the share of texts on which a feature may fire for free. A batch needs 1/γ rows, and K·γ should be well above
     1.
@@ -66,14 +76,27 @@ class ClassifSAESettings(AutoencoderSettings):
         super().check()
         require(0 < self.rate <= 1, f"method.rate is a share of the texts, above 0 and at most 1, not {self.rate}.")
         require_non_negative("method", **{key: value for key, value in vars(self).items() if key.endswith("_weight")})
+        self.free_rows(self.batch_size)
+
+    def free_rows(self, batch_size: int) -> int:
+        """Return γ·B, the rows of a batch on which a feature may fire with no penalty. Raise if there is none."""
+        rows = math.floor(self.rate * batch_size + 1e-9)  # 0.29 × 100 is 28.999… in floating point
+        require(
+            rows >= 1,
+            f"With method.rate={self.rate}, a batch of {batch_size} rows turns the rate loss into a plain L1 penalty. "
+            f"method.batch_size and dataset.train_size must be at least {math.ceil(1 / self.rate)}.",
+        )
+        return rows
 
 
 @method_settings("classifsae_refit")
 class RefitSettings(ClassifSAESettings):
+    """The settings of `RefitClassifSAE`."""
+
     refit_steps: int = 300
     """Steps of the refit. Its three settings were chosen on held-out training rows."""
     refit_lr: float = 3e-3
-    """Its learning rate."""
+    """The refit's learning rate."""
     refit_anchor: float = 0.3
     """How closely the decoded concepts must stay to h, while they learn to give its class."""
 
@@ -85,23 +108,27 @@ class RefitSettings(ClassifSAESettings):
 
 @method_settings("topk_sae")
 class TopKSAESettings(AutoencoderSettings):
+    """The settings of `TopKSAE`."""
+
     probe_inverse_strengths: list[float] = REQUIRED
-    """Of the L1 probe that picks the concepts. Among several, 3-fold accuracy chooses."""
+    """The inverse of the L1 penalty in the probe that picks the concepts. Among several, 3-fold accuracy chooses."""
     probe_steps: int = REQUIRED
     """Proximal-gradient steps of that probe."""
 
     def check(self) -> None:
         super().check()
-        require_probe(self.probe_inverse_strengths, self.probe_steps)
+        _require_probe(self.probe_inverse_strengths, self.probe_steps)
 
 
-def require_probe(inverse_strengths: list[float], steps: int) -> None:
+def _require_probe(inverse_strengths: list[float], steps: int) -> None:
     require(min(inverse_strengths, default=0) > 0, "method.probe_inverse_strengths needs values above 0.")
     require_positive("method", probe_steps=steps)
 
 
 @method_settings("pretrained_sae")
 class PretrainedSAESettings(ConceptSettings):
+    """The settings of `PretrainedSAE`."""
+
     path: str = ""
     """A folder of SAELens or sparsify, or `owner/name/folder` on the hub."""
     revision: str | None = None
@@ -115,15 +142,17 @@ class PretrainedSAESettings(ConceptSettings):
 
     def check(self) -> None:
         super().check()
-        require_probe(self.probe_inverse_strengths, self.probe_steps)
+        _require_probe(self.probe_inverse_strengths, self.probe_steps)
 
 
 @method_settings("subclasses")
 class SubclassesSettings(ConceptSettings):
+    """The settings of `Subclasses`."""
+
     directions_per_concept: int = 2
     """K times this many principal directions are whitened. Many more would bring noise up to the signal's size."""
     starts: int = 10
-    """Of k-means, in each class."""
+    """Random starts of k-means, in each class."""
 
     def check(self) -> None:
         super().check()
@@ -132,14 +161,16 @@ class SubclassesSettings(ConceptSettings):
 
 @method_settings("conceptshap")
 class ConceptSHAPSettings(ConceptSettings):
+    """The settings of `ConceptSHAP`."""
+
     threshold: float = REQUIRED
     """β, how close to a text a concept must be to count. A fit in which nothing passes it fails."""
     decoder_width: int = 512
     """The hidden size of the decoding network."""
     near_weight: float = 0.1
-    """Of the pull of each concept towards its closest texts."""
+    """The weight of L_near, which pulls each concept towards its closest texts."""
     far_weight: float = 0.5
-    """Of the push between concepts."""
+    """The weight of L_far, which pushes the concepts apart."""
     steps: int | None = None
     """Training steps. Give either this or `epochs`, and set the other to null."""
     epochs: float | None = None
@@ -159,6 +190,8 @@ class ConceptSHAPSettings(ConceptSettings):
 
 @method_settings("hi_concept")
 class HIConceptSettings(ConceptSHAPSettings):
+    """The settings of `HIConcept`."""
+
     threshold: float | None = None  # type: ignore[assignment]
     """The least softmax weight at which a concept counts. None is 1 / K."""
     mask_probability: float = 0.2

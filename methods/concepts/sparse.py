@@ -1,6 +1,6 @@
 """Arithmetic on TopK codes that never builds the batch × feature matrix for the backward pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,21 +11,37 @@ from torch import Tensor
 
 from benchmark.runtime.onednn import is_dense, onednn_linear, prefers_onednn
 
-SMALLEST_PRODUCT = 2**26  # multiplications. Below, a kernel for each number of dead features costs more than it saves
+# oneDNN prepares a kernel for each shape, and the number of dead features keeps changing. That pays only for products
+# of more multiplications than this.
+SMALLEST_PRODUCT = 2**26
 
 
 class SparseCodes(NamedTuple):
+    """A batch × feature matrix with k entries in each row: their `values`, and the `features` that they belong to."""
+
     values: Float[Tensor, "batch k"]
     features: Int[Tensor, "batch k"]
 
+    @classmethod
+    def concatenate(cls, batches: Iterable[tuple[Tensor, Tensor]]) -> "SparseCodes":
+        """Join batches of values and features."""
+        values, features = zip(*batches, strict=True)
+        return cls(torch.cat(values), torch.cat(features))
+
+    def rows(self, rows: Int[Tensor, "row"]) -> "SparseCodes":
+        """Return the codes of some rows."""
+        return SparseCodes(self.values[rows], self.features[rows])
+
     def times(self, matrix: Float[Tensor, "feature column"]) -> Float[Tensor, "batch column"]:
-        return _Bags.apply(self.values, self.features, matrix)
+        """Return the matrix product `codes @ matrix`."""
+        return _SparseProduct.apply(self.values, self.features, matrix)
 
     def transposed(self, features: int) -> Callable[[Float[Tensor, "batch column"]], Float[Tensor, "feature column"]]:
-        """Group the entries by feature, once, and return the product with the transposed codes."""
+        """Return a function for `codes.T @ matrix`, given the number of `features`. Entries are sorted only once."""
         by_feature, order = self.features.flatten().sort(stable=True)
         starts = torch.searchsorted(by_feature, torch.arange(features, device=order.device))
-        rows, weights = order // self.features.shape[1], self.values.flatten()[order]
+        rows = order // self.features.shape[1]
+        weights = self.values.flatten()[order]
         return partial(F.embedding_bag, rows, offsets=starts, per_sample_weights=weights, mode="sum")
 
     def columns(self, features: Int[Tensor, "concept"]) -> Float[Tensor, "batch concept"]:
@@ -53,7 +69,7 @@ def top_k_and_columns(
     k: int,
     columns: Int[Tensor, "column"],
 ) -> tuple[SparseCodes, Float[Tensor, "batch column"]]:
-    """Also return all the pre-activations of some features, which the same product gives."""
+    """Return `top_k_codes`, and from the same product all the pre-activations of the features in `columns`."""
     values, features, whole = _TopK.apply(inputs, weight, bias, k, columns)
     return SparseCodes(values.relu(), features), whole
 
@@ -78,6 +94,8 @@ def _multiply(left: Tensor, right: Tensor) -> Tensor:
 
 
 class _Product(torch.autograd.Function):
+    """A matrix product whose forward and backward passes may both use oneDNN."""
+
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
         ctx.save_for_backward(left, right)
@@ -89,8 +107,8 @@ class _Product(torch.autograd.Function):
         return _multiply(gradients[0], right.T), _multiply(left.T, gradients[0])
 
 
-class _Bags(torch.autograd.Function):
-    """The stock gradient of the matrix is first zeroed and then added to. This one is written once."""
+class _SparseProduct(torch.autograd.Function):
+    """`codes @ matrix`, by `embedding_bag`. The matrix's gradient is written once; torch's is zeroed first."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, features: Tensor, matrix: Tensor) -> Tensor:
@@ -99,7 +117,9 @@ class _Bags(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, None, Tensor]:
-        (values, features, matrix), gradient, by_values = ctx.saved_tensors, gradients[0].contiguous(), None
+        values, features, matrix = ctx.saved_tensors
+        gradient = gradients[0].contiguous()
+        by_values = None
         if ctx.needs_input_grad[0]:
             with torch.enable_grad():
                 leaf = values.detach().requires_grad_()
@@ -109,6 +129,8 @@ class _Bags(torch.autograd.Function):
 
 
 class _TopK(torch.autograd.Function):
+    """A linear layer and TopK in one, whose backward pass reads only the k entries of each row, and the `columns`."""
+
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, k: int, columns: Tensor) -> tuple[Tensor, ...]:
         whole = _multiply(inputs, weight.T).add_(bias)
@@ -120,9 +142,11 @@ class _TopK(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor, Tensor, None, None]:
-        (inputs, features, columns), (by_values, _, by_columns) = ctx.saved_tensors, gradients
+        inputs, features, columns = ctx.saved_tensors
+        by_values, _, by_columns = gradients
         by_feature = SparseCodes(by_values, features).transposed(ctx.features)
-        by_weight, by_bias = by_feature(inputs), by_feature(inputs.new_ones(len(inputs), 1))[:, 0]
+        by_weight = by_feature(inputs)
+        by_bias = by_feature(inputs.new_ones(len(inputs), 1))[:, 0]
         if len(columns):
             by_weight.index_add_(0, columns, _multiply(by_columns.T, inputs))
             by_bias.index_add_(0, columns, by_columns.sum(dim=0))

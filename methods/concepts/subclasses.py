@@ -1,4 +1,4 @@
-"""Subclasses (ours): take the class out of each vector, even up what is left, and cluster that within each class."""
+"""Subclasses (ours): subtract each vector's class mean, whiten what is left, and cluster that within each class."""
 
 import warnings
 
@@ -17,31 +17,37 @@ from benchmark.methods.concepts.linear import principal_components
 from benchmark.methods.concepts.settings import SubclassesSettings
 from benchmark.models.activations import Activations, Hidden, Indices
 
-GATE_INVERSE_STRENGTH, GATE_ITERATIONS = 1000, 300
+GATE_INVERSE_STRENGTH = 1000
+GATE_ITERATIONS = 300
 OTHER_CLASS = -3  # added to a cosine, it ranks a text after all those of the concept's class
 
 
-class Subclasses(Groups, settings=SubclassesSettings):
-    """With μ_c the mean of a class, and P the whitened top directions of h − μ_ŷ: x = unit((h − μ_c) P).
+class Subclasses(Groups):
+    """Ours: each concept is a cluster of x within one predicted class.
 
-    A linear gate, fitted to ŷ, picks the class c. The text's concept is that class's cluster nearest to x. Tuning
-    stretches the class directions until k-means on h finds little but degrees of confidence, hence the detour.
+        x = unit((h − μ_c) P)
+
+    μ_c is the mean of a class, and P holds the whitened top directions of h − μ_ŷ. A linear gate, fitted to the
+    predictions ŷ, picks the class c. The text's concept is that class's cluster nearest to x. We cluster x because
+    tuning stretches the class directions until k-means on h finds little but degrees of confidence.
 
     Each class gets concepts in proportion to its size, and at least one. A concept decodes to its cluster's mean h. We
     designed it on `clinc`'s slice A and on `topics`, where none of 13 further variants gained more than 0.014 in
     Recovery.
     """
 
+    settings: SubclassesSettings
     class_means: Tensor
     whitening: Tensor
     centres: Tensor
     owners: Tensor
+    """The class that each concept belongs to."""
     gate: Tensor
     gate_bias: Tensor
 
     def build(self, width: int, classes: int) -> None:
         super().build(width, classes)
-        kept = min(self.directions_per_concept * self.concepts, width)
+        kept = min(self.settings.directions_per_concept * self.concepts, width)
         self.register_buffer("class_means", torch.zeros(classes, width))
         self.register_buffer("whitening", torch.zeros(width, kept))
         self.register_buffer("centres", torch.zeros(self.concepts, kept))
@@ -59,10 +65,11 @@ class Subclasses(Groups, settings=SubclassesSettings):
         self.whitening.copy_(components.T * variances.rsqrt().where(varies, 0))
         self.owners.copy_(torch.repeat_interleave(counts))
 
-        residuals, clusters = self._residuals(hidden, predicted), torch.empty_like(predicted)
+        residuals = self._residuals(hidden, predicted)
+        clusters = torch.empty_like(predicted)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             for label in counts.nonzero()[:, 0].tolist():
-                kmeans = KMeans(int(counts[label]), n_init=self.starts, random_state=self.seed)
+                kmeans = KMeans(int(counts[label]), n_init=self.settings.starts, random_state=self.seed)
                 found = kmeans.fit_predict(residuals[predicted == label].cpu().numpy())
                 clusters[predicted == label] = torch.from_numpy(found).to(clusters) + int(counts[:label].sum())
             self._fit_gate(hidden - self.mean, predicted)
@@ -76,14 +83,17 @@ class Subclasses(Groups, settings=SubclassesSettings):
         return self._closeness(hidden)
 
     def _closeness(self, hidden: Hidden) -> Codes:
+        """Return each text's cosine with each cluster's centre, lowered for the clusters of other classes."""
         classes = F.linear(hidden - self.mean, self.gate, self.gate_bias).argmax(dim=1)
-        return self._residuals(hidden, classes) @ self.centres.T + OTHER_CLASS * (classes[:, None] != self.owners)
+        cosines = self._residuals(hidden, classes) @ self.centres.T
+        return cosines.where(classes[:, None] == self.owners, cosines + OTHER_CLASS)
 
     def _residuals(self, hidden: Hidden, classes: Indices) -> Float[Tensor, "batch direction"]:
         return F.normalize((hidden - self.class_means[classes]) @ self.whitening, dim=1)
 
     def _fit_gate(self, centred: Hidden, predicted: Indices) -> None:
-        present, scale = predicted.unique(), centred.norm(dim=1).mean()
+        present = predicted.unique()
+        scale = centred.norm(dim=1).mean()
         self.gate_bias[present] = 0
         if len(present) > 1:
             gate = LogisticRegression(C=GATE_INVERSE_STRENGTH, max_iter=GATE_ITERATIONS)
@@ -94,9 +104,14 @@ class Subclasses(Groups, settings=SubclassesSettings):
 
 
 def allot(sizes: Int[Tensor, "class"], concepts: int) -> Int[Tensor, "class"]:
-    """Give each predicted class one concept, and each further one to the class with the largest n / (k + ½)."""
+    """Return how many of the `concepts` each class gets, given the classes' `sizes`.
+
+    Each class with a text gets one. Each further one goes to the class with the largest n / (k + ½), where it has n
+    texts and k concepts so far.
+    """
     counts = (sizes > 0).long()
-    if (present := int(counts.sum())) > concepts:
+    present = int(counts.sum())
+    if present > concepts:
         raise InapplicableError(
             f"subclasses needs a concept for each of the {present} predicted classes. Raise method.concepts."
         )
@@ -106,5 +121,5 @@ def allot(sizes: Int[Tensor, "class"], concepts: int) -> Int[Tensor, "class"]:
 
 
 def group_means(values: Float[Tensor, "example column"], groups: Indices, count: int) -> Float[Tensor, "group column"]:
-    """An empty group's mean is 0."""
+    """Return the mean row of each of `count` groups. An empty group's mean is 0."""
     return F.normalize(F.one_hot(groups, count).to(values), p=1, dim=0).T @ values

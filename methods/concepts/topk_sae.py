@@ -4,19 +4,22 @@ import torch
 from torch import Tensor
 
 from benchmark.methods.concepts.base import ROWS_PER_CHUNK
-from benchmark.methods.concepts.probe import telling_features
+from benchmark.methods.concepts.probe import rank_features
 from benchmark.methods.concepts.sae import SparseAutoencoder
 from benchmark.methods.concepts.settings import TopKSAESettings
 from benchmark.methods.concepts.sparse import SparseCodes
 from benchmark.models.activations import Activations, Indices
 
 
-class TopKSAE(SparseAutoencoder, settings=TopKSAESettings):
-    """L = L_rec + L_ghost. The concepts are the K features that an L1 probe for the predictions weighs most.
+class TopKSAE(SparseAutoencoder):
+    """Gao et al. (2024): a TopK autoencoder, trained with L = L_rec + L_ghost as the ClassifSAE authors do.
 
-    The probe sees the train split and the predictions; the ClassifSAE authors' code gives it the test split and
-    gold labels, and detaches the first K features here too.
+    The concepts are the K features that an L1 probe for the predictions weighs most. The probe sees the train split and
+    the predictions; the ClassifSAE authors' code gives it the test split and gold labels, and detaches the first K
+    features here too.
     """
+
+    settings: TopKSAESettings
 
     def losses(self, rows: Indices, codes: SparseCodes) -> dict[str, Tensor]:
         reconstruction, ghost = self.autoencoding_losses(self.data.hidden[rows], codes)
@@ -24,7 +27,13 @@ class TopKSAE(SparseAutoencoder, settings=TopKSAESettings):
 
     @torch.no_grad()
     def select(self, data: Activations) -> None:
-        chunks = [self.features(chunk) for chunk in data.hidden.split(ROWS_PER_CHUNK)]
-        codes = SparseCodes(*map(torch.cat, zip(*chunks, strict=True)))
-        probe = self.probe_steps, self.probe_inverse_strengths, self.seed
-        self.selected.copy_(telling_features(codes, data.predicted, len(self.encoder), *probe)[: self.concepts])
+        codes = SparseCodes.concatenate(self.features(chunk) for chunk in data.hidden.split(ROWS_PER_CHUNK))
+        ranked = rank_features(
+            codes,
+            data.predicted,
+            len(self.encoder),
+            self.settings.probe_steps,
+            self.settings.probe_inverse_strengths,
+            self.seed,
+        )
+        self.selected.copy_(ranked[: self.concepts])

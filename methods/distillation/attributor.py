@@ -1,6 +1,5 @@
 """The Attributor (Nourbakhsh et al., 2026), and its control."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -17,7 +16,7 @@ from benchmark.methods.distillation.vocabulary import UNK, Batch, Padded
 from benchmark.runtime.batching import Rows, in_token_batches
 from benchmark.tasks.translation.codec import Pairs
 from benchmark.tasks.translation.scaling import Map, distributions
-from benchmark.tasks.translation.settings import MapSettings, Schedule, Shape
+from benchmark.tasks.translation.settings import MapSettings, Shape
 from benchmark.tasks.translation.subject import TranslationSubject
 
 GATE_WIDTH = 128
@@ -26,15 +25,17 @@ LogShares = Float[Tensor, "batch target source"]
 
 
 class Stream(nn.Module):
-    """Reads one side, and gives each head's queries or keys."""
+    """A Transformer that reads up to `positions` tokens of one side, and gives each head's queries or keys."""
 
     def __init__(self, shape: Shape, positions: int) -> None:
         super().__init__()
-        self.heads, self.positions = shape.heads, nn.Embedding(positions, shape.hidden)
+        self.heads = shape.heads
+        self.positions = nn.Embedding(positions, shape.hidden)
         self.blocks = nn.ModuleList(
             Block(shape, "gelu", shape.dropout, norm_first=True, crosses=False) for _ in range(shape.layers)
         )
-        self.norm, self.projection = nn.LayerNorm(shape.hidden), nn.Linear(shape.hidden, shape.hidden)
+        self.norm = nn.LayerNorm(shape.hidden)
+        self.projection = nn.Linear(shape.hidden, shape.hidden)
 
     def forward(self, embedded: States, visible: Visible) -> tuple[States, Keys]:
         states = embedded + self.positions.weight[: embedded.shape[1]]
@@ -43,10 +44,8 @@ class Stream(nn.Module):
         return states, self.projection(self.norm(states)).unflatten(2, (self.heads, -1)).transpose(1, 2)
 
 
-class Attributor(
-    MapLearner, settings=AttributorSettings, positional=["network", "training", "see_current_token", "seed", "section"]
-):
-    """A network that predicts a teacher's maps from the two sentences.
+class Attributor(MapLearner):
+    """Nourbakhsh et al. (2026): a network that predicts a teacher's maps from the two sentences.
 
         Q_t = softmax_s(Σ_h w_th · L_h[t,s]),    loss = KL(P_t ‖ Q_t)
 
@@ -55,17 +54,15 @@ class Attributor(
     follow from what it sees.
     """
 
+    settings: AttributorSettings
     shares_vocabulary = True
     title = "Training the Attributor"
 
-    def __post_init__(
-        self, network: dict[str, Any], training: dict[str, Any], section: str = "method", **guidance: Any
-    ) -> None:
-        del self.hparams["section"]
-        self.follow(Schedule(**training), f"{section}.training")
-        self.shape = Shape(**network)
+    def __init__(self, seed: int = 0, section: str = "method", **settings: Any) -> None:
+        super().__init__(seed, section, **settings)
+        self.shape = self.settings.network
         self.shape.check(f"{section}.network")
-        self.guidance = replace(MapSettings.among(vars(self)), **guidance)
+        self.guidance = MapSettings.among(vars(self.settings))
         require(self.guidance.maps != "none", "method.maps=none leaves the Attributor nothing to predict.")
 
     def build(self, sizes: dict[str, Any]) -> None:
@@ -90,7 +87,7 @@ class Attributor(
         return self.source_stream(self.embed(source.ids), source.mask[:, None, None])[1]
 
     def forward(self, keys: Keys, source: Padded, given: Int[Tensor, "batch target"]) -> LogShares:
-        """Row t sees `given` up to its token t."""
+        """Return log Q, given the source's `keys`. Row t sees the target's tokens in `given` up to its token t."""
         rows = given.shape[1]
         states, queries = self.target_stream(self.embed(given), causal(rows, rows, given.device))
         logits = mix(queries * queries.shape[-1] ** -0.5 @ keys.mT, self.gate(states).softmax(dim=-1))
@@ -100,7 +97,7 @@ class Attributor(
         return {"loss": divergence(batch, self._predict(batch))}
 
     def fit(self, subject: TranslationSubject) -> None:
-        self.start(self.sizes_for(subject))
+        self.create_networks(self.sizes_for(subject))
         self.learn_from(subject, lambda _, pairs: list(map(distributions, subject.raw_maps(pairs, self.guidance))))
 
     def inputs(self, subject: TranslationSubject) -> tuple[Pairs, None]:
@@ -121,7 +118,7 @@ class Attributor(
         return PredictedMaps([maps[row] for row in range(len(inputs))])
 
     def _predict(self, batch: Batch) -> LogShares:
-        given = batch.target.ids if self.see_current_token else batch.target.given
+        given = batch.target.ids if self.settings.see_current_token else batch.target.given
         return self(self.keys(batch.source), batch.source, given)
 
 
@@ -135,6 +132,7 @@ class BlindAttributor(Attributor):
 
 
 def mix(logits: Logits, gate: Float[Tensor, "batch target head"]) -> Float[Tensor, "batch target source"]:
+    """Return the heads' logits, summed with the gate's weights for each target token."""
     return torch.einsum("bhts,bth->bts", logits, gate)
 
 

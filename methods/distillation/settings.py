@@ -11,6 +11,8 @@ HEADS = {"all": 1, "even": 2}
 
 @method_settings("maps")
 class MapChoiceSettings(MethodSettings):
+    """The choice of maps."""
+
     maps: str = MapSettings.maps
     """The teacher's attribution method, or a control."""
 
@@ -37,6 +39,8 @@ class Network:
 
 @method_settings("attributor")
 class AttributorSettings(MapChoiceSettings, Network, TeacherMapsSettings):
+    """The settings of `Attributor`."""
+
     see_current_token: bool = False
     """Let a row see the token that it explains, which a student that is decoding does not have."""
 

@@ -1,4 +1,4 @@
-"""What all forecasters share."""
+"""`Forecaster`, the base of methods that predict how each model of a population behaves out of distribution."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -21,7 +21,12 @@ class Forecaster(Method):
 
     @abstractmethod
     def explain(self, inputs: InDistribution, targets: None = None) -> Forecasts:
-        """Return the features from which each model's behaviour is forecast."""
+        """Return the features from which each model's behaviour is forecast.
+
+        Args:
+            inputs: The models, and in-distribution strings to run them on.
+            targets: Always None. What the models do out of distribution is kept from the method.
+        """
 
     def inputs(self, subject: Any) -> tuple[InDistribution, None]:
         return subject.familiar, None
@@ -30,11 +35,11 @@ class Forecaster(Method):
         return self.explain(batch)
 
 
-def of_each_head(measure: Callable[[Head], Measured], familiar: InDistribution) -> list[list[Measured]]:
-    """Return a list for each model. Only one model's attention is held at a time."""
+def measure_heads(measure: Callable[[Head], Measured], inputs: InDistribution) -> list[list[Measured]]:
+    """Return `measure(head)` for each head, in a list for each model. Only one model's attention is held at a time."""
     measured = []
-    with progress("Reading attention", len(familiar.members)) as advance:
-        for member in familiar.members:
-            measured.append([measure(head) for head in familiar.heads_of(member)])
+    with progress("Reading attention", len(inputs.members)) as advance:
+        for member in inputs.members:
+            measured.append([measure(head) for head in inputs.heads_of(member)])
             advance(1)
     return measured

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmark.errors import UserError, describe, require, require_choice
 from benchmark.kinds.forecasts.explanation import Forecasts
-from benchmark.methods.forecast.base import Forecaster, of_each_head
+from benchmark.methods.forecast.base import Forecaster, measure_heads
 from benchmark.methods.forecast.scorers import SCORERS
 from benchmark.methods.forecast.settings import HeadForecastSettings
 from benchmark.tasks.parentheses.heads import Head
@@ -19,11 +19,15 @@ from benchmark.tasks.parentheses.task import PopulationTask
 from benchmark.tasks.parentheses.transformer import Transformer
 
 
-class HeadForecast(Forecaster, settings=HeadForecastSettings):
-    """A model's forecast is the score of its best head, in any layer. Nothing is fitted."""
+class HeadForecast(Forecaster):
+    """Li et al. (2025): a model's forecast is the score of its best head, in any layer. Nothing is fitted."""
 
-    def __post_init__(self) -> None:
-        self._score = _find(self.scorer)
+    settings: HeadForecastSettings
+    uses_seed = False
+
+    def __init__(self, seed: int = 0, **settings: Any) -> None:
+        super().__init__(seed, **settings)
+        self._score = _find_scorer(self.settings.scorer)
 
     def check_task(self, task: PopulationTask) -> None:
         """Try the scorer on an untrained head, so that a slip in it shows before the population is trained."""
@@ -31,28 +35,32 @@ class HeadForecast(Forecaster, settings=HeadForecastSettings):
         self.score(*untrained.heads_on(task.data.load().id))
 
     def score(self, head: Head) -> float:
+        """Return the scorer's value for a head, and refuse anything but one finite number or NaN."""
         value: Any = self._score(head)
-        value = value.item() if getattr(value, "shape", None) == () else value
-        require(
-            isinstance(value, Real) and not math.isinf(value),
-            f"method.scorer={self.scorer} must return one finite number for a head, or NaN for none. It returned "
-            f"{f'an array of shape {tuple(value.shape)}' if hasattr(value, 'shape') else repr(value)[:60]}.",
-        )
+        if getattr(value, "shape", None) == ():
+            value = value.item()
+        if not isinstance(value, Real) or math.isinf(value):
+            returned = f"an array of shape {tuple(value.shape)}" if hasattr(value, "shape") else repr(value)[:60]
+            raise UserError(
+                f"method.scorer={self.settings.scorer} must return one finite number for a head, or NaN for none. "
+                f"It returned {returned}."
+            )
         return float(value)
 
     def explain(self, inputs: InDistribution, targets: None = None) -> Forecasts:
-        scores = [np.array(of_heads) for of_heads in of_each_head(self.score, inputs)]
-        for member, of_heads in zip(inputs.members, scores, strict=True):
+        scores = [np.array(head_scores) for head_scores in measure_heads(self.score, inputs)]
+        for member, head_scores in zip(inputs.members, scores, strict=True):
             require(
-                not np.isnan(of_heads).all(),
-                f"method.scorer={self.scorer} gave NaN for every head of {member.name}. Each model needs a score.",
+                not np.isnan(head_scores).all(),
+                f"method.scorer={self.settings.scorer} gave NaN for every head of {member.name}. "
+                "Each model needs a score.",
             )
-        return Forecasts(
-            np.array([[np.nanmax(of_heads)] for of_heads in scores]), head_scores=scores, threshold=self.threshold
-        )
+        best = np.array([[np.nanmax(head_scores)] for head_scores in scores])
+        return Forecasts(best, head_scores=scores, threshold=self.settings.threshold)
 
 
-def _find(name: str) -> Callable[[Head], float]:
+def _find_scorer(name: str) -> Callable[[Head], float]:
+    """Return a built-in scorer by its name, or import a user's `module.function`."""
     if "." not in name:
         require_choice("method.scorer", name, [*SCORERS, "or your own as module.function"])
         return SCORERS[name]

@@ -1,21 +1,20 @@
 """The settings of the forecasts."""
 
 import math
-from typing import Any
 
 from benchmark.errors import require, require_positive
-from benchmark.methods.settings import REQUIRED, MethodSettings, method_settings
+from benchmark.methods.settings import MethodSettings, method_settings
 
 
 @method_settings("forecast")
 class ForecastSettings(MethodSettings):
-    """Forecasts share none."""
+    """The base of the settings below, and those of a forecaster that has none."""
 
 
 @method_settings("head_forecast")
 class HeadForecastSettings(ForecastSettings):
-    version: Any = REQUIRED
-    """Here it may be a string, which includes the digest of a user's scorer."""
+    """The settings of `HeadForecast`."""
+
     scorer: str = "hierarchical"
     """`hierarchical`, `detector`, `sign_matching`, or your own as `module.function`."""
     threshold: float = 0.8
@@ -27,8 +26,10 @@ class HeadForecastSettings(ForecastSettings):
 
 @method_settings("attention_statistics")
 class AttentionStatisticsSettings(ForecastSettings):
+    """The settings of `AttentionStatistics`."""
+
     trees: int = 300
-    """Of the random forest."""
+    """The trees in the random forest."""
 
     def check(self) -> None:
         require_positive("method", trees=self.trees)

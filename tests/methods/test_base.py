@@ -3,17 +3,20 @@
 import re
 from collections import Counter
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
 import torch
 
 from benchmark import UserError, extend
-from benchmark.methods.attribution.perturbing import Lime
+from benchmark.methods.attribution.perturbing import Lime, Occlusion
 from benchmark.methods.causal.abcd import Abcd
+from benchmark.methods.causal.greedy import GreedySet
 from benchmark.methods.concepts.linear import PCA
 from benchmark.methods.distillation.base import MapLearner
 from benchmark.methods.forecast.baselines import AttentionStatistics
+from benchmark.results.older_seeds import UNSEEDED, used_seed
 from benchmark.storage.files import read_json, write_json
 
 Method = extend.Method
@@ -67,6 +70,8 @@ def test_inputs_and_explain_are_enough(tmp_path):
     method.check_task(None)
     method.fit(["a"])
     method.save(tmp_path)
+    method.check_stored_copy(tmp_path, ["a"])
+    assert not method.trains_own_model and method.own_subject("shared", "fingerprint") == "shared"
     loaded = Method.load(tmp_path)
     assert (type(loaded), loaded.seed, loaded.predict_step(loaded.inputs(["a", "bcd"]))) == (Lengths, 3, [1, 3])
     assert [file.name for file in tmp_path.iterdir()] == ["config.json"]
@@ -98,14 +103,48 @@ def test_a_method_may_store_and_load_itself(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "method", [Lime(7), Abcd(0.05, max_nodes=9), AttentionStatistics(4, 2)], ids=["tokens", "sets", "forecast"]
+    "method",
+    [Lime(samples=7), Abcd(alpha=0.05, max_nodes=9), AttentionStatistics(trees=4, seed=2)],
+    ids=["tokens", "sets", "forecast"],
 )
 def test_load_opens_any_family_and_a_family_only_its_own(tmp_path, method):
     method.save(tmp_path)
     loaded = Method.load(tmp_path)
-    assert (type(loaded), dict(loaded.hparams)) == (type(method), dict(method.hparams))
+    assert (type(loaded), loaded.settings, loaded.seed) == (type(method), method.settings, method.seed)
     with pytest.raises(UserError, match="holds no PCA"):
         PCA.load(tmp_path)
+
+
+def test_saving_builds_one_unfitted_method(tmp_path):
+    class Counted(Learning):
+        built = 0
+
+        def __init__(self):
+            super().__init__(1, 0)
+            Counted.built += 1
+
+    Counted().save(tmp_path)
+    assert Counted.built == 2
+
+
+def test_the_classes_that_older_results_take_as_unseeded_say_so_themselves():
+    for module, names in UNSEEDED.items():
+        for target in (f"benchmark.methods.{module}.{name}" for name in names):
+            method = resolve_name(target)(**{"path": "scores.jsonl"} if "from_file" in module else {})
+            assert not method.uses_seed and not used_seed({"_target_": target}), target
+    abcd = {"_target_": "benchmark.methods.causal.abcd.Abcd"}
+    assert all(map(used_seed, [abcd | {"numbering": "random"}, abcd | {"ranking": "lime"}, {"_target_": "mine.Abcd"}]))
+
+
+def test_a_subclass_or_a_setting_may_bring_in_the_seed():
+    class Mine(PCA):
+        pass
+
+    def ranked_by(cls):
+        return GreedySet(ranking={"class": f"{cls.__module__}.{cls.__name__}", "settings": {}})
+
+    assert all(method.uses_seed for method in (Mine(), Lengths(), Abcd(numbering="random"), ranked_by(Lime)))
+    assert not any(method.uses_seed for method in (PCA(), Abcd(), ranked_by(Occlusion)))
 
 
 def test_a_stored_class_that_is_gone_is_named(tmp_path):

@@ -1,18 +1,16 @@
-"""One dataclass gives a method its constructor, its schema and its defaults."""
+"""One dataclass gives a method its `self.settings`, its schema and its defaults."""
 
-import inspect
 import pickle
 import subprocess
 import sys
-from dataclasses import dataclass
 
 import pytest
-from omegaconf import MISSING, OmegaConf
 
 from benchmark import UserError
 from benchmark.methods.attribution.gradients import IntegratedGradients, Saliency
 from benchmark.methods.attribution.perturbing import Lime, Occlusion
 from benchmark.methods.attribution.saloss import Saloss
+from benchmark.methods.attribution.settings import LimeSettings, TuningSchedule
 from benchmark.methods.base import Method
 from benchmark.methods.causal.controls import ExhaustiveSearch
 from benchmark.methods.concepts.classifsae import ClassifSAE
@@ -24,14 +22,19 @@ from tests.conftest import COMPOSER, cell
 
 class Window(Occlusion):
     def __init__(self, width, seed):
-        super().__init__("mask", seed)
-        self.width, self.settings = width, "mine"
+        super().__init__(baseline="mask", seed=seed)
+        self.width = width
 
 
 class Thorough(ExhaustiveSearch):
-    def __init__(self, depth=2, **settings):
-        super().__init__(**settings)
-        self.max_nodes *= depth
+    def __init__(self, depth=2, max_nodes=128, **settings):
+        super().__init__(max_nodes=depth * max_nodes, max_set_size=2, **settings)
+
+
+class Wrapping(Occlusion):
+    def __init__(self, width, seed):
+        super().__init__(seed=seed)
+        self.inner = Lime(samples=width)
 
 
 @pytest.mark.parametrize(
@@ -55,48 +58,41 @@ def test_the_settings_load_neither_torch_nor_numpy_and_a_config_can_be_pickled()
     assert subprocess.check_output([sys.executable, "-c", code], input=config).strip() == b"set()"
 
 
-def test_a_constructor_takes_its_own_settings_first_and_the_seed_last():
-    expected = "(samples=None, kernel_width=25, ridge=1, min_samples=3000, baseline='pad', seed=0)"
-    assert str(inspect.signature(Lime)) == expected
-    path, ica = IntegratedGradients(4, "unk", 0.1, "l2", 7), ICA(3, 9, 7)
-    assert (path.steps, path.baseline, path.reduction, path.seed) == (4, "unk", "l2", 7)
-    assert (ica.concepts, ica.max_iterations, ica.seed, Saliency().reduction) == (3, 9, 7, "l2")
+def test_keywords_become_the_dataclass_that_the_class_names():
+    assert Lime(ridge=2).settings == LimeSettings(samples=None, kernel_width=25, ridge=2, min_samples=3000)
+    path, ica = IntegratedGradients(steps=4, baseline="unk", seed=7), ICA(concepts=3, max_iterations=9, seed=7)
+    assert (path.settings.steps, path.settings.baseline, path.seed) == (4, "unk", 7)
+    assert (ica.concepts, ica.settings.concepts, ica.settings.max_iterations, ica.seed) == (3, 3, 9, 7)
+    assert (Saliency().settings.reduction, path.settings.reduction) == ("l2", "sum")
 
 
-def test_a_constructor_keeps_its_defaults_where_the_yaml_has_others():
-    assert Saloss(1, {"steps": 1}).schedule.weight_decay == 0.01
+def test_nested_settings_have_the_same_defaults_in_python_as_in_yaml():
+    assert Saloss(training={"steps": 1}).settings.training == TuningSchedule(steps=1, weight_decay=0)
     assert cell("method=saloss").config["method"]["training"]["weight_decay"] == 0
 
 
 def test_a_constructor_refuses_what_is_unknown_missing_or_wrong():
-    with pytest.raises(TypeError, match=r"Lime\(\).*'ridg'"):
+    with pytest.raises(UserError, match=r"Lime takes no setting method\.ridg\. Did you mean 'ridge'"):
         Lime(ridg=1)
-    with pytest.raises(TypeError, match="'nods'"):
-        Distill({}, {"steps": 1}, nods=1)
+    with pytest.raises(UserError, match=r"no setting method\.training\.step\b"):
+        Distill(training={"step": 1})
     with pytest.raises(UserError, match=r"Set method\.rate_weight"):
         ClassifSAE(reconstruction_weight=1, steps=1, batch_size=10)
     with pytest.raises(UserError, match=r"method\.samples must be above 0"):
-        Lime(0)
+        Lime(samples=0)
 
 
 def test_a_subclass_with_a_constructor_of_its_own_is_stored_by_that(tmp_path):
     Window(3, 5).save(tmp_path)
     assert read_json(tmp_path / "config.json")["settings"] == {"width": 3, "seed": 5}
-    assert (Method.load(tmp_path).baseline, Method.load(tmp_path).seed) == ("mask", 5)
+    assert (Method.load(tmp_path).settings.baseline, Method.load(tmp_path).seed) == ("mask", 5)
     Thorough(3, max_nodes=4).save(tmp_path)
-    assert Method.load(tmp_path).varied(max_queries=1).max_nodes == 12
+    assert Method.load(tmp_path).varied(max_queries=1).settings.max_nodes == 12
 
 
-def test_a_released_schema_class_can_still_be_extended():
-    from benchmark.conf.schema import ConceptMethod, SparseAutoencoder
-    from benchmark.conf.schemas.causal import Abcd, AnyMethod
-
-    @dataclass
-    class Mine(SparseAutoencoder):
-        power: float = MISSING
-
-    merged = OmegaConf.merge(OmegaConf.structured(ConceptMethod(concepts=3)), Mine, {"power": "2"})
-    assert merged.power == 2 and issubclass(Abcd, AnyMethod)
+def test_a_method_that_is_built_inside_another_is_stored_by_its_own_arguments(tmp_path):
+    Wrapping(9, 5).inner.save(tmp_path)
+    assert read_json(tmp_path / "config.json")["settings"] == {"samples": 9}
 
 
 @pytest.mark.parametrize("method", ["classifsae", "topk_sae"])

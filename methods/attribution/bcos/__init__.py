@@ -4,7 +4,7 @@ With no biases, and with every non-linearity read as an input-dependent factor, 
 summands are the explanation, and cost one forward and one backward pass.
 """
 
-from benchmark.methods.attribution.bcos.classifier import BcosClassifier, Explained
+# YAML files and stored results name the class by this path.
 from benchmark.methods.attribution.bcos.method import Bcos
 
-__all__ = ["Bcos", "BcosClassifier", "Explained"]
+__all__ = ["Bcos"]

@@ -24,11 +24,12 @@ from benchmark.models.words import words_of
 from benchmark.runtime.device import seeded
 from benchmark.storage.files import read_stored, write_json
 
-CONFIG, TOKENIZER = "bcos.json", "tokenizer"
+CONFIG = "bcos.json"
+TOKENIZER = "tokenizer"
 
 
 @dataclass(frozen=True)
-class Explained:
+class ExplainedText:
     """One text's explanation. `scores` add up to `logit`; `word_scores` leave out the special tokens' part."""
 
     label: str
@@ -40,7 +41,11 @@ class Explained:
 
 
 class BcosClassifier(TextClassifier):
-    """Converts `backbone` in place. A decoder gets no prompt, as the new head reads the text's last token."""
+    """A classifier whose `backbone` is converted to B-cos layers, in place.
+
+    `b` is the exponent B, and `block_b` may give each block its own. A decoder gets no prompt, as the new head reads
+    the text's last token.
+    """
 
     def __init__(
         self,
@@ -51,8 +56,12 @@ class BcosClassifier(TextClassifier):
         block_b: Sequence[float] | None = None,
     ) -> None:
         super().__init__()
-        self.backbone, self.tokenizer, self.blueprint, self.b, self.block_b = backbone, tokenizer, blueprint, b, block_b
-        self.prompt, self.soft_prompt, self.device, self.dtype = "", None, backbone.model.device, torch.float32
+        self.backbone = backbone
+        self.tokenizer = tokenizer
+        self.blueprint = blueprint
+        self.b, self.block_b = b, block_b
+        self.prompt, self.soft_prompt = "", None
+        self.device, self.dtype = backbone.model.device, torch.float32
         require(not blueprint.prompt_length, "A classifier with a soft prompt cannot be converted.")
         with seeded(blueprint.seed):
             self.mode = convert(backbone.float(), len(blueprint.class_names), b, block_b)
@@ -60,13 +69,13 @@ class BcosClassifier(TextClassifier):
 
     @classmethod
     def random(
-        cls, config: Any, tokenizer: Any, blueprint: ClassifierConfig, device: torch.device, **settings: Any
+        cls, architecture: Any, tokenizer: Any, blueprint: ClassifierConfig, device: torch.device, **settings: Any
     ) -> "BcosClassifier":
-        """Return a model of the architecture in `config`, with weights drawn afresh."""
-        config.num_labels = len(blueprint.class_names)
+        """Return a model with random weights. `architecture` is transformers' config, and `settings` give B."""
+        architecture.num_labels = len(blueprint.class_names)
         auto_class = ADAPTERS.get(blueprint.family, HookedModel).auto_class
         with seeded(blueprint.seed):
-            model = auto_class.from_config(config, dtype=torch.float32)
+            model = auto_class.from_config(architecture, dtype=torch.float32)
         return cls(hooked(model.to(device).eval()), tokenizer, blueprint, **settings)
 
     def tuned_modules(self) -> list[nn.Module]:
@@ -74,15 +83,18 @@ class BcosClassifier(TextClassifier):
 
     @contextmanager
     def explanation_mode(self, on: bool = True) -> Iterator[None]:
-        before, self.mode.explaining = self.mode.explaining, on
+        """Hold the input-dependent factors constant in gradients, so that input × gradient adds up to the logit."""
+        before = self.mode.explaining
+        self.mode.explaining = on
         try:
             yield
         finally:
             self.mode.explaining = before
 
-    def explain(self, texts: Sequence[Text], label: str | None = None, batch_tokens: int = 4096) -> list[Explained]:
-        """Explain the class named `label`, or else each text's predicted class."""
-        names, inputs = self.blueprint.class_names, Engine(self, batch_tokens).inputs(texts)
+    def explain(self, texts: Sequence[Text], label: str | None = None, batch_tokens: int = 4096) -> list[ExplainedText]:
+        """Explain the class named `label`, or else each text's predicted class, in batches of `batch_tokens`."""
+        names = self.blueprint.class_names
+        inputs = Engine(self, batch_tokens).inputs(texts)
         if not len(inputs):
             return []
         logits = inputs.logits()
@@ -96,26 +108,39 @@ class BcosClassifier(TextClassifier):
         for row, (text, scores, target) in enumerate(zip(joined(texts), all_scores, targets.tolist(), strict=True)):
             words = words_of(text, inputs.texts.spans[row], inputs.texts.content[row].numpy())
             tokens = self.tokenizer.convert_ids_to_tokens(inputs.texts.ids[row].tolist())
-            by_word = words.words, words.sum(scores.numpy()).tolist()
-            explained.append(Explained(names[target], float(logits[row, target]), tokens, scores.tolist(), *by_word))
+            logit = float(logits[row, target])
+            word_scores = words.sum(scores.numpy()).tolist()
+            explained.append(ExplainedText(names[target], logit, tokens, scores.tolist(), words.words, word_scores))
         return explained
 
     def save(self, folder: str | Path) -> None:
-        folder, settings = Path(folder), {"b": self.b, "block_b": self.block_b}
-        config = self.backbone.model.config.to_diff_dict()
-        write_json(folder / CONFIG, {"format": 1, "blueprint": asdict(self.blueprint), **settings, "backbone": config})
-        save_file(
-            {name: weight.detach().cpu().contiguous() for name, weight in self.named_parameters()}, folder / WEIGHTS
-        )
+        """Write the config, all weights and the tokenizer."""
+        folder = Path(folder)
+        stored = {
+            "format": 1,
+            "blueprint": asdict(self.blueprint),
+            "b": self.b,
+            "block_b": self.block_b,
+            "backbone": self.backbone.model.config.to_diff_dict(),
+        }
+        write_json(folder / CONFIG, stored)
+        weights = {name: weight.detach().cpu().contiguous() for name, weight in self.named_parameters()}
+        save_file(weights, folder / WEIGHTS)
         self.tokenizer.save_pretrained(folder / TOKENIZER)
 
     @classmethod
     def load(cls, folder: str | Path, device: torch.device | str = "cpu") -> "BcosClassifier":
+        """Open what `save` wrote. The base model is not needed."""
         folder = Path(folder)
         stored = read_stored(folder / CONFIG)
-        config, blueprint = AutoConfig.for_model(**stored["backbone"]), ClassifierConfig(**stored["blueprint"])
-        tokenizer = load_tokenizer(str(folder / TOKENIZER), None)
-        model = cls.random(config, tokenizer, blueprint, torch.device(device), b=stored["b"], block_b=stored["block_b"])
+        model = cls.random(
+            AutoConfig.for_model(**stored["backbone"]),
+            load_tokenizer(str(folder / TOKENIZER), None),
+            ClassifierConfig(**stored["blueprint"]),
+            torch.device(device),
+            b=stored["b"],
+            block_b=stored["block_b"],
+        )
         with reading_checkpoint(str(folder)):
             weights = load_file(folder / WEIGHTS)
         require(weights.keys() == dict(model.named_parameters()).keys(), f"{folder / WEIGHTS} does not fit {CONFIG}.")

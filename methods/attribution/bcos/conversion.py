@@ -18,33 +18,42 @@ NEW_WEIGHT_SCALE = 0.02
 DECODER_HEAD_DROPOUT = 0.1
 
 
-class Names(NamedTuple):
+class ModuleNames(NamedTuple):
+    """What a family of models calls the modules that conversion treats apart."""
+
     projections: tuple[str, ...]
-    """Queries, keys and values stay ordinary linear layers."""
+    """Those of the queries, keys and values, which stay ordinary linear layers."""
     activation: str
     activation_setting: str = "hidden_act"
+    """The key of the model's config that names the activation function."""
     gated: bool = False
+    """Whether the MLP multiplies the activation by a second projection."""
 
 
-_BERT = Names(("query", "key", "value"), "intermediate_act_fn")
-_LLAMA = Names(("q_proj", "k_proj", "v_proj"), "act_fn", gated=True)
+_BERT = ModuleNames(("query", "key", "value"), "intermediate_act_fn")
+_LLAMA = ModuleNames(("q_proj", "k_proj", "v_proj"), "act_fn", gated=True)
 FAMILIES = {
     "bert": _BERT,
     **dict.fromkeys(ROBERTAS, _BERT),
-    "modernbert": Names(("Wqkv",), "act", "hidden_activation", gated=True),
-    "distilbert": Names(("q_lin", "k_lin", "v_lin"), "activation", "activation"),
-    "gpt2": Names(("c_attn",), "act", "activation_function"),
-    "gpt_neox": Names(("query_key_value",), "act"),
+    "modernbert": ModuleNames(("Wqkv",), "act", "hidden_activation", gated=True),
+    "distilbert": ModuleNames(("q_lin", "k_lin", "v_lin"), "activation", "activation"),
+    "gpt2": ModuleNames(("c_attn",), "act", "activation_function"),
+    "gpt_neox": ModuleNames(("query_key_value",), "act"),
     "llama": _LLAMA,
     "mistral": _LLAMA,
 }
 
 
-def plan(config: Any, b: float, block_b: Sequence[float] | None) -> tuple[Names, str, Sequence[float]]:
-    """Return the family's names, its activation and each block's B, or raise if the model cannot be converted so."""
-    if (names := FAMILIES.get(config.model_type)) is None:
+def plan(config: Any, b: float, block_b: Sequence[float] | None) -> tuple[ModuleNames, str, Sequence[float]]:
+    """Return the family's module names, its activation and each block's B, for transformers' `config` of a model.
+
+    Raise if the model cannot be converted with this `b` and `block_b`.
+    """
+    names = FAMILIES.get(config.model_type)
+    if names is None:
         raise InapplicableError(f"B-cos converts {', '.join(FAMILIES)} models, not {config.model_type}.")
-    if (activation := getattr(config, names.activation_setting)) not in GATES:
+    activation = getattr(config, names.activation_setting)
+    if activation not in GATES:
         raise InapplicableError(f"B-cos converts the activations {', '.join(GATES)}, not {activation}.")
     blocks = config.num_hidden_layers
     block_b = block_b or [b] * blocks
@@ -54,28 +63,33 @@ def plan(config: Any, b: float, block_b: Sequence[float] | None) -> tuple[Names,
 
 
 def convert(backbone: HookedModel, classes: int, b: float, block_b: Sequence[float] | None = None) -> Mode:
-    """Convert in place. `block_b` gives each block a B of its own; the head always has `b`."""
+    """Convert a backbone in place, and return the switch of its explanation mode.
+
+    `block_b` gives each block a B of its own; the head always has `b`. A decoder gets a new head for so many `classes`.
+    """
     require(
         not any(isinstance(layer, BcosLinear) for layer in backbone.modules()), "This model has been converted already."
     )
     names, activation, block_b = plan(backbone.model.config, b, block_b)
     if not isinstance(backbone, Adapter) and type(backbone.model).__name__ != "ModernBertForSequenceClassification":
         raise InapplicableError(
-            f"B-cos converts transformers' own models, and this {type(backbone.model).__name__} is changed."
+            f"B-cos converts only transformers' own models. This {type(backbone.model).__name__} has been modified."
         )
-    blocks, mode = backbone.blocks, Mode()
+    blocks = backbone.blocks
+    mode = Mode()
 
     def swap(parent: Any, b: float) -> None:
+        """Replace the modules under `parent`, but not those of the blocks, which each have their own B."""
         for name, child in list(parent.named_children()):
             if name in names.projections:
                 parent.bcos_mode = mode
-                setattr(parent, name, _plain_linear(_rows(child)))
+                setattr(parent, name, _plain_linear(_weight_matrix(child)))
             elif isinstance(child, nn.Linear | Conv1D):
-                setattr(parent, name, BcosLinear(_rows(child), b, mode))
+                setattr(parent, name, BcosLinear(_weight_matrix(child), b, mode))
             elif isinstance(child, nn.LayerNorm):
-                setattr(parent, name, Norm(child.weight.detach(), child.eps, True, mode))
-            elif hasattr(child, "variance_epsilon"):
-                setattr(parent, name, Norm(child.weight.detach(), child.variance_epsilon, False, mode))
+                setattr(parent, name, Norm(child.weight.detach(), child.eps, centred=True, mode=mode))
+            elif hasattr(child, "variance_epsilon"):  # an RMSNorm
+                setattr(parent, name, Norm(child.weight.detach(), child.variance_epsilon, centred=False, mode=mode))
             elif name == names.activation and not isinstance(child, nn.Identity):
                 setattr(parent, name, Activation(child, activation, names.gated, mode))
             elif child is not blocks:
@@ -98,7 +112,7 @@ def convert(backbone: HookedModel, classes: int, b: float, block_b: Sequence[flo
 
 
 def _linear_head(backbone: HookedModel, classes: int) -> nn.Sequential:
-    """Two linear layers with no activation between them: an encoder's own, or new ones for a decoder."""
+    """Return two linear layers with no activation between them: an encoder's own, or new ones for a decoder."""
     if not isinstance(backbone, Decoder):
         return nn.Sequential(*(layer for layer in backbone.head if isinstance(layer, nn.Linear | nn.Dropout)))
     width, device = backbone.model.config.hidden_size, backbone.model.device
@@ -106,8 +120,8 @@ def _linear_head(backbone: HookedModel, classes: int) -> nn.Sequential:
     return nn.Sequential(first, nn.Dropout(DECODER_HEAD_DROPOUT), last)
 
 
-def _rows(layer: Any) -> Tensor:
-    """GPT-2's Conv1D stores its matrix transposed."""
+def _weight_matrix(layer: Any) -> Tensor:
+    """Return a layer's weights with a row for each output. GPT-2's Conv1D stores them transposed."""
     return layer.weight.detach().T.contiguous() if isinstance(layer, Conv1D) else layer.weight.detach()
 
 

@@ -19,17 +19,19 @@ EPSILON = 1e-6
 
 @dataclass
 class Mode:
-    """Shared by all modules of one model."""
+    """The switch of explanation mode, which all modules of one model share."""
 
     explaining: bool = False
 
 
 class BcosLinear(nn.Module):
-    """y = |cos(x, w)|^(B−1) · ⟨w, x⟩ / ‖w‖ for each row w."""
+    """The B-cos transform: y = |cos(x, w)|^(B−1) · ⟨w, x⟩ / ‖w‖ for each row w of the weights."""
 
     def __init__(self, weight: Float[Tensor, "out in"], b: float, mode: Mode) -> None:
         super().__init__()
-        self.weight, self.b, self.mode = nn.Parameter(weight), b, mode
+        self.weight = nn.Parameter(weight)
+        self.b = b
+        self.mode = mode
 
     def forward(self, inputs: Float[Tensor, "... in"]) -> Float[Tensor, "... out"]:
         outputs = F.linear(inputs, self.weight) / self.weight.norm(dim=1).clamp(min=1e-12)
@@ -45,11 +47,14 @@ class BcosLinear(nn.Module):
 
 
 class Norm(nn.Module):
-    """LayerNorm with no bias if `centred`, else RMSNorm."""
+    """LayerNorm with no bias if `centred`, else RMSNorm. Explanation mode holds the denominator constant."""
 
     def __init__(self, weight: Float[Tensor, "hidden"], eps: float, centred: bool, mode: Mode) -> None:
         super().__init__()
-        self.weight, self.eps, self.centred, self.mode = nn.Parameter(weight), eps, centred, mode
+        self.weight = nn.Parameter(weight)
+        self.eps = eps
+        self.centred = centred
+        self.mode = mode
 
     def forward(self, states: Tensor) -> Tensor:
         if not self.mode.explaining:
@@ -76,11 +81,17 @@ GATES: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class Activation(nn.Module):
-    """In a gated MLP it is held constant whole: otherwise `act(gate x) · up x` would have two live factors."""
+    """The `stock` activation x·Φ(x), of which explanation mode holds Φ(x) constant. `name` is its key in `GATES`.
+
+    If it `is_gate` of a gated MLP, it is held constant whole: `act(gate x) · up x` must be linear in x.
+    """
 
     def __init__(self, stock: nn.Module, name: str, is_gate: bool, mode: Mode) -> None:
         super().__init__()
-        self.stock, self.name, self.is_gate, self.mode = stock, name, is_gate, mode
+        self.stock = stock
+        self.name = name
+        self.is_gate = is_gate
+        self.mode = mode
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not self.mode.explaining:
@@ -89,11 +100,11 @@ class Activation(nn.Module):
 
 
 def attend(module: Any, query: Tensor, key: Tensor, *arguments: Any, **options: Any) -> Any:
-    """Detaching queries and keys freezes the attention weights, and keeps the fused kernel."""
+    """Run fused attention. Explanation mode detaches queries and keys, which holds the attention weights constant."""
     if module.bcos_mode.explaining:
         query, key = query.detach(), key.detach()
     return sdpa_attention_forward(module, query, key, *arguments, **options)
 
 
 AttentionInterface.register(ATTENTION, attend)
-AttentionMaskInterface.register(ATTENTION, sdpa_mask)  # or padding is attended to, and nothing says so
+AttentionMaskInterface.register(ATTENTION, sdpa_mask)  # without it, padding would silently be attended to

@@ -1,7 +1,6 @@
 """B-cos as a method of the benchmark: convert, fine-tune, and explain with the model's own linear map."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -25,7 +24,7 @@ from benchmark.tasks.classification.tuning import Losses, Objective, cross_entro
 
 
 def one_vs_all(classifier: TextClassifier, batch: Batch, labels: Indices) -> Losses:
-    """Binary cross-entropy against one-hot labels, averaged over the classes."""
+    """Return each text's binary cross-entropy against its one-hot label, averaged over the classes."""
     logits = classifier(batch)
     truth = F.one_hot(labels, logits.shape[1]).to(logits)
     return {"loss": F.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean(dim=1)}
@@ -34,7 +33,7 @@ def one_vs_all(classifier: TextClassifier, batch: Batch, labels: Indices) -> Los
 LOSSES: dict[str, Objective] = {"bce": one_vs_all, "cross_entropy": cross_entropy}
 
 
-class Bcos(FineTuning, settings=BcosSettings):
+class Bcos(FineTuning):
     """Wang et al. (2025): a model that is rebuilt and tuned again, so that a logit is an exact sum over the tokens.
 
     Every bias is dropped, and every linear layer but the queries, keys and values becomes
@@ -48,11 +47,8 @@ class Bcos(FineTuning, settings=BcosSettings):
     and seed.
     """
 
+    settings: BcosSettings
     is_by_text = True
-
-    def __post_init__(self, training: dict[str, Any]) -> None:
-        super().__post_init__(training)
-        self.alignment: dict[str, Any] = {"b": self.b, "block_b": self.block_b}
 
     def check_task(self, task: ClassificationTask) -> None:
         if task.prompt:
@@ -61,26 +57,30 @@ class Bcos(FineTuning, settings=BcosSettings):
                 "Remove the prompt, or use a post-hoc method such as cp_lrp."
             )
         super().check_task(task)
-        plan(AutoConfig.for_model(**task.checkpoint.config), **self.alignment)
+        plan(AutoConfig.for_model(**task.checkpoint.config), self.settings.b, self.settings.block_b)
 
     def learn(self, subject: ClassifierSubject) -> History:
-        blueprint = self.blueprint(subject)
-        if self.start == "random":
-            config, device = AutoConfig.for_model(**subject.task.checkpoint.config), subject.task.runtime.device
-            self.classifier = BcosClassifier.random(config, subject.tokenizer, blueprint, device, **self.alignment)
+        settings = self.settings
+        config = self.tuned_config(subject)
+        if settings.start == "random":
+            architecture = AutoConfig.for_model(**subject.task.checkpoint.config)
+            device = subject.task.runtime.device
+            self.classifier = BcosClassifier.random(
+                architecture, subject.tokenizer, config, device, b=settings.b, block_b=settings.block_b
+            )
         else:
-            stock = self.pretrained(subject) if self.start == "pretrained" else self.fine_tuned(subject)
-            self.classifier = BcosClassifier(stock.backbone, stock.tokenizer, blueprint, **self.alignment)
-        return self.fine_tune(self.classifier, subject, LOSSES[self.loss], "Tuning the B-cos model")
+            stock = self.pretrained(subject) if settings.start == "pretrained" else self.fine_tuned(subject)
+            self.classifier = BcosClassifier(stock.backbone, stock.tokenizer, config, settings.b, settings.block_b)
+        return self.fine_tune(self.classifier, subject, LOSSES[settings.loss], "Tuning the B-cos model")
 
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
         model = inputs.engine.classifier
         require(isinstance(model, BcosClassifier), "B-cos explains only the model that it has trained.")
-        with model.explanation_mode(self.explanation_mode):
-            scores = gradient_scores(inputs, targets, relative=self.relative)
-        if not self.explanation_mode:
+        with model.explanation_mode(self.settings.explanation_mode):
+            scores = gradient_scores(inputs, targets, relative=self.settings.relative)
+        if not self.settings.explanation_mode:
             return TokenScores(scores)
-        return TokenScores(scores, "relative_logit" if self.relative else "logit")
+        return TokenScores(scores, "relative_logit" if self.settings.relative else "logit")
 
     def restore(self, folder: Path, device: torch.device) -> None:
         self.classifier = BcosClassifier.load(folder, device)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from benchmark.errors import InapplicableError, UserError
-from benchmark.methods.attribution.bcos import BcosClassifier
+from benchmark.methods.attribution.bcos.classifier import BcosClassifier
 from benchmark.methods.attribution.bcos.conversion import FAMILIES
 from benchmark.methods.attribution.bcos.layers import GATES, BcosLinear, Mode
 from benchmark.methods.attribution.bcos.method import one_vs_all
@@ -179,6 +179,6 @@ def test_saloss_adds_the_divergence_of_attention_from_salience():
     alpha = torch.tensor([[0.5, 0.25, 0.25, 0]])
     model = SimpleNamespace(attention=lambda _: ([alpha[:, None, None]], torch.tensor([0]), torch.zeros(1, 2)))
     batch = SimpleNamespace(ids=torch.tensor([[4, 5, 6, 0]]), mask=alpha > 0)
-    losses = Saloss(2, {"steps": 1}, 0, 1, 0).objective(model, batch, torch.tensor([0]))
+    losses = Saloss(weight=2, training={"steps": 1}).objective(model, batch, torch.tensor([0]))
     divergence = 0.5 * np.log(1.5) + 0.5 * np.log(0.75)
     assert losses["loss"].item() == pytest.approx(np.log(2) + 2 * divergence, abs=1e-6)

@@ -10,7 +10,7 @@ import torch
 import benchmark
 from benchmark import UserError
 from benchmark.methods.attribution.from_file import FromFile
-from benchmark.methods.attribution.outside import share_among_tokens, word_spans
+from benchmark.methods.attribution.word_scores import share_among_tokens, word_spans
 from benchmark.models.removal import Engine
 from tests.api.test_own_model import classifier
 from tests.reference import as_it_is
@@ -28,7 +28,7 @@ def inputs(tmp_path_factory):
 def scores(inputs, tmp_path):
     def scores(*rows):
         (file := tmp_path / "scores.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-        return FromFile(str(file)).explain(inputs, torch.tensor([1])).scores[0].tolist()
+        return FromFile(path=str(file)).explain(inputs, torch.tensor([1])).scores[0].tolist()
 
     return scores
 
@@ -62,7 +62,7 @@ def test_scores_match_their_text_whatever_its_line_ends(inputs, tmp_path):
         {"text": "#NAME?", "word_scores": [1]},
     ]
     (file := tmp_path / "scores.json").write_text(json.dumps(rows))
-    assert FromFile(str(file)).explain(lines, torch.tensor([1])).scores[0].tolist() == [0, 1, 2, 3, 0]
+    assert FromFile(path=str(file)).explain(lines, torch.tensor([1])).scores[0].tolist() == [0, 1, 2, 3, 0]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from tests import additive
 
 
 def values(game, tokens, samples, seed=0):
-    method = KernelShap(samples)
+    method = KernelShap(samples=samples)
     removed = method.design(tokens, np.random.default_rng(seed))
     return method.estimate(removed, torch.tensor([[float(game(~row))] for row in removed], dtype=torch.float64), 0)
 
@@ -49,7 +49,7 @@ def test_an_additive_models_summands_come_back():
 
 
 def test_the_heaviest_subsets_are_taken_once_each_within_the_budget():
-    removed = KernelShap(80).design(9, np.random.default_rng(0))
+    removed = KernelShap(samples=80).design(9, np.random.default_rng(0))
     outer = removed[np.isin(removed.sum(axis=1), (1, 8))]
     assert (len(removed), len(outer), len(np.unique(outer, axis=0))) == (82, 18, 18)
 

@@ -44,7 +44,9 @@ def change(inputs, baseline, target):
 
 
 @pytest.mark.parametrize(
-    "method", [InputXGradient(), IntegratedGradients(), SequentialIG(), Occlusion(), ShapleySampling(3)], ids=name
+    "method",
+    [InputXGradient(), IntegratedGradients(), SequentialIG(), Occlusion(), ShapleySampling(orders=3)],
+    ids=name,
 )
 def test_an_additive_models_summands_come_back_with_their_signs(method):
     (scores,) = method.explain(additive.inputs(WEIGHTS)).scores
@@ -52,8 +54,8 @@ def test_an_additive_models_summands_come_back_with_their_signs(method):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_lightning_can_predict_with_a_gradient_method(checkpoint):
-    batch = Engine(tiny.classifier(checkpoint("bert"))).inputs(TEXTS), torch.tensor([0, 1])
+def test_lightning_can_predict_with_a_gradient_method(classifier_of):
+    batch = Engine(classifier_of("bert")).inputs(TEXTS), torch.tensor([0, 1])
     trainer = pl.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
     (explanation,) = trainer.predict(InputXGradient(), DataLoader([batch], batch_size=None, collate_fn=lambda own: own))
     torch.testing.assert_close(explanation.scores, InputXGradient().explain(*batch).scores)
@@ -79,8 +81,8 @@ def test_lime_is_the_weighted_ridge_solution():
     assert method.explain(inputs).scores[0][1:].numpy() == pytest.approx(solution[:5], abs=1e-6)
 
 
-def test_shapley_sampling_nears_the_exact_values_and_always_keeps_its_sum(checkpoint):
-    inputs = Engine(tiny.classifier(checkpoint("bert"))).inputs(["The storm hit Tokyo"])
+def test_shapley_sampling_nears_the_exact_values_and_always_keeps_its_sum(classifier_of):
+    inputs = Engine(classifier_of("bert")).inputs(["The storm hit Tokyo"])
     exact, target = np.zeros(6), torch.tensor([1])
     for order in permutations(range(1, 5)):
         removed = np.array([[position in order[back:] for position in range(6)] for back in range(5)])
@@ -121,8 +123,8 @@ def test_rollout_multiplies_the_later_layer_on_the_left():
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
-def test_attention_is_real_and_masked_although_the_model_loads_with_a_fused_kernel(checkpoint, family):
-    classifier = tiny.classifier(checkpoint(family))
+def test_attention_is_real_and_masked_although_the_model_loads_with_a_fused_kernel(classifier_of, family):
+    classifier = classifier_of(family)
     batch = classifier.tokenize(TEXTS).batch(np.arange(2), classifier.device)
     kernel = classifier.backbone.model.config._attn_implementation
     weights, read_out, logits = classifier.attention(batch)
@@ -151,8 +153,8 @@ def test_a_model_that_gives_no_attention_is_refused(checkpoint, monkeypatch):
     [("roberta", {}), ("gpt2", {"tuning": "soft_prompt", "prompt_length": 3}), ("llama", {})],
     ids=["roberta", "gpt2 with a soft prompt", "llama"],
 )
-def test_a_text_gets_the_same_scores_alone_and_beside_a_longer_one(checkpoint, family, changes):
-    inputs, targets = Engine(tiny.classifier(checkpoint(family), **changes)).inputs(TEXTS), torch.tensor([1, 2])
+def test_a_text_gets_the_same_scores_alone_and_beside_a_longer_one(classifier_of, family, changes):
+    inputs, targets = Engine(classifier_of(family, **changes)).inputs(TEXTS), torch.tensor([1, 2])
     for method in METHODS:
         (alone,), (beside, _) = (
             method.explain(inputs.select([0]), targets[:1]).scores,
@@ -164,34 +166,34 @@ def test_a_text_gets_the_same_scores_alone_and_beside_a_longer_one(checkpoint, f
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "deberta-v2", "gpt2", "gpt_neox"])
-def test_integrated_gradients_add_up_and_leave_special_and_prompt_tokens_alone(checkpoint, family):
+def test_integrated_gradients_add_up_and_leave_special_and_prompt_tokens_alone(classifier_of, family):
     baseline = "mask" if family == "roberta" else "pad"  # ids of padding would also move its closing token
-    classifier = tiny.classifier(checkpoint(family))
+    classifier = classifier_of(family)
     inputs = Engine(classifier).inputs(TEXTS[:1])
-    (scores,) = IntegratedGradients(100, baseline).explain(inputs, torch.tensor([1])).scores
+    (scores,) = IntegratedGradients(steps=100, baseline=baseline).explain(inputs, torch.tensor([1])).scores
     expected = change(inputs, inputs.engine.path_start(baseline), 1)
     assert abs(scores.sum() - expected) <= 0.01 * scores.abs().sum()
     assert not scores[~inputs.texts.content[0]].any()
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-def test_half_precision_gives_float32_scores_close_to_full_precision(checkpoint, precision):
-    full, half = (Engine(tiny.classifier(checkpoint("bert"), precision=own)) for own in ("float32", precision))
+def test_half_precision_gives_float32_scores_close_to_full_precision(classifier_of, precision):
+    full, half = (Engine(classifier_of("bert", precision=own)) for own in ("float32", precision))
     for method in (MeanAttention(), InputXGradient(), Occlusion(), DecompX()):
         exact, rough = (method.explain(own.inputs(TEXTS[:1]), torch.tensor([0])).scores[0] for own in (full, half))
         assert rough.dtype == torch.float32
         assert torch.cosine_similarity(exact, rough, dim=0) > 0.98, name(method)
 
 
-def test_a_text_of_special_tokens_alone_gets_zeros(checkpoint):
-    inputs = Engine(tiny.classifier(checkpoint("bert"))).inputs(["\u200b"])
-    for method in (IntegratedGradients(2), SequentialIG(2), Occlusion(), ShapleySampling(), Lime()):
+def test_a_text_of_special_tokens_alone_gets_zeros(classifier_of):
+    inputs = Engine(classifier_of("bert")).inputs(["\u200b"])
+    for method in (IntegratedGradients(steps=2), SequentialIG(steps=2), Occlusion(), ShapleySampling(), Lime()):
         assert method.explain(inputs).scores[0].tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("family", ENCODERS)
-def test_decompx_adds_up_to_the_logit_in_chunks_of_any_size(checkpoint, family):
-    classifier, targets = tiny.classifier(checkpoint(family)), torch.tensor([3, 1])
+def test_decompx_adds_up_to_the_logit_in_chunks_of_any_size(classifier_of, family):
+    classifier, targets = classifier_of(family), torch.tensor([3, 1])
     whole, chunked = (DecompX().explain(Engine(classifier, own).inputs(TEXTS), targets).scores for own in (4096, 30))
     for scores, other, logit in zip(whole, chunked, classifier.predict(TEXTS)[[0, 1], targets], strict=True):
         assert abs(scores.sum() - logit) <= 1e-5 * scores.abs().sum()
@@ -200,7 +202,7 @@ def test_decompx_adds_up_to_the_logit_in_chunks_of_any_size(checkpoint, family):
 
 def test_decompx_shares_a_bias_by_the_size_of_its_products():
     parts = torch.tensor([[[1.0, 0], [-3, 5]]])
-    assert decompx.share(parts, torch.tensor([2.0, 0])).tolist() == [[[1.5, 0], [-1.5, 5]]]
+    assert decompx.add_bias(parts, torch.tensor([2.0, 0])).tolist() == [[[1.5, 0], [-1.5, 5]]]
 
 
 def test_a_decompx_block_equals_a_loop_over_positions_and_sources(checkpoint):
@@ -235,7 +237,8 @@ def test_random_draws_follow_the_seed_and_a_saved_method_keeps_its_settings(tmp_
     inputs = additive.inputs(WEIGHTS)
     RandomTokens(draws=4, seed=5).save(tmp_path)
     stored, same, other = (
-        own.explain(inputs) for own in (TokenMethod.load(tmp_path), RandomTokens(4, 5), RandomTokens(4, 6))
+        own.explain(inputs)
+        for own in (TokenMethod.load(tmp_path), RandomTokens(draws=4, seed=5), RandomTokens(draws=4, seed=6))
     )
     assert stored.scores[0].tolist() == same.scores[0].tolist() != other.scores[0].tolist()
     assert len({tuple(draw[0].tolist()) for draw in (stored.scores, *stored.further_draws)}) == 4

@@ -6,12 +6,11 @@ import pytest
 from benchmark.errors import UserError
 from benchmark.kinds.token_sets.explanation import ARROW, TAIL
 from benchmark.methods.causal import discover_graph
-from benchmark.methods.causal.budget import Budget
 from benchmark.methods.causal.icd import SCHEDULES, Icd
 from benchmark.methods.causal.independence import FisherZ, IndependenceTest, attention_correlation
 from benchmark.methods.causal.orientation import Orientation
 from benchmark.methods.causal.pag import Pag, as_set
-from benchmark.methods.causal.paths import pi_sets
+from benchmark.methods.causal.paths import Budget, pi_sets
 from tests.methods.causal import oracles
 from tests.methods.causal.oracles import DSeparation, drawn
 

@@ -7,10 +7,9 @@ import pytest
 
 from benchmark.methods.causal import discover_graph
 from benchmark.methods.causal.abcd import Abcd
-from benchmark.methods.causal.budget import Budget
 from benchmark.methods.causal.icd import SCHEDULES, Icd
 from benchmark.methods.causal.independence import FisherZ, attention_correlation
-from benchmark.methods.causal.paths import pi_sets
+from benchmark.methods.causal.paths import Budget, pi_sets
 from tests.methods.causal.oracles import GOLDEN, DSeparation
 from tests.methods.causal.toy import Toy
 

@@ -3,13 +3,13 @@ import pytest
 
 from benchmark.errors import UserError
 from benchmark.kinds.token_sets.explanation import Graph
-from benchmark.methods.causal import Discovery, base
-from benchmark.methods.causal.abcd import Abcd
+from benchmark.methods.causal import base
+from benchmark.methods.causal.abcd import Abcd, ambiguous_share
 from benchmark.methods.causal.base import SetMethod
 from benchmark.methods.causal.cleann import Cleann
 from benchmark.methods.causal.controls import ExhaustiveSearch, ShuffledGraph
-from benchmark.methods.causal.faithfulness import ambiguous_share
 from benchmark.methods.causal.greedy import GreedySet
+from benchmark.methods.causal.icd import Discovery
 from benchmark.methods.causal.independence import FisherZ
 from tests.methods.causal.oracles import GOLDEN, drawn
 from tests.methods.causal.toy import Toy
@@ -35,22 +35,22 @@ def summary(found):
 
 def test_pure_removes_in_rank_order_and_smart_puts_back_what_does_not_help():
     toy = Toy.linear([2, -1, 0.5, 3, -1], attention_row=[0.3, 0.4, 0.1, 0.1, 0.05])
-    assert summary(GreedySet("pure").explain_one(toy)) == ((1, 2, 3, 4), "found", 4)
-    assert summary(GreedySet("smart").explain_one(toy)) == ((1, 3, 4), "found", 4)
+    assert summary(GreedySet(procedure="pure").explain_one(toy)) == ((1, 2, 3, 4), "found", 4)
+    assert summary(GreedySet(procedure="smart").explain_one(toy)) == ((1, 3, 4), "found", 4)
 
 
 def test_smart_puts_back_a_token_that_leaves_the_gap_as_it_was():
     toy = Toy.linear([0, 2, -1], attention_row=[0.5, 0.3, 0.2])
-    assert GreedySet("smart").explain_one(toy).positions == (2,)
+    assert GreedySet(procedure="smart").explain_one(toy).positions == (2,)
 
 
 @pytest.mark.parametrize("procedure", ["pure", "smart"])
 def test_a_greedy_search_says_why_it_failed(procedure):
     toy = Toy(lambda removed: 9 - len(removed), EVEN)
-    assert summary(GreedySet(procedure).explain_one(toy)) == (None, "exhausted", 5)
-    assert summary(GreedySet(procedure, max_queries=5).explain_one(toy)) == (None, "exhausted", 5)
-    assert summary(GreedySet(procedure, max_queries=3).explain_one(toy)) == (None, "max_queries", 3)
-    assert summary(GreedySet(procedure, max_set_size=2).explain_one(toy)) == (None, "max_set_size", 2)
+    assert summary(GreedySet(procedure=procedure).explain_one(toy)) == (None, "exhausted", 5)
+    assert summary(GreedySet(procedure=procedure, max_queries=5).explain_one(toy)) == (None, "exhausted", 5)
+    assert summary(GreedySet(procedure=procedure, max_queries=3).explain_one(toy)) == (None, "max_queries", 3)
+    assert summary(GreedySet(procedure=procedure, max_set_size=2).explain_one(toy)) == (None, "max_set_size", 2)
 
 
 def test_cleann_tries_only_what_the_graph_proposes():
@@ -134,7 +134,8 @@ def test_a_triple_is_ambiguous_if_separating_sets_disagree_on_its_middle():
 def test_a_stored_method_keeps_its_settings(tmp_path):
     Abcd(alpha=0.05, head=3, max_nodes=9).save(tmp_path)
     loaded = SetMethod.load(tmp_path)
-    assert (type(loaded), loaded.alpha, loaded.head, loaded.max_nodes) == (Abcd, 0.05, 3, 9)
+    assert type(loaded) is Abcd
+    assert (loaded.settings.alpha, loaded.settings.head, loaded.settings.max_nodes) == (0.05, 3, 9)
 
 
 @pytest.mark.parametrize(

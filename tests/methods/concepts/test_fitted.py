@@ -11,6 +11,23 @@ pytestmark = pytest.mark.warm
 TEXTS = ["The striker scored late.", "Shares fell", "In Tokyo, the phone maker drew a large crowd on Monday."]
 
 
+@pytest.fixture(scope="module")
+def results():
+    return {}
+
+
+@pytest.fixture
+def result_of(bench, results):
+    """Return a method's cell, which runs once for all tests here."""
+
+    def result_of(name):
+        if name not in results:
+            results[name] = bench.run(f"method={name}")
+        return results[name]
+
+    return result_of
+
+
 def with_shift(concepts, shifts):
     """The model's own forward, one text at a time, with a hook that moves the read-out state."""
     classifier, logits = concepts.classifier, []
@@ -46,8 +63,8 @@ def test_an_autoencoders_concept_is_removed_in_the_units_of_the_vector(full_resu
 
 
 @pytest.mark.parametrize("name", ["subclasses", "ica", "classifsae"])
-def test_a_concept_is_described_by_the_texts_that_are_found_for_it(bench, name):
-    result = bench.run(f"method={name}")
+def test_a_concept_is_described_by_the_texts_that_are_found_for_it(result_of, name):
+    result = result_of(name)
     concepts, texts = benchmark.load_concepts(result), result.examples["text"]
     described = concepts.describe(words=4, texts=2)
     assert sorted(described.index) == sorted(card["index"] for card in result.details["concepts"])
@@ -62,8 +79,8 @@ def test_a_concept_is_described_by_the_texts_that_are_found_for_it(bench, name):
         assert row["classes"] == pytest.approx(found["prediction"].value_counts(normalize=True).to_dict())
 
 
-def test_a_trigger_is_what_the_concept_loses_without_the_word(bench):
-    concepts = benchmark.load_concepts(bench.run("method=ica"))
+def test_a_trigger_is_what_the_concept_loses_without_the_word(result_of):
+    concepts = benchmark.load_concepts(result_of("ica"))
     for concept in range(4):
         (explained,) = concepts.triggers("Shares fell again", concept)
         codes = concepts.encode(["Shares fell again", "fell again", "Shares again", "Shares fell"])[:, concept]
@@ -72,8 +89,8 @@ def test_a_trigger_is_what_the_concept_loses_without_the_word(bench):
         np.testing.assert_allclose(explained.word_scores, codes[0] - codes[1:], atol=1e-3)
 
 
-def test_one_hot_concepts_have_graded_triggers(bench):
-    scores = benchmark.load_concepts(bench.run("method=subclasses")).triggers(TEXTS[2], 0)[0].word_scores
+def test_one_hot_concepts_have_graded_triggers(result_of):
+    scores = benchmark.load_concepts(result_of("subclasses")).triggers(TEXTS[2], 0)[0].word_scores
     assert len(set(scores)) == len(scores)
 
 

@@ -68,7 +68,7 @@ def test_a_whole_fit_equals_a_plain_training_loop(float64, name):
         plain.build(32, 3)
     optimizer, last_active, ghost_steps = torch.optim.Adam(plain.parameters()), torch.full((64,), -1), 0
     for step, rows in enumerate(training_batches(300, 20, 30, seed=0)):
-        optimizer.param_groups[0]["lr"] = plain.lr * (0.01 + 0.99 * (1 + math.cos(math.pi * step / 30)) / 2)
+        optimizer.param_groups[0]["lr"] = plain.settings.lr * (0.01 + 0.99 * (1 + math.cos(math.pi * step / 30)) / 2)
         plain.decoder.data = unit = F.normalize(plain.decoder.data, dim=1)
         dead = step - 1 - last_active > 3
         loss, z = dense_step(plain, subject.train.hidden[rows], subject.train.predicted[rows], dead, step >= 15)

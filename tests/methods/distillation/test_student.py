@@ -5,9 +5,8 @@ import torch
 import torch.nn.functional as F
 
 from benchmark.methods.distillation.attributor import divergence, mix
-from benchmark.methods.distillation.blocks import OPERATORS, Attention, Injection, Memory
-from benchmark.methods.distillation.search import beam_search
-from benchmark.methods.distillation.student import Student
+from benchmark.methods.distillation.blocks import OPERATORS, Attention, Injection, KeysValues
+from benchmark.methods.distillation.student import Student, beam_search
 from benchmark.methods.distillation.vocabulary import EOS, PAD, UNK, Batch, Padded, Vocabulary
 from benchmark.runtime import trainer
 from benchmark.storage.resuming import resuming
@@ -47,7 +46,7 @@ def test_the_operators_with_a_padded_key(operator, wanted):
     attention.query.weight[:], attention.query.bias[:] = 0, 1
     keys = torch.tensor([2.0, 0, -1, 9]).view(1, 1, 4, 1)
     injection = operator and Injection(torch.tensor([[[0, 1, 0.5, 0]]]), operator)
-    _, weights = attention(torch.zeros(1, 1, 1), Memory(keys, keys), torch.tensor([True] * 3 + [False]), injection)
+    _, weights = attention(torch.zeros(1, 1, 1), KeysValues(keys, keys), torch.tensor([True] * 3 + [False]), injection)
     assert weights.flatten().tolist() == pytest.approx([*wanted, 0], abs=1e-4)
 
 

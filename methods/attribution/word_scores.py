@@ -1,4 +1,4 @@
-"""What scores from outside the benchmark share: they are checked, and those of words are shared among tokens."""
+"""Checks the scores that a user's function or file gives, and turns scores of words into scores of tokens."""
 
 import re
 from itertools import groupby
@@ -9,19 +9,24 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from benchmark.errors import UserError, require
+from benchmark.errors import UserError, require, shortened
 from benchmark.models.removal import Inputs
 
 Spans = Int[np.ndarray, "item 2"]
+"""Where each word or token starts and ends in its text, in characters."""
 
 
 def word_spans(text: str) -> Spans:
-    """Return the characters of each word of `text.split()`."""
+    """Return where each word of `text.split()` starts and ends."""
     return np.array([word.span() for word in re.finditer(r"\S+", text)], dtype=np.int64).reshape(-1, 2)
 
 
 def checked_scores(scores: Any, count: int, units: str, where: str) -> Float[np.ndarray, "item"]:
-    """Return `count` finite numbers. A batch of one, as libraries of attribution return it, will do."""
+    """Return `scores` as `count` finite numbers, or raise a `UserError`.
+
+    A batch of one, as libraries of attribution return it, will do. The error starts with `where`, and calls the things
+    that are scored `units`.
+    """
     try:
         values = np.asarray(scores.detach().double().cpu() if isinstance(scores, Tensor) else scores, dtype=np.float64)
     except (TypeError, ValueError):
@@ -32,32 +37,37 @@ def checked_scores(scores: Any, count: int, units: str, where: str) -> Float[np.
         f"{where}: the scores have the shape {values.shape}. Give one number for each of the {count} {units}.",
     )
     require(values.size == count, f"{where}: there are {values.size} scores for {count} {units}.")
-    for at in np.flatnonzero(~(np.abs(values) < np.finfo(np.float32).max))[:1]:
-        raise UserError(f"{where}: score {at + 1} is {values.flat[at]}. All must be finite.")
+    faulty = np.flatnonzero(~(np.abs(values) < np.finfo(np.float32).max))
+    if len(faulty):
+        raise UserError(f"{where}: score {faulty[0] + 1} is {values.flat[faulty[0]]}. All must be finite.")
     return values.ravel()
 
 
 def share_among_tokens(
     scores: Float[np.ndarray, "word"], words: Spans, tokens: Spans, content: Bool[np.ndarray, "token"]
 ) -> Float[Tensor, "token"]:
-    """Share each word's score equally among the tokens that it overlaps. A word that the model did not see has none."""
+    """Share each word's score equally among the `content` tokens that it overlaps. A word with no token is dropped."""
     overlaps = (words[:, :1] < tokens[:, 1]) & (words[:, 1:] > tokens[:, 0]) & content
     return torch.from_numpy(scores / overlaps.sum(axis=1).clip(min=1) @ overlaps)  # in float64, so that ties stay ties
 
 
-def written(inputs: Inputs, row: int) -> tuple[str, Spans]:
-    """Return a text and the characters of its tokens. One that was put together from ids, as for SeqPG, is decoded."""
+def text_and_spans(inputs: Inputs, row: int) -> tuple[str, Spans]:
+    """Return a row's text, and the spans of its tokens. A text that was built from ids, as for SeqPG, is decoded."""
     if inputs.strings:
         return inputs.strings[row], inputs.texts.spans[row]
     ids, content = inputs.texts.ids[row].tolist(), inputs.texts.content[row].tolist()
-    text, spans, inside = "", np.zeros((len(ids), 2), dtype=np.int64), np.flatnonzero(content)
+    inside = np.flatnonzero(content)
+    text = ""
+    spans = np.zeros((len(ids), 2), dtype=np.int64)
+    # Runs of content and of separators are decoded apart. A token ends where the decoded prefix up to it does.
     for _, run in groupby(range(inside[0], inside[-1] + 1), content.__getitem__):
         first, *others = run
         prefixes = [
             inputs.engine.classifier.tokenizer.decode(ids[first : last + 1], clean_up_tokenization_spaces=False)
             for last in (first, *others)
         ]
-        text += " " * bool(text)
+        if text:
+            text += " "
         ends = len(text) + np.maximum.accumulate([0, *map(len, prefixes)])
         spans[first : first + len(prefixes)] = np.column_stack([np.minimum(ends[:-1], ends[1:] - 1), ends[1:]])
         text += prefixes[-1]
@@ -65,4 +75,5 @@ def written(inputs: Inputs, row: int) -> tuple[str, Spans]:
 
 
 def excerpt(text: str) -> str:
-    return repr(text if len(text) <= 60 else f"{text[:60]}…")
+    """Return the start of a text in quotes, for an error."""
+    return repr(shortened(text))

@@ -1,9 +1,0 @@
-"""Which built-in methods draw nothing at random. A report asks three seeds of all others."""
-
-from typing import Any
-
-from benchmark.results.seeds import class_of
-
-
-def ignores_seed(method: dict[str, Any]) -> bool:
-    return class_of(method) == "HeadForecast"
