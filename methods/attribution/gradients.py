@@ -269,10 +269,10 @@ class IntegratedGradients(TokenMethod):
             for segment in rough:
                 del segments[segment.row][segment]
             pending = [half for segment in rough for half in segment.halves()]
-        for row, of_text in segments.items():
-            channels = max((integral.terms.shape[1] for integral in of_text.values()), default=1)
+        for row, integrals_of_text in segments.items():
+            channels = max((integral.terms.shape[1] for integral in integrals_of_text.values()), default=1)
             terms = torch.zeros(len(inputs.texts.ids[row]), channels)
-            for segment, integral in of_text.items():
+            for segment, integral in integrals_of_text.items():
                 terms[segment.positions] += integral.terms
             yield reduced(terms, self.settings.reduction)
 
@@ -292,9 +292,8 @@ class IntegratedGradients(TokenMethod):
         if miss <= allowed:
             return []
         rough = [segment for segment, gap in zip(segments, gaps, strict=True) if abs(gap) > allowed / len(segments)]
-        if len(segments) >= MOST_SEGMENTS * len(paths) or any(
-            segment.end - segment.start <= SHORTEST_SEGMENT for segment in rough
-        ):
+        is_too_short = any(segment.end - segment.start <= SHORTEST_SEGMENT for segment in rough)
+        if is_too_short or len(segments) >= MOST_SEGMENTS * len(paths):
             raise InapplicableError(
                 f"The gradients of {inputs.names[row]} miss the logit's change of {size:.3g} by {miss:.3g} after "
                 f"{len(segments) * self.settings.steps:,} steps. The logit may jump on the path, as in a mixture of "

@@ -1,7 +1,7 @@
 """Occlusion, Shapley sampling and LIME: methods that need only the model's outputs on copies with tokens removed."""
 
 from abc import abstractmethod
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -42,8 +42,12 @@ class PerturbingMethod(TokenMethod):
     adds_up_to: ClassVar[Literal["change"] | None] = None
     """`change` promises that a text's scores add up to its logit minus that with every token removed."""
 
+    def __init__(self, seed: int = 0, **settings: Any) -> None:
+        super().__init__(seed, **settings)
+        self.baseline = self.settings.baseline  # a user's subclass may keep something else in `self.settings`
+
     def check_task(self, task: ClassificationTask) -> None:
-        replacement_id(task.tokenizer, self.settings.baseline)
+        replacement_id(task.tokenizer, self.baseline)
 
     @abstractmethod
     def design(self, tokens: int, generator: np.random.Generator) -> Removed:
@@ -66,7 +70,7 @@ class PerturbingMethod(TokenMethod):
 
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
         texts = inputs.texts
-        baseline = inputs.engine.baseline(self.settings.baseline)
+        baseline = inputs.engine.baseline(self.baseline)
         designs: dict[int, Removed] = {}  # of the texts whose logits have not come back yet
 
         def removals(row: int) -> Removals:

@@ -156,7 +156,8 @@ class Icd:
                 if self.budget.reached:
                     return
                 pick = self._weakest if self.frozen else self._earliest
-                if candidates and (separator := pick(x, y, candidates)):
+                separator = pick(x, y, candidates) if candidates else None
+                if separator:
                     self._separate(x, y, as_set(separator))
 
     def _candidates(self, x: int, y: int, order: int) -> list[tuple[int, ...]]:

@@ -68,20 +68,20 @@ class Attention(nn.Module):
         return KeysValues(*(torch.cat(pair, dim=2) for pair in zip(earlier, parts, strict=True)))
 
     def forward(
-        self, states: States, cached: KeysValues, visible: Visible, injection: Injection | None = None
+        self, states: States, attended: KeysValues, visible: Visible, injection: Injection | None = None
     ) -> tuple[States, Logits]:
         """Return the output and the attention weights. `visible` marks the keys that each query may attend to."""
         queries = self.query(states).unflatten(2, (self.heads, -1)).transpose(1, 2)
-        logits = queries * queries.shape[-1] ** -0.5 @ cached.keys.mT
+        logits = queries * queries.shape[-1] ** -0.5 @ attended.keys.mT
         if injection:
             logits = injection(logits)
         # The mask comes after the operator, or `multiply` and `replace` would undo it.
         weights = logits.masked_fill(~visible, -torch.inf).softmax(dim=-1)
-        return self.output((weights @ cached.values).transpose(1, 2).flatten(2)), weights
+        return self.output((weights @ attended.values).transpose(1, 2).flatten(2)), weights
 
 
 class Block(nn.Module):
-    """Self-attention, then cross-attention if `crosses`, then a feed_forward-forward layer of four times the width."""
+    """Self-attention, then cross-attention if `crosses`, then a feed-forward layer of four times the width."""
 
     def __init__(self, shape: Shape, activation: str, dropout: float, *, norm_first: bool, crosses: bool) -> None:
         super().__init__()
@@ -99,8 +99,8 @@ class Block(nn.Module):
     ) -> tuple[States, KeysValues]:
         """Apply self-attention. Return the new states, and the keys and values so far, which follow any `earlier`."""
         normed = self._before(0, states)
-        cached = self.own.keys_values(normed, earlier)
-        return self._after(0, states, self.own(normed, cached, visible, injection)[0]), cached
+        attended = self.own.keys_values(normed, earlier)
+        return self._after(0, states, self.own(normed, attended, visible, injection)[0]), attended
 
     def cross_attend(
         self, states: States, source: KeysValues, visible: Visible, injection: Injection | None

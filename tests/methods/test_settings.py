@@ -23,7 +23,7 @@ from tests.conftest import COMPOSER, cell
 class Window(Occlusion):
     def __init__(self, width, seed):
         super().__init__(baseline="mask", seed=seed)
-        self.width = width
+        self.width, self.settings = width, "mine"
 
 
 class Thorough(ExhaustiveSearch):
@@ -85,7 +85,7 @@ def test_a_constructor_refuses_what_is_unknown_missing_or_wrong():
 def test_a_subclass_with_a_constructor_of_its_own_is_stored_by_that(tmp_path):
     Window(3, 5).save(tmp_path)
     assert read_json(tmp_path / "config.json")["settings"] == {"width": 3, "seed": 5}
-    assert (Method.load(tmp_path).settings.baseline, Method.load(tmp_path).seed) == ("mask", 5)
+    assert (Method.load(tmp_path).baseline, Method.load(tmp_path).seed) == ("mask", 5)
     Thorough(3, max_nodes=4).save(tmp_path)
     assert Method.load(tmp_path).varied(max_queries=1).settings.max_nodes == 12
 
