@@ -17,6 +17,7 @@ from benchmark.methods.concepts.linear import PCA
 from benchmark.methods.distillation.base import MapLearner
 from benchmark.methods.forecast.baselines import AttentionStatistics
 from benchmark.results.older_seeds import UNSEEDED, used_seed
+from benchmark.results.seeds import is_seeded
 from benchmark.storage.files import read_json, write_json
 
 Method = extend.Method
@@ -152,3 +153,11 @@ def test_a_stored_class_that_is_gone_is_named(tmp_path):
     write_json(tmp_path / "config.json", read_json(tmp_path / "config.json") | {"class": "not_here.Mine"})
     with pytest.raises(UserError, match=r"Cannot import not_here\.Mine"):
         Method.load(tmp_path)
+
+
+@pytest.mark.warm
+@pytest.mark.parametrize(("name", "uses_seed"), [("pca", False), ("kmeans", True)])
+def test_a_result_records_whether_its_method_uses_the_seed(bench, name, uses_seed):
+    result = bench.run(f"method={name}")
+    result.config["method"]["_target_"] = "no.longer.Consulted"
+    assert result.provenance["uses_seed"] == is_seeded(result) == uses_seed
