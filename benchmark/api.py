@@ -10,7 +10,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from benchmark.errors import require, suggest
+from benchmark.errors import UserError, require, suggest
 from benchmark.evaluator.kind import kind_named
 from benchmark.models import Trust
 from benchmark.progress import collecting_warnings, warn
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from benchmark.runner import Cell
     from benchmark.runtime.device import Runtime
 
-Stored = Result | str | os.PathLike[str]
+Stored = Result | str | os.PathLike[str]  # a result, or its folder
 LOADING_OPTIONS = ("path", "lora_path", "trust", "verify")
 
 
@@ -43,13 +43,17 @@ def run(
     """Run one cell, or load it if it has finished before.
 
     Args:
-        method: A name, as `python -m benchmark list` shows them.
-        model: A name, a hub id, a folder, a text-classification pipeline, or a Hugging Face model.
+        method: A name, as `python -m benchmark list` shows them. With None, `overrides` must choose one.
+        model: A name, a hub id, a folder, a text-classification pipeline, or a Hugging Face model. None takes the
+            method's default.
         dataset: A name, a hub id, a file or folder, a DataFrame, a `datasets.Dataset` or `DatasetDict`, or a list of
             texts or of dicts. One table is split into training and test rows. Bare texts are all test rows, unless
-            the method learns from activations.
+            the method learns from activations. None takes the method's default.
         overrides: Settings, written as on the command line.
-        tokenizer: That of a model in memory.
+        tokenizer: The tokenizer of a model in memory. A pipeline brings its own.
+
+    Returns:
+        The cell's result.
 
     Raises:
         UserError: For a mistake in the settings or the inputs.
@@ -59,7 +63,8 @@ def run(
     """
     from benchmark.runner import run_cell
 
-    return run_cell(_cell(method, model, dataset, overrides, tokenizer, all_test_rows=False)[0])
+    cell, _ = _cell(method, model, dataset, overrides, tokenizer, all_test_rows=False)
+    return run_cell(cell)
 
 
 def evaluate(
@@ -73,13 +78,16 @@ def evaluate(
     """Score your own explainer with every metric of token scores that applies, beside the random control.
 
     Args:
-        model: As for `run`.
-        data: As `dataset` for `run`, but all rows of a table or file are test rows.
+        model: A name, a hub id, a folder, a text-classification pipeline, or a Hugging Face model.
+        data: Anything that `run` takes as `dataset`. Here, all rows of a single table or file are test rows.
         explainer: A function `(text, class_name)` that returns one score for each word of `text.split()`. It is called
             on every evaluation, for the class that the model predicts. Or the name of a built-in method, which then
             gets the same rows and so stands in the same table.
-        tokenizer: That of a model in memory.
+        tokenizer: The tokenizer of a model in memory. A pipeline brings its own.
         overrides: Settings, such as `evaluator.unit=tokens`, `dataset.explain_size=null` or `method.name=mine`.
+
+    Returns:
+        The result. Keep it if you want to call `explain`, since your function is not stored with it.
 
     Example:
         >>> def length(text, class_name):
@@ -92,17 +100,18 @@ def evaluate(
 
     require(model is not None and data is not None, "evaluate needs a model and data.")
     if isinstance(explainer, str):
-        return run_cell(_cell(explainer, model, data, overrides, tokenizer, all_test_rows=True)[0])
+        cell, _ = _cell(explainer, model, data, overrides, tokenizer, all_test_rows=True)
+        return run_cell(cell)
     require(
         callable(explainer),
         f"explainer takes a function (text, class_name) or a method's name, not a {type(explainer).__name__}.",
     )
-    cell, methods = _cell(METHOD, model, data, overrides, tokenizer, all_test_rows=True)
+    cell, taken_names = _cell(METHOD, model, data, overrides, tokenizer, all_test_rows=True)
     require(
         cell.config["method"]["_target_"].endswith(".WordFunction"),
         "With a function, overrides cannot name another method.",
     )
-    result = FunctionJob(cell, explainer, methods).run()
+    result = FunctionJob(cell, explainer, taken_names).run()
     vars(result)["function"] = explainer  # for `explain`
     return result
 
@@ -117,7 +126,7 @@ def explain(
         texts: One text, or a list of texts or of pairs; for next tokens, of triples (prefix, target, foil). Each call
             loads the model, so give them all at once.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
-        options: For `load_classifier`.
+        options: `path`, `lora_path`, `trust` and `verify`, as `load_classifier` describes them.
 
     Returns:
         For each text its `label`, `words` and `word_scores`. For token sets a word in the set scores 1, and for
@@ -131,12 +140,14 @@ def explain(
     from benchmark.models.template import checked_texts
     from benchmark.report.coloured import Explanations
 
-    result, options = _finished(result), _loading_options(options)
+    result = _open_finished(result)
+    options = _loading_options(options)
     for module in result.config["evaluator"].get("imports", ()):
         import_extension(module, "evaluator.imports")
     explain_new = kind_named(family(result)).part("new_texts", "explain")
     require(explain_new and "class_names" in result.provenance, f"{result.title} explains no classifier of texts.")
-    if not (listed := checked_texts(texts)):
+    listed = checked_texts(texts)
+    if not listed:
         return Explanations()
     runtime = _runtime(device)
     method = _stored_method(result, str(runtime.device))
@@ -167,7 +178,7 @@ def export_scores(explained: Stored | Iterable[Explanation], path: str | os.Path
     file = _path(path, "path")
     require(not file.is_dir(), f"path names a file to write, and {file} is a folder.")
     if isinstance(explained, Result | str | os.PathLike):
-        return write_scores(of_result(_finished(explained)), file)
+        return write_scores(of_result(_open_finished(explained)), file)
     listed = list(explained) if isinstance(explained, Iterable) else [explained]
     require(
         all(isinstance(one, Explanation) for one in listed),
@@ -193,15 +204,23 @@ def compare(
     require(margins is None or isinstance(margins, Mapping), 'margins is a dict, such as {"racc": 0.02}.')
     if isinstance(results, str | os.PathLike):
         return compare(_folder(results), margins=margins)
-    return compare(list(map(_opened, results if isinstance(results, Iterable) else [results])), margins=margins)
+    return compare(list(map(_open_result, results if isinstance(results, Iterable) else [results])), margins=margins)
 
 
 def load_results(directory: str | Path = "outputs") -> pd.DataFrame:
-    """Return every result under `directory`, one row per cell and metric."""
+    """Return stored results as a DataFrame, with one row for each cell and metric.
+
+    Args:
+        directory: A folder that is searched for results. A failed cell is left out once a later run has finished it.
+
+    Example:
+        >>> benchmark.load_results("outputs").query("metric == 'racc'")
+    """
     from benchmark.results.frame import results_frame
     from benchmark.results.runs import without_mended
 
-    return results_frame(without_mended(find_results(folder := _folder(directory)), folder))
+    folder = _folder(directory)
+    return results_frame(without_mended(find_results(folder), folder))
 
 
 def load_classifier(result: Stored, device: str = "cpu", **options: Any) -> Any:
@@ -209,20 +228,25 @@ def load_classifier(result: Stored, device: str = "cpu", **options: Any) -> Any:
 
     Args:
         result: A result, or a cell's folder.
-        device: Where the classifier goes.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
         options: `path` for a base model that has moved, and `lora_path` for an adapter. `trust=True` lets the
             checkpoint run its own code and pickles. `verify=False` skips the check that its files are unchanged.
 
     Example:
         >>> benchmark.load_classifier(result).predict(["a dull movie"])  # logits
     """
-    result = _finished(result)
+    result = _open_finished(result)
     require("class_names" in result.provenance, f"{result.title} explains no classifier of texts.")
     return _classifier(result, str(_runtime(device).device), _loading_options(options))
 
 
-def load_concepts(result: Result | str | Path, device: str = "cpu", **options: Any) -> FittedConcepts:
-    """Return the concepts of a result, to describe, find and steer by. The arguments are those of `load_classifier`.
+def load_concepts(result: Stored, device: str = "cpu", **options: Any) -> FittedConcepts:
+    """Return the fitted concepts of a result, with which to describe them, find them in new texts and steer the model.
+
+    Args:
+        result: A result of a concept method, or its folder.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        options: `path`, `lora_path`, `trust` and `verify`, as `load_classifier` describes them.
 
     Example:
         >>> concepts = benchmark.load_concepts(benchmark.run("subclasses", "minilm", "ag_news"))
@@ -233,7 +257,8 @@ def load_concepts(result: Result | str | Path, device: str = "cpu", **options: A
     from benchmark.methods.concepts.base import ConceptMethod
     from benchmark.methods.concepts.fitted import FittedConcepts
 
-    result, device = _finished(result), str(_runtime(device).device)
+    result = _open_finished(result)
+    device = str(_runtime(device).device)
     require("layer" in result.provenance, f"{result.title} has no fitted concepts.")
     classifier = load_classifier(result, device, **options)
     method = ConceptMethod.load(result.method_path, device)
@@ -241,52 +266,54 @@ def load_concepts(result: Result | str | Path, device: str = "cpu", **options: A
 
 
 def _cell(
-    method: Any, model: Any, dataset: Any, overrides: Sequence[str], tokenizer: Any, *, all_test_rows: bool
+    method: str | None, model: Any, dataset: Any, overrides: Sequence[str], tokenizer: Any, *, all_test_rows: bool
 ) -> tuple[Cell, list[str]]:
-    """Return the one cell of these settings, and the names of all methods."""
-    from benchmark.config import in_memory
+    """Return the cell that the arguments of `run` describe, and the names of all methods.
+
+    A model or data that is no built-in name becomes the choice `custom`, with its path.
+    """
     from benchmark.config.arguments import parse
     from benchmark.config.composer import Composer
+    from benchmark.config.in_memory import is_bare_texts, is_built_in, path_overrides
 
-    require(not isinstance(overrides, str), f'overrides is a list of strings: write overrides=["{overrides}"].')
-    is_list = isinstance(overrides, Iterable) and not isinstance(overrides, Mapping)
-    overrides = list(overrides) if is_list else ()
-    require(
-        is_list and all(isinstance(setting, str) for setting in overrides),
-        'overrides is a list of strings, such as ["seed=1"].',
-    )
+    overrides = _override_list(overrides)
     require(
         method is None or isinstance(method, str),
         "method is a name, such as 'occlusion'. For a function, call benchmark.evaluate.",
     )
     command = parse(overrides)
-    composer, given = Composer(command.config_dirs, command.config_name), {"model": model, "dataset": dataset}
-    objects = {
-        group: value
-        for group, value in given.items()
-        if not in_memory.is_built_in(group, value, composer.choices(group))
-    }
-    names = [
-        f"{group}={name}"
-        for group, name in ({"method": method} | given | dict.fromkeys(objects, "custom")).items()
-        if name
-    ]
+    composer = Composer(command.config_dirs, command.config_name)
+    given = {"model": model, "dataset": dataset}
+    custom = {group: value for group, value in given.items() if not is_built_in(group, value, composer.choices(group))}
+    names = {"method": method} | given | dict.fromkeys(custom, "custom")
+    overrides = [*(f"{group}={name}" for group, name in names.items() if name), *overrides]
 
-    def composed(*more: str) -> Cell:
-        cells = composer.expand(parse([*names, *overrides, *more]))
+    def only_cell(*paths: str) -> list[str]:
+        cells = composer.expand(parse([*overrides, *paths]))
         require(len(cells) == 1, f"A call runs one cell, and these settings make {len(cells)}. Call it once for each.")
-        return composer.cell(cells[0])
+        return cells[0]
 
-    cell = composed()
-    if objects or tokenizer is not None:
-        all_test_rows |= in_memory.is_bare_texts(dataset) and kind_named(cell.config["method"]["kind"]).by_text
+    cell = composer.cell(only_cell())  # which shows any mistake in the settings before a large model is saved
+    if custom or tokenizer is not None:
+        if is_bare_texts(dataset) and kind_named(cell.config["method"]["kind"]).by_text:
+            all_test_rows = True
         with collecting_warnings([]) as warnings:
-            saved = in_memory.as_settings(objects, tokenizer, cell.config["output_dir"], all_test_rows=all_test_rows)
-        cell = replace(composed(*saved), warnings=tuple(warnings))
+            paths = path_overrides(custom, tokenizer, cell.config["output_dir"], all_test_rows=all_test_rows)
+        cell = replace(composer.cell(only_cell(*paths)), warnings=tuple(warnings))
     return cell, composer.choices("method")
 
 
-def _opened(result: Stored) -> Result:
+def _override_list(overrides: object) -> list[str]:
+    require(not isinstance(overrides, str), f'overrides is a list of strings: write overrides=["{overrides}"].')
+    if isinstance(overrides, Iterable) and not isinstance(overrides, Mapping):
+        listed = list(overrides)
+        if all(isinstance(override, str) for override in listed):
+            return listed
+    raise UserError('overrides is a list of strings, such as ["seed=1"].')
+
+
+def _open_result(result: Stored) -> Result:
+    """Return a result as it is, or load it from its folder."""
     require(
         isinstance(result, Result | str | os.PathLike), f"Give a result or its folder, not a {type(result).__name__}."
     )
@@ -297,24 +324,27 @@ def _opened(result: Stored) -> Result:
     return Result.load(folder)
 
 
-def _finished(result: Stored) -> Result:
-    result = _opened(result)
+def _open_finished(result: Stored) -> Result:
+    """Open a result, and refuse one that has failed or was skipped."""
+    result = _open_result(result)
     require(result.status == "ok", f"{result.title} has not finished: {result.reason}")
     return result
 
 
-def _path(given: Any, name: str) -> Path:
+def _path(given: object, name: str) -> Path:
+    """Return an argument as a path. An error calls the argument `name`."""
     require(isinstance(given, str | os.PathLike), f"{name} takes a path, not a {type(given).__name__}.")
     return Path(given).expanduser()
 
 
-def _folder(given: Any) -> Path:
+def _folder(given: object) -> Path:
     folder = _path(given, "The folder of results")
     require(folder.is_dir(), f"There is no folder {folder}.")
     return folder
 
 
-def _runtime(device: Any) -> Runtime:
+def _runtime(device: object) -> Runtime:
+    """Check a caller's device, which may be a `torch.device`, and return a runtime on it."""
     from benchmark.runtime.device import Runtime
     from benchmark.storage.cache import Cache
 
@@ -325,15 +355,14 @@ def _runtime(device: Any) -> Runtime:
 def _loading_options(options: dict[str, Any]) -> dict[str, Any]:
     """Check a caller's options, and return them as `Classifier.load` takes them."""
     for name in options:
-        require(
-            name in LOADING_OPTIONS,
-            f"There is no option '{name}'.{suggest(name, LOADING_OPTIONS)} Options: {', '.join(LOADING_OPTIONS)}."
-            + " A text is explained for the class that the model predicts." * (name in ("label", "target")),
-        )
+        message = f"There is no option '{name}'.{suggest(name, LOADING_OPTIONS)} Options: {', '.join(LOADING_OPTIONS)}."
+        if name in ("label", "target"):
+            message += " A text is explained for the class that the model predicts."
+        require(name in LOADING_OPTIONS, message)
     trust = options.get("trust") or False
     require(isinstance(trust, bool | Trust), f"trust is True or False, not {trust!r}.")
-    places = {name: str(_path(options[name], name)) for name in ("path", "lora_path") if options.get(name) is not None}
-    return options | places | {"trust": trust if isinstance(trust, Trust) else Trust(trust, trust)}
+    paths = {name: str(_path(options[name], name)) for name in ("path", "lora_path") if options.get(name) is not None}
+    return options | paths | {"trust": trust if isinstance(trust, Trust) else Trust(trust, trust)}
 
 
 def _classifier(result: Result, device: str, options: dict[str, Any], method: Any = None) -> Any:
@@ -344,11 +373,12 @@ def _classifier(result: Result, device: str, options: dict[str, Any], method: An
         return Classifier.load(result.subject_path, device, **options)
     method = _stored_method(result, device) if method is None else method
     trainer = getattr(method, "ranker", None) or method
-    # One that is stored as changes to its base model is loaded only now, when the options say where that lies.
+    # A classifier that is stored as changes to its base model is loaded only now: `options` may say where that is.
     return trainer.classifier if hasattr(trainer, "classifier") else Classifier.load(trainer.folder, device, **options)
 
 
 def _stored_method(result: Result, device: str) -> Any:
+    """Load a result's fitted method, after importing its module, which may be the user's."""
     target = result.config["method"]["_target_"]
     import_extension(target.rpartition(".")[0], f"the method of {result.title}")
     return resolve_name(target).load(result.method_path, device)

@@ -1,4 +1,7 @@
-"""The YAML configs, their typed schema and their resolvers. Importing this registers them with Hydra."""
+"""The YAML configs, their typed schemas, and the `${name:...}` functions that they call.
+
+Importing this registers them with Hydra.
+"""
 
 from typing import Any
 
@@ -11,27 +14,27 @@ SCALES = ("smoke", "small", "paper")
 
 
 def by_scale(smoke: Any, small: Any, paper: Any, *, _root_: Any) -> Any:
-    """`${by_scale:20,1000,20000}`"""
+    """Return the value for the cell's `scale`, as in `${by_scale:20,1000,20000}`."""
     return (smoke, small, paper)[SCALES.index(_root_.scale)]
 
 
 def by_task(usual: Any) -> Any:
-    """`${by_task:20}` is 20, unless the kind's `composing.settle` finds that the model or the data calls for more."""
+    """Return `usual`. A method's setting written as `${by_task:20}` may later be raised to suit the model or data."""
     return usual
 
 
 def pick(key: str, default: Any, exceptions: dict[str, Any]) -> Any:
-    """`${pick:${dataset.name},30000,{imdb:10000}}`"""
+    """Return the exception for `key`, or else `default`, as in `${pick:${dataset.name},30000,{imdb:10000}}`."""
     return exceptions.get(key, default)
 
 
 def unless_prompted(tuning: str, *, _root_: Any) -> str:
-    """`${unless_prompted:full}` is `none` under the user's prompt, and for next tokens."""
+    """Return `tuning`, or `none` under a prompt and for next tokens, as in `${unless_prompted:full}`."""
     return "none" if any(OmegaConf.select(_root_, key) for key in ("model.prompt", "dataset.foil")) else tuning
 
 
 def if_set(key: str, then: Any, otherwise: Any, *, _root_: Any) -> Any:
-    """`${if_set:dataset.foil,[a,b],[a]}`"""
+    """Return `then` if the setting `key` has a value, as in `${if_set:dataset.foil,[a,b],[a]}`."""
     return then if OmegaConf.select(_root_, key) else otherwise
 
 

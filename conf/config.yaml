@@ -1,4 +1,5 @@
-# The order matters: an entry can override only those above it.
+# The primary config. schema.py has the type and the meaning of each key.
+# The order of the defaults matters: an entry can override only those above it.
 defaults:
   - glassbench_schema
   - _self_
@@ -16,7 +17,7 @@ cache_dir: ${oc.env:GLASSBENCH_CACHE,null}  # null: the user's cache folder
 data_dir: ${oc.env:GLASSBENCH_DATA,null}
 device: auto
 batch_tokens: null  # for inference; null: 8192 on a GPU, 1024 on a CPU
-tf32: false  # on a GPU, quicker float32 matrix multiplications with 3 digits
+tf32: false  # true makes a GPU's float32 matrix products quicker, and exact to about 3 digits
 check_memory: true
 force: null  # true runs a finished cell again. null does so only if it has code of yours
 objective: null  # a metric, or a list of metrics, that each job returns to Hydra. A search tunes for it

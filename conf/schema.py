@@ -1,4 +1,7 @@
-"""The types of the general settings, models and datasets, so that a wrong key or value is refused."""
+"""The types of the general settings, models and datasets, so that Hydra refuses a wrong key or value.
+
+Each file of `model/` and `dataset/` starts from one of these schemas, as in `defaults: [/schema/model/classifier]`.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +29,8 @@ EXPLAIN_SIZE = SI("${by_scale:8,100,null}")
 
 @dataclass
 class Wandb:
+    """The `wandb.*` settings: where runs are logged, and what they may hold."""
+
     mode: str = "auto"
     """`auto` takes `$WANDB_MODE` if it is set, and else uploads if you are logged in. Or `online`, `offline` or
     `disabled`.
@@ -44,18 +49,22 @@ class Wandb:
 
 @dataclass
 class Resources:
+    """The `resources.*` settings: what a SLURM job asks for."""
+
     gpus: int = MISSING
     """GPUs that a SLURM job asks for. A large model has its own defaults for all four keys."""
     cpus: int = MISSING
-    """Its cores."""
+    """CPU cores that a SLURM job asks for."""
     memory_gb: int = MISSING
-    """Its RAM."""
+    """RAM that a SLURM job asks for, in GB."""
     minutes: int = MISSING
-    """Its time limit."""
+    """The time limit of a SLURM job."""
 
 
 @dataclass
 class Config:
+    """All settings of a cell. The defaults of the general ones are in `config.yaml`."""
+
     method: Any = MISSING
     model: Any = MISSING
     dataset: Any = MISSING
@@ -80,18 +89,18 @@ class Config:
     batch_tokens: int | None = MISSING
     """Padded tokens in an inference batch, halved until it fits. None is 8,192 on a GPU and 1,024 on a CPU."""
     check_memory: bool = MISSING
-    """Whether to refuse a cell whose estimate cannot be made to fit the memory."""
+    """Whether to refuse a cell whose estimated memory does not fit the device, even with smaller batches."""
     force: bool | None = MISSING
     """Whether to fit and score a finished cell again. None does so only if the cell runs code of yours."""
-    tf32: bool = field(default=False, kw_only=True)
+    tf32: bool = False
     """Let CUDA multiply float32 matrices with 10 bits of mantissa. Such cells have ids of their own."""
-    objective: Any = field(default=None, kw_only=True)
+    objective: Any = None
     """The metric, or the list of metrics, that a search tunes for and `decide` waits for."""
 
 
 @dataclass
 class Choice:
-    """What every method, model and dataset says about itself."""
+    """The keys that every method, model and dataset has. `_target_` is the class that its other keys go to."""
 
     name: str = MISSING
     description: str = ""
@@ -101,47 +110,63 @@ class Choice:
 
 @dataclass
 class ClassifierModel(ClassifierSettings, Choice):
+    """A classifier of texts, or a backbone that is tuned into one."""
+
     _target_: str = "benchmark.tasks.classification.task.ClassificationTask"
     default_scale: str = "small"
 
 
 @dataclass
 class TextDataset(TextSettings, Choice):
+    """A built-in dataset of labelled texts."""
+
     _target_: str = "benchmark.tasks.datasets.built_in.LabelledTexts"
-    explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
+    explain_size: int | None = EXPLAIN_SIZE
 
 
 @dataclass
 class ClincDataset(ClincSettings, Choice):
+    """CLINC, whose hidden intents are a known answer for concepts."""
+
     _target_: str = "benchmark.tasks.datasets.clinc.Clinc"
-    explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
+    explain_size: int | None = EXPLAIN_SIZE
 
 
 @dataclass
 class TopicsDataset(SampleSettings, Choice):
+    """Generated sentences with known sub-topics."""
+
     _target_: str = "benchmark.tasks.datasets.topics.Topics"
-    explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
+    explain_size: int | None = EXPLAIN_SIZE
 
 
 @dataclass
 class CustomDataset(CustomSettings, Choice):
+    """The user's own texts."""
+
     _target_: str = "benchmark.tasks.datasets.custom.CustomTexts"
-    explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
+    explain_size: int | None = EXPLAIN_SIZE
 
 
 @dataclass
 class NextTokenDataset(NextTokenSettings, Choice):
+    """The user's own prefixes, each with a target token and a foil."""
+
     _target_: str = "benchmark.tasks.datasets.next_token.NextTokens"
-    explain_size: int | None = field(default=EXPLAIN_SIZE, kw_only=True)
+    explain_size: int | None = EXPLAIN_SIZE
 
 
 @dataclass
 class BlimpDataset(BlimpSettings, Choice):
+    """BLiMP's minimal pairs, as next-token examples."""
+
     _target_: str = "benchmark.tasks.datasets.blimp.Blimp"
 
 
 @dataclass
 class RecommenderModel(RecommenderSettings, Choice):
+    """A sequential recommender that is trained from scratch."""
+
     task: str = "recommendation"
     _target_: str = "benchmark.tasks.recommendation.task.RecommendationTask"
     default_scale: str = "small"
@@ -149,12 +174,16 @@ class RecommenderModel(RecommenderSettings, Choice):
 
 @dataclass
 class MovieLensDataset(MovieLensSettings, Choice):
+    """MovieLens, as each user's sequence of movies."""
+
     task: str = "recommendation"
     _target_: str = "benchmark.tasks.recommendation.data.MovieLens"
 
 
 @dataclass
 class ReadyTeacher(TeacherSettings, Choice):
+    """A trained translation model, whose attribution maps are studied."""
+
     task: str = "translation"
     _target_: str = "benchmark.tasks.translation.task.ReadyTeacherTask"
     default_scale: str = "small"
@@ -162,6 +191,8 @@ class ReadyTeacher(TeacherSettings, Choice):
 
 @dataclass
 class TinyTeacher(TinySettings, Choice):
+    """A small translation model that is trained from scratch on the corpus."""
+
     task: str = "translation"
     _target_: str = "benchmark.tasks.translation.task.TinyTeacherTask"
     default_scale: str = "small"
@@ -169,12 +200,16 @@ class TinyTeacher(TinySettings, Choice):
 
 @dataclass
 class ParallelDataset(CorpusSettings, Choice):
+    """Pairs of a sentence and its translation."""
+
     task: str = "translation"
     _target_: str = "benchmark.tasks.translation.corpus.ParallelCorpus"
 
 
 @dataclass
 class PopulationModel(PopulationSettings, Choice):
+    """Many small Transformers that are trained on parentheses."""
+
     task: str = "parentheses"
     _target_: str = "benchmark.tasks.parentheses.task.PopulationTask"
     default_scale: str = "small"
@@ -182,11 +217,13 @@ class PopulationModel(PopulationSettings, Choice):
 
 @dataclass
 class ParenthesesDataset(ParenthesesSettings, Choice):
+    """Generated strings of parentheses."""
+
     task: str = "parentheses"
     _target_: str = "benchmark.tasks.parentheses.data.Parentheses"
 
 
-NODES: dict[str, dict[str, type]] = {
+SCHEMAS: dict[str, dict[str, type]] = {
     "model": {
         "classifier": ClassifierModel,
         "recommender": RecommenderModel,
@@ -208,9 +245,10 @@ NODES: dict[str, dict[str, type]] = {
 }
 
 
-def register(*further: dict[str, dict[str, type]]) -> None:
+def register() -> None:
+    """Store the schemas with Hydra, under the names that the YAML files use."""
     store = ConfigStore.instance()
     store.store(name="glassbench_schema", node=Config)
-    for group, nodes in (item for groups in (NODES, *further) for item in groups.items()):
-        for name, node in nodes.items():
-            store.store(group=f"schema/{group}", name=name, node=node, package=group)
+    for group, schemas in SCHEMAS.items():
+        for name, schema in schemas.items():
+            store.store(group=f"schema/{group}", name=name, node=schema, package=group)

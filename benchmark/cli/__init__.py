@@ -1,16 +1,28 @@
-"""The command line. With `composition`, the only code that knows Hydra."""
+"""The command line. Each command is a module with `main(arguments)`, which returns the exit code.
+
+A command's module is imported only when it is asked for, so that `--help` is instant.
+"""
 
 import gc
 import io
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from benchmark import __version__
-from benchmark.config.arguments import parse
 from benchmark.errors import DISK_FULL, UserError, is_disk_full, suggest
 from benchmark.progress import say
 
-SUBCOMMANDS = ("list", "plan", "decide", "download", "doctor", "report", "dashboard")
+COMMANDS = {
+    "list": "benchmark.cli.listing",
+    "plan": "benchmark.cli.plan",
+    "decide": "benchmark.cli.decide",
+    "download": "benchmark.cli.download",
+    "doctor": "benchmark.cli.doctor",
+    "report": "benchmark.cli.report",
+    "dashboard": "benchmark.cli.dashboard",
+}
+DEFAULT_COMMAND = "benchmark.cli.run"
 HELP = """\
 glassbench: compare NLP interpretability methods, with intervals and controls.
 
@@ -56,6 +68,7 @@ Flags:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Run a command, by default that of `sys.argv`, and exit. An error that the user can cure gets no traceback."""
     gc.set_threshold(50_000)  # at Python's 700, the collector takes a fifth of the time of importing and composing
     if isinstance(sys.stdout, io.TextIOWrapper):  # a cluster's log file may be ASCII, and our tables are not
         sys.stdout.reconfigure(errors="replace")
@@ -82,37 +95,9 @@ def _dispatch(argv: list[str]) -> int:
     if argv == ["--version"]:
         print(f"glassbench {__version__}")
         return 0
-    first, rest = argv[0], argv[1:]
-    if first == "report":
-        from benchmark.cli.report import report_command
-
-        return report_command(rest)
-    if first == "dashboard":
-        from benchmark.cli.dashboard import dashboard
-
-        return dashboard(rest)
-    if first == "list":
-        from benchmark.cli.list import list_choices
-
-        return list_choices(parse(rest))
-    if first == "plan":
-        from benchmark.cli.plan import plan
-
-        return plan(parse(rest))
-    if first == "decide":
-        from benchmark.cli.decide import decide
-
-        return decide(parse(rest))
-    if first == "download":
-        from benchmark.cli.download import download
-
-        return download(parse(rest))
-    if first == "doctor":
-        from benchmark.cli.doctor import doctor
-
-        return doctor(parse(rest))
-    if first.isalpha() and (hint := suggest(first, SUBCOMMANDS)):
-        raise UserError(f"Unknown command '{first}'.{hint}")
-    from benchmark.cli.run import launch
-
-    return launch(parse(argv))
+    name, *arguments = argv
+    if name in COMMANDS:
+        return import_module(COMMANDS[name]).main(arguments)
+    if name.isalpha() and (hint := suggest(name, COMMANDS)):
+        raise UserError(f"Unknown command '{name}'.{hint}")
+    return import_module(DEFAULT_COMMAND).main(argv)

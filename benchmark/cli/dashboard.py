@@ -13,7 +13,8 @@ DRY_RUN = "--dry-run"
 SETTINGS = ("wandb.project", "wandb.entity")
 
 
-def dashboard(arguments: list[str]) -> int:
+def main(arguments: list[str]) -> int:
+    """Save the workspaces to `wandb.project` of `wandb.entity`, or with `--dry-run` only check them."""
     settings = [argument for argument in arguments if argument != DRY_RUN]
     for line in settings:
         require(key_of(line) in SETTINGS, f"dashboard takes {DRY_RUN}, wandb.project= and wandb.entity=; not {line}.")
@@ -28,13 +29,15 @@ def dashboard(arguments: list[str]) -> int:
 
 
 def _validate(entity: str, project: str) -> None:
+    """Build each workspace offline, and list its sections."""
     from benchmark.report.dashboards import workspaces
 
     for workspace in workspaces(entity, project):
         workspace._to_model()  # what `save` would send; the library has no public way to it
         show(f"{workspace.name}, in the project {project}", "bold")
         for section in workspace.sections:
-            show(f"  {section.name}: {len(section.panels)} panel{'s' * (len(section.panels) > 1)}")
+            count = len(section.panels)
+            show(f"  {section.name}: {count} {'panels' if count > 1 else 'panel'}")
     show("All are valid. Nothing was sent.")
 
 
@@ -49,5 +52,5 @@ def _save(entity: str | None, project: str) -> None:
             require(entity, "Name your W&B user or team: wandb.entity=NAME.")
             for workspace in workspaces(str(entity), project):
                 show(f"{workspace.name}: {workspace.save().url}")
-    except Exception as error:  # the client has many types of error for a refusal, and none is ours to cure
+    except Exception as error:  # W&B's client raises many types of error, with no common base
         raise UserError(f"Could not save the workspaces. {describe(error)} {DRY_RUN} checks them offline.") from None

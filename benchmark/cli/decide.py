@@ -1,51 +1,69 @@
-"""`decide`: run a sweep on more and more texts, and stop explaining once every verdict is decided."""
+"""`decide`: run a sweep on more and more texts, and stop as soon as every verdict is decided."""
 
 from dataclasses import replace
 
-from benchmark.cli.run import launch
-from benchmark.config.arguments import Command
+from benchmark.cli.run import run_and_show
+from benchmark.config.arguments import parse
+from benchmark.config.checks import objectives
 from benchmark.config.composer import Composer
-from benchmark.config.objective import objectives
 from benchmark.errors import require
 from benchmark.evaluator.kind import kind_named
 from benchmark.report.terminal import show
 from benchmark.results.compare import Comparison, compare
 from benchmark.results.sequential import are_decided, sample_sizes, verdicts_at_a_look
-from benchmark.runner import Job
-from benchmark.sweep.search import Search
+from benchmark.sweep.hydra_app import print_config
+from benchmark.sweep.search import find_search
+from benchmark.sweep.sweep import Sweep
 
-SIZE = "dataset.explain_size"
+EXPLAIN_SIZE = "dataset.explain_size"
 
 
-def decide(command: Command) -> int:
-    composer, command = Composer(command.config_dirs, command.config_name), replace(command, multirun=True)
-    require(not Search.of(composer, command), "decide takes a grid of methods, and no search.")
+def main(arguments: list[str]) -> int:
+    """Run the grid that the overrides name at doubling sizes, up to `dataset.explain_size`. Each size is one look."""
+    command = replace(parse(arguments), multirun=True)
+    composer = Composer(command.config_dirs, command.config_name)
+    if command.print_flags:
+        print_config(composer, command)
+        return 0
+    require(not find_search(composer, command), "decide takes a grid of methods, and no search.")
     configs = [composer.cell(overrides).config for overrides in composer.expand(command)]
     require(
         len(configs) > 1 and all(kind_named(config["method"]["kind"]).by_text for config in configs),
         "decide compares two or more methods that explain text by text, as in +method=cp_lrp,occlusion.",
     )
-    most = {config["dataset"].get("explain_size") for config in configs}
-    require(len(most) == 1 and None not in most, f"Say how many texts decide may explain at most, as in {SIZE}=800.")
-    sizes, chosen = sample_sizes(most.pop()), list(objectives(configs[0]))
+    largest = {config["dataset"].get("explain_size") for config in configs}
+    require(
+        len(largest) == 1 and None not in largest,
+        f"Say how many texts decide may explain at most, as in {EXPLAIN_SIZE}=800.",
+    )
+    sizes = sample_sizes(largest.pop())
+    chosen_metrics = list(objectives(configs[0]))
     for size in sizes:
-        if code := launch(look := replace(command, overrides=[*command.overrides, f"{SIZE}={size}"])):
+        sweep = Sweep(composer, replace(command, overrides=[*command.overrides, f"{EXPLAIN_SIZE}={size}"]))
+        if code := run_and_show(sweep):
             return code
-        tables = compare(filter(None, (Job(composer.cell(cell)).finished() for cell in composer.expand(look))))
-        columns = [(table, name) for table in tables for name in _metrics(table, chosen)]
+        tables = compare(result for _, result in (job.outcome_and_result() for job in sweep.jobs) if result)
         show(f"\nAfter {size:,} texts, with the error rate shared among {len(sizes)} looks:", "bold")
-        verdicts = [verdicts_at_a_look(table, name, len(sizes)) for table, name in columns]
-        for (table, name), found in zip(columns, verdicts, strict=True):
-            outcomes = ", ".join(f"{label} is {summary.outcome or 'undecided'}" for label, summary in found.items())
-            show(f"{table.title}, {table.definitions[name].label}: {outcomes or 'no verdict'}.")
-        if verdicts and all(map(are_decided, verdicts)):
+        if _show_verdicts(tables, chosen_metrics, len(sizes)):
             show("Every verdict is decided.", "bold")
             return 0
     show(f"Some verdicts are undecided after all {sizes[-1]:,} texts.", "bold")
     return 0
 
 
-def _metrics(table: Comparison, chosen: list[str]) -> list[str]:
-    """They are fixed before the data is seen: the objective, or else the first main metric of explanations."""
+def _show_verdicts(tables: list[Comparison], chosen_metrics: list[str], looks: int) -> bool:
+    """Show the verdicts of one look out of `looks`. Return whether there are any, and all are decided."""
+    decided = []
+    for table in tables:
+        for name in _deciding_metrics(table, chosen_metrics):
+            verdicts = verdicts_at_a_look(table, name, looks)
+            outcomes = ", ".join(f"{label} is {summary.outcome or 'undecided'}" for label, summary in verdicts.items())
+            show(f"{table.title}, {table.definitions[name].label}: {outcomes or 'no verdict'}.")
+            decided.append(are_decided(verdicts))
+    return bool(decided) and all(decided)
+
+
+def _deciding_metrics(table: Comparison, chosen_metrics: list[str]) -> list[str]:
+    """Return the `objective`, or else the first main metric of explanations. Neither depends on the data."""
     first = [name for name in table.contested if not table.definitions[name].of_model][:1]
-    return [table.comparable_form(name) for name in chosen or first if name in table.definitions]
+    return [table.comparable_form(name) for name in chosen_metrics or first if name in table.definitions]

@@ -1,7 +1,7 @@
-"""`report DIR`."""
+"""`report`: compare all results in a folder, and write the tables as HTML, CSV, Markdown and LaTeX."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from benchmark.errors import UserError, describe, require
@@ -21,9 +21,57 @@ from benchmark.results.runs import find_missing, without_mended
 from benchmark.storage.files import require_writable
 
 
+def main(arguments: list[str]) -> int:
+    """Run `report [DIR] [margin.<metric>=<number> ...] [--figures | --no-figures]`."""
+    folders = []
+    margins = {}
+    figures = None
+    for argument in arguments:
+        if argument in ("--figures", "--no-figures"):
+            figures = argument == "--figures"
+        elif margin := re.fullmatch(r"\+?margins?\.(.+)=(.*)", argument):
+            metric, value = margin.groups()
+            try:
+                margins[metric] = float(value)
+            except ValueError:
+                raise UserError(f"A margin is a number, as in margin.{metric}=0.02, and not '{value}'.") from None
+        else:
+            folders.append(argument.removeprefix("output_dir="))
+    require(
+        len(folders) <= 1,
+        "report takes one folder, any margins and --figures: python -m benchmark report outputs margin.racc=0.01",
+    )
+    report(folders[0] if folders else "outputs", margins, figures)
+    return 0
+
+
+def report(directory: str, margins: Mapping[str, float] | None = None, figures: bool | None = None) -> None:
+    """Show the comparisons of the results under `directory`, and write them to its folder `report`.
+
+    Args:
+        directory: The `output_dir` of earlier runs.
+        margins: For any metric, how far behind the best a method may be and still count as good.
+        figures: Whether to draw the PDF figures of a paper. None draws them if there are only a few tables.
+    """
+    damaged: list[str] = []
+    results = find_results(directory, damaged.append)
+    results = without_mended([*results, *find_missing(directory, results, damaged.append)], directory)
+    require(results, " ".join([f"There are no results in {directory}. Name the output_dir of a run.", *damaged]))
+    folder = Path(directory).expanduser().absolute() / "report"
+    require_writable(folder, "DIR")
+    _redraw_truncated_pages(results)
+    contents = write_report(folder, results, show_comparisons(results, damaged.append, margins), damaged)
+    show(write_paper(folder, contents, figures))
+    for line in contents.left_out:
+        show(line)
+    show(contents.tally, "bold")
+    show(f"Report: {folder / 'index.html'}, with findings.json, CSV, Markdown and LaTeX beside it")
+
+
 def show_comparisons(
     results: list[Result], on_damage: Callable[[str], None] = warn, margins: Mapping[str, float] | None = None
 ) -> list[Comparison]:
+    """Compare the results, print the tables, and return them. `on_damage` gets a message for each damaged file."""
     comparisons = compare(results, on_damage, margins=margins)
     for comparison in comparisons:
         show_comparison(comparison)
@@ -35,46 +83,8 @@ def show_comparisons(
     return comparisons
 
 
-def report_command(arguments: Sequence[str]) -> int:
-    """Run `report [DIR] [margin.<metric>=<number> ...] [--figures | --no-figures]`."""
-    margins, folders = {}, []
-    figures = None
-    for argument in arguments:
-        if argument in ("--figures", "--no-figures"):
-            figures = argument == "--figures"
-            continue
-        if not (setting := re.fullmatch(r"\+?margins?\.(.+)=(.*)", argument)):
-            folders.append(argument.removeprefix("output_dir="))
-            continue
-        try:
-            margins[setting[1]] = float(setting[2])
-        except ValueError:
-            raise UserError(f"A margin is a number, as in margin.{setting[1]}=0.02, and not '{setting[2]}'.") from None
-    require(
-        len(folders) <= 1,
-        "report takes one folder, any margins and --figures: python -m benchmark report outputs margin.racc=0.01",
-    )
-    return report(folders[0] if folders else "outputs", margins, figures)
-
-
-def report(directory: str, margins: Mapping[str, float] | None = None, figures: bool | None = None) -> int:
-    damaged: list[str] = []
-    results = find_results(directory, damaged.append)
-    results = without_mended([*results, *find_missing(directory, results, damaged.append)], directory)
-    require(results, " ".join([f"There are no results in {directory}. Name the output_dir of a run.", *damaged]))
-    folder = Path(directory).expanduser().absolute() / "report"
-    require_writable(folder, "DIR")
-    _rebuild_cut_pages(results)
-    contents = write_report(folder, results, show_comparisons(results, damaged.append, margins), damaged)
-    show(write_paper(folder, contents, figures))
-    for line in contents.left_out:
-        show(line)
-    show(contents.tally, "bold")
-    show(f"Report: {folder / 'index.html'}, with findings.json, CSV, Markdown and LaTeX beside it")
-    return 0
-
-
-def _rebuild_cut_pages(results: list[Result]) -> None:
+def _redraw_truncated_pages(results: list[Result]) -> None:
+    """Draw each cell's page again if its file was cut short, as by a full disk."""
     for result in results:
         if result.status == "ok" and (result.path / REPORT).exists() and not has_whole_page(result):
             try:

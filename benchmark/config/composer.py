@@ -1,16 +1,16 @@
-"""From overrides to cells."""
+"""Expands a command's overrides into those of each cell, has Hydra compose them, and builds the `Cell`."""
 
 import json
 import os
 import pickle
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hydra import compose, initialize_config_module
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
@@ -27,84 +27,96 @@ from yaml import YAMLError
 from benchmark import conf
 from benchmark.choices import DESCRIPTIVE
 from benchmark.conf.schema import Config
-from benchmark.config.arguments import GROUPS, PRIMARY, Command, escaped, is_hydras, key_of, quoted
-from benchmark.config.errors import check_general_settings, diagnose, resolving
-from benchmark.config.loader import RememberingLoader, parsing_once
-from benchmark.config.objective import objectives
+from benchmark.config.arguments import DEFAULT_CONFIG, GROUPS, Command, configures_hydra, escape_references, key_of
+from benchmark.config.checks import check_general_settings, explain_hydra_error, explaining_omegaconf_errors
+from benchmark.config.loader import VERSION_BASE, CachingLoader, caching_interpolations
 from benchmark.errors import UserError, require, require_choice, suggest
 from benchmark.evaluator.kind import kind_named
 from benchmark.runner import Cell
-from benchmark.storage.files import digest, flatten
+from benchmark.storage.files import flatten
 from benchmark.user_code.plugins import plugin_folders
 
-FOR_TRANSLATION = {"model": "custom_teacher", "dataset": "custom_pairs"}  # what `custom` then stands for
+CUSTOM_FOR_TRANSLATION = {"model": "custom_teacher", "dataset": "custom_pairs"}
+
+
+class ResolvedConfig(NamedTuple):
+    """All that a cell takes from a composed config. Equal ones give equal cells."""
+
+    settings: dict[str, Any]
+    """Plain values, with each `${...}` resolved."""
+    chosen_method: str
+    """The file that was chosen in the group `method`."""
+    open_keys: tuple[str, ...]
+    """The method's settings that are written as `${by_task:...}`."""
 
 
 class Composer:
-    def __init__(self, config_dirs: Sequence[Path] = (), config_name: str = PRIMARY) -> None:
-        self.folders, self.config_name = [Path(conf.__file__).parent, *plugin_folders(), *config_dirs], config_name
-        searched = [*self.folders[1:], *_site_folders()]
-        self.loader = RememberingLoader(searched)
-        paths = ",".join(quoted(f"file://{folder}") for folder in searched)
-        self.search_path = [f"hydra.searchpath=[{paths}]"] if paths else []  # the same folders, for another loader
+    """Makes the cells of one command: `composer.cell(overrides) for overrides in composer.expand(command)`.
+
+    It reads each config file once, so it does not see later edits.
+
+    Args:
+        config_dirs: The user's folders of configs, which are searched after ours and those of plug-ins.
+        config_name: The primary config, which is ours or a file in one of those folders.
+    """
+
+    def __init__(self, config_dirs: Sequence[Path] = (), config_name: str = DEFAULT_CONFIG) -> None:
+        self.config_name = config_name
+        self.folders = [Path(conf.__file__).parent, *plugin_folders(), *config_dirs]
+        self.search_path = [*self.folders[1:], *_site_folders()]  # what Hydra searches beside conf/
+        self.loader = CachingLoader(self.search_path)
         self._module_folders = [str(folder) for folder in (*config_dirs, Path.cwd())] if config_dirs else []
-        self._extend_import_path()
         self._composed: dict[tuple[str, ...], DictConfig] = {}
         self._defaults: dict[tuple[str, str], Any] = {}
-        for group in GROUPS:  # Hydra would pass over the later file in silence
-            names = self.choices(group)
-            for name in names:
-                require(
-                    names.count(name) == 1,
-                    f"{group}/{name}.yaml in --config-dir or in a plug-in has a name that is taken. Rename it.",
-                )
-        if config_name != PRIMARY:
-            self._check_primary(searched)
+        self._extend_import_path()
+        self._check_config_files()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the composed configs. A launcher sends the composer to each job, which has no use for them."""
+        return vars(self) | {"_composed": {}, "_defaults": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._extend_import_path()
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A launcher sends the composer to each job, which has no use for the configs of all the others."""
-        return vars(self) | {"_composed": {}, "_defaults": {}}
-
     def choices(self, group: str) -> list[str]:
+        """Return the names of the files of a config group, such as `method`."""
         return sorted(file.stem for folder in self.folders for file in (folder / group).glob("*.yaml"))
 
     def expand(self, command: Command) -> list[list[str]]:
-        """Return the overrides of each cell."""
+        """Return the overrides of each cell of a command."""
         return self.grid(self.sweep_overrides(command))
 
     def sweep_overrides(self, command: Command) -> list[str]:
-        """Return the command's overrides after those of `hydra.sweeper.params`, which they replace axis by axis."""
+        """Return one override for each key: the command's, or else that of a preset's `hydra.sweeper.params`."""
         overrides = _last_of_each_key(command.overrides)
         if self.is_multirun(command):
-            params = self.hydra_of(command).sweeper.get("params") or {}
-            with resolving():
-                grid = [f"{key if is_hydras(key) else key_of(key)}={values}" for key, values in params.items()]
-            overrides = _last_of_each_key([*grid, *overrides])
+            params = self.hydra_settings(command).sweeper.get("params") or {}
+            with explaining_omegaconf_errors():
+                preset = [f"{key if configures_hydra(key) else key_of(key)}={values}" for key, values in params.items()]
+            overrides = _last_of_each_key([*preset, *overrides])
         else:
             for override in self._parse(overrides):
                 require(
                     not override.is_sweep_override(),
                     f"{override.input_line} lists several values. Add -m to run them all.",
                 )
-        return self._with_own_parts([str(override.input_line) for override in self._parse(overrides)])
+        return self._with_custom_for_translation([str(override.input_line) for override in self._parse(overrides)])
 
     def is_multirun(self, command: Command) -> bool:
-        """Whether the command or its config asks for a sweep."""
+        """Return whether the command or its config asks for a sweep."""
         keys = set(map(key_of, command.overrides))
-        may_set_mode = self.config_name != PRIMARY or keys & {"experiment", "hydra.mode"}
-        return command.multirun or bool(may_set_mode and self.hydra_of(command).mode == RunMode.MULTIRUN)
+        may_set_mode = self.config_name != DEFAULT_CONFIG or keys & {"experiment", "hydra.mode"}
+        return command.multirun or bool(may_set_mode and self.hydra_settings(command).mode == RunMode.MULTIRUN)
 
-    def hydra_of(self, command: Command) -> DictConfig:
-        """Return Hydra's own settings. Only its overrides and the choices in groups bear on them."""
-        lines = [line for line in _last_of_each_key(command.overrides) if is_hydras(line) or "." not in key_of(line)]
-        return self.compose(self.samples(lines)[0]).hydra
+    def hydra_settings(self, command: Command) -> DictConfig:
+        """Return the config's `hydra` section, which depends only on its own overrides and on the chosen groups."""
+        overrides = _last_of_each_key(command.overrides)
+        relevant = [override for override in overrides if configures_hydra(override) or "." not in key_of(override)]
+        return self.compose(self.samples(relevant)[0]).hydra
 
     def grid(self, overrides: list[str]) -> list[list[str]]:
-        """Return every combination of the listed values."""
+        """Return every combination of the values that the overrides list."""
         parsed = self._parse(overrides)
         for override in parsed:
             require(
@@ -115,139 +127,144 @@ class Composer:
         return [list(cell) for cell in BasicSweeper.split_arguments(parsed, None)[0]]
 
     def samples(self, overrides: list[str]) -> list[list[str]]:
-        """Return cells that show the mistakes in a search space: its first, and each axis varied alone."""
-        axes = [_telling_values(override) for override in self._parse(overrides)]
+        """Return a few cells that show any mistake in a search space: its first, then each axis varied alone."""
+        axes = [_sample_values(override) for override in self._parse(overrides)]
         first = [values[0] for values in axes]
         varied = ([*first[:at], value, *first[at + 1 :]] for at, values in enumerate(axes) for value in values[1:])
         return [first, *varied]
 
     def compose(self, overrides: Sequence[str], config_name: str | None = None) -> DictConfig:
+        """Return Hydra's config for one cell's overrides, with its `hydra` section. Callers must not change it."""
         config_name = config_name or self.config_name
-        if (key := (config_name, *overrides)) not in self._composed:
+        key = (config_name, *overrides)
+        if key not in self._composed:
             for override in overrides:
-                if (group := key_of(override)) in GROUPS:
+                group = key_of(override)
+                if group in GROUPS:
                     require_choice(group, override.partition("=")[2].strip("'\""), self.choices(group))
             try:
                 with _own_hydra(self.loader):
                     self._composed[key] = compose(config_name, list(overrides), return_hydra_config=True)
             except (HydraException, OmegaConfBaseException, YAMLError) as error:
-                raise diagnose(error, overrides, self.compose) from None
+                raise explain_hydra_error(error, overrides, self.compose) from None
         return self._composed[key]
 
     def settings(self, overrides: Sequence[str]) -> dict[str, Any]:
-        """Return the resolved config as plain values."""
-        return _plain(self.compose(overrides))
-
-    def launcher(self, overrides: Sequence[str]) -> dict[str, Any]:
-        """Return `hydra.launcher` as plain values. Those of ours are resolved against this cell."""
-        config = self.compose(overrides).hydra.launcher
-        if not config._target_.startswith("benchmark."):
-            return {"_target_": config._target_}
-        with resolving():
-            plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-        return dict(plain)
+        """Return the config for these overrides as plain values, unchecked."""
+        return _plain_settings(self.compose(overrides))
 
     def cell(self, overrides: Sequence[str]) -> Cell:
+        """Return the cell of these overrides, of which each has one value."""
         config = self.compose(overrides)
-        return self.cell_of(config, config.hydra.runtime.choices.method)
+        return self.build_cell(self.resolve(config, config.hydra))
 
-    @parsing_once()
-    def cell_of(self, composed: DictConfig, chosen_method: str | None) -> Cell:
-        """Return the cell of a config that Hydra has composed, with this choice in the group `method`."""
+    @caching_interpolations()
+    def resolve(self, config: DictConfig, hydra: Any) -> ResolvedConfig:
+        """Resolve a composed config. `hydra` is its `hydra` section, which Hydra takes out of a job's config."""
+        chosen_method = hydra.runtime.choices["method"]
         if not chosen_method:
             raise UserError(f"Choose a method, as in +method=classifsae. Choices: {', '.join(self.choices('method'))}.")
-        config = _plain(composed)
+        settings = _plain_settings(config)
+        written: Any = OmegaConf.to_container(config.method)
+        open_keys = tuple(key for key, value in written.items() if str(value).startswith("${by_task:"))
+        return ResolvedConfig(settings, chosen_method, open_keys)
+
+    @caching_interpolations()
+    def build_cell(self, resolved: ResolvedConfig) -> Cell:
+        """Check a resolved config, and return its cell, with the variant's name and the controls' settings."""
+        config = deepcopy(resolved.settings)
         check_general_settings(config)
-        objectives(config)
-        method, setting = config["method"], {key: config[key] for key in ("model", "dataset", "scale", "seed")}
-
-        def defaults_of(name: str) -> Any:
-            """Resolve a method's own file against this cell's model and data, once for all cells that share them."""
-            if (key := (name, digest(setting))) not in self._defaults:
-                root = pickle.loads(_pickled_config(json.dumps(setting)))
-                root.method = self.compose([f"method={name}"], PRIMARY).method
-                self._defaults[key] = OmegaConf.to_container(root.method, resolve=True)
-            return deepcopy(self._defaults[key])
-
-        defaults = flatten(defaults_of(method["name"] if method["name"] in self.choices("method") else chosen_method))
-        changed = {key: value for key, value in flatten(method).items() if value != defaults.get(key)}
-        changed |= {key: Path(value).name for key, value in changed.items() if key == "path" and value}
-        variant = ",".join(f"{key}={value}" for key, value in changed.items() if key.split(".")[0] not in DESCRIPTIVE)
+        method = config["method"]
+        context = json.dumps({key: config[key] for key in ("model", "dataset", "scale", "seed")})
+        defaults_of: Callable[[str], dict[str, Any]] = partial(self._method_defaults, context=context)
+        base = method["name"] if method["name"] in self.choices("method") else resolved.chosen_method
+        variant = _variant(method, defaults_of(base))
         controls = {name: _control(defaults_of(name), method["control_settings"]) for name in method["controls"]}
         for settings in (method, *controls.values()):
             if complete := kind_named(settings["kind"]).part("composing", "complete"):
                 settings |= complete(settings, defaults_of, config["seed"])
-        written: Any = OmegaConf.to_container(composed.method)
-        open_keys = tuple(key for key, value in written.items() if str(value).startswith("${by_task:"))
-        return Cell(config, variant, controls, open_keys=open_keys)
+        return Cell(config, variant, controls, open_keys=resolved.open_keys)
+
+    def _method_defaults(self, name: str, context: str) -> dict[str, Any]:
+        """Return a method's default settings. `context` is the JSON of the model, dataset, scale and seed."""
+        if (name, context) not in self._defaults:
+            root = pickle.loads(_pickled_config(context))
+            root.method = self.compose([f"method={name}"], DEFAULT_CONFIG).method
+            self._defaults[name, context] = OmegaConf.to_container(root.method, resolve=True)
+        return deepcopy(self._defaults[name, context])
 
     def _extend_import_path(self) -> None:
-        """Find the modules that the files of a --config-dir name. They come last, so that they shadow nothing."""
+        """Let Python find the modules that a --config-dir's files name. They come last, so they shadow nothing."""
         sys.path += [folder for folder in self._module_folders if folder not in sys.path]
 
-    def _check_primary(self, folders: list[Path]) -> None:
-        names = sorted(file.stem for folder in folders for file in folder.glob("*.yaml"))
+    def _check_config_files(self) -> None:
+        """Refuse a file whose name is taken, which Hydra would ignore, and a primary config not built on ours."""
+        for group in GROUPS:
+            names = self.choices(group)
+            for name in names:
+                require(
+                    names.count(name) == 1,
+                    f"{group}/{name}.yaml in --config-dir or in a plug-in has a name that is taken. Rename it.",
+                )
+        if self.config_name == DEFAULT_CONFIG:
+            return
+        names = sorted(file.stem for folder in self.search_path for file in folder.glob("*.yaml"))
         require(
-            any((folder / f"{self.config_name}.yaml").is_file() for folder in folders),
+            any((folder / f"{self.config_name}.yaml").is_file() for folder in self.search_path),
             f"--config-name: no --config-dir has {self.config_name}.yaml.{suggest(self.config_name, names)}",
         )
         require(
             OmegaConf.get_type(self.compose([])) is Config,
-            f"{self.config_name}.yaml must build on our config. Begin it with: defaults: [{PRIMARY}, _self_]",
+            f"{self.config_name}.yaml must build on our config. Begin it with: defaults: [{DEFAULT_CONFIG}, _self_]",
         )
 
-    def _with_own_parts(self, overrides: list[str]) -> list[str]:
-        """A user's own teacher and corpus have other settings than her classifier and texts, so other files."""
-        swapped = [
-            re.sub(r"(?<=[=,])custom(?=,|$)", FOR_TRANSLATION[key], line)
-            if (key := key_of(line)) in FOR_TRANSLATION
-            else line
-            for line in overrides
-        ]
+    def _with_custom_for_translation(self, overrides: list[str]) -> list[str]:
+        """If every method is for translation, read `custom` as `custom_teacher` or `custom_pairs`."""
+        swapped = []
+        for override in overrides:
+            name = CUSTOM_FOR_TRANSLATION.get(key_of(override))
+            swapped.append(re.sub(r"(?<=[=,])custom(?=,|$)", name, override) if name else override)
         if swapped == overrides:
             return overrides
-        cells = self.grid([line for line in overrides if key_of(line) in ("method", "experiment")])
+        cells = self.grid([override for override in overrides if key_of(override) in ("method", "experiment")])
         tasks = {OmegaConf.select(self.compose(cell), "method.task") for cell in cells}
         return swapped if tasks == {"translation"} else overrides
 
     def _parse(self, lines: list[str]) -> list[Override]:
-        """Parse overrides, with the names that a glob matches in its place."""
-        overrides = [_parsed(line) for line in lines]
+        """Parse overrides, replace each glob by the names that it matches, and refuse what cannot be swept."""
+        overrides = [_parse_override(line) for line in lines]
         for at, (line, override) in enumerate(zip(lines, overrides, strict=True)):
             if not override.is_sweep_override():
                 continue
             group = override.key_or_group
             require(group != "experiment", "Run one experiment at a time.")
             require(group != "objective", "Write several objectives as a list: objective=[first,second].")
-            require(not is_hydras(line), f"Choose one {group} for a sweep.")
-            if isinstance(pattern := override.value(), Glob):
-                require(names := pattern.filter(self.choices(group)), f"{line} matches nothing.")
-                overrides[at] = _parsed(f"{group}={','.join(names)}")
+            require(not configures_hydra(line), f"Choose one {group} for a sweep.")
+            pattern = override.value()
+            if isinstance(pattern, Glob):
+                names = pattern.filter(self.choices(group))
+                require(names, f"{line} matches nothing.")
+                overrides[at] = _parse_override(f"{group}={','.join(names)}")
         return overrides
 
 
 @lru_cache(maxsize=1024)
-def _parsed(line: str) -> Override:
+def _parse_override(line: str) -> Override:
     try:
         return OverridesParser.create().parse_override(line)
     except HydraException:
         raise UserError(f"Cannot read the value in {line}. Put it in quotes: \"key='value'\".") from None
 
 
-@lru_cache(maxsize=16)
-def _pickled_config(settings: str) -> bytes:
-    """A config is unpickled in a fraction of the time that creating it takes."""
-    return pickle.dumps(OmegaConf.create(escaped(json.loads(settings))))
-
-
 def _last_of_each_key(overrides: list[str]) -> list[str]:
     return list({key_of(override): override for override in overrides}.values())
 
 
-def _telling_values(override: Override) -> list[str]:
+def _sample_values(override: Override) -> list[str]:
     """Return an override for each listed value, or for each end of a range or an interval."""
-    if isinstance(interval := override.value(), IntervalSweep):
-        values = [str(interval.start), str(interval.end)]
+    value = override.value()
+    if isinstance(value, IntervalSweep):
+        values = [str(value.start), str(value.end)]
     elif override.is_sweep_override():
         values = list(override.sweep_string_iterator())
         require(values, f"{override.input_line} holds no value.")
@@ -255,43 +272,64 @@ def _telling_values(override: Override) -> list[str]:
         values = [override.get_value_element_as_str()]
     if override.is_range_sweep():
         del values[1:-1]
-    return [f"{override.get_key_element()}={value}" for value in values]
+    return [f"{override.get_key_element()}={text}" for text in values]
 
 
-def _plain(config: DictConfig) -> dict[str, Any]:
-    with resolving():
+def _plain_settings(config: DictConfig) -> dict[str, Any]:
+    """Resolve all but the `hydra` section into plain values."""
+    settings: dict[str, Any] = {}
+    with explaining_omegaconf_errors():
         if not OmegaConf.is_interpolation(config, "scale"):
-            require_choice("scale", config.scale, conf.SCALES)
-        return {
-            str(key): OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
-            if OmegaConf.is_config(value := config[key])
-            else value
-            for key in config
-            if key != "hydra"
-        }
+            require_choice("scale", config.scale, conf.SCALES)  # before `${by_scale:...}` trips over it
+        for key in map(str, config):
+            if key == "hydra":
+                continue
+            value = config[key]
+            is_nested = OmegaConf.is_config(value)
+            settings[key] = OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if is_nested else value
+    return settings
+
+
+def _variant(method: dict[str, Any], defaults: dict[str, Any]) -> str:
+    """Spell the settings in which a method differs from its defaults, as in `concepts=30,k=5`."""
+    usual = flatten(defaults)
+    changed = {key: value for key, value in flatten(method).items() if value != usual.get(key)}
+    if changed.get("path"):
+        changed["path"] = Path(changed["path"]).name
+    return ",".join(f"{key}={value}" for key, value in changed.items() if key.split(".")[0] not in DESCRIPTIVE)
+
+
+def _control(defaults: dict[str, Any], control_settings: dict[str, Any]) -> dict[str, Any]:
+    """Apply a method's `control_settings` to a control. In some kinds, a control takes only the keys that it has."""
+    takes_all = kind_named(defaults["kind"]).controls_take_all_settings
+    return defaults | {key: value for key, value in control_settings.items() if takes_all or key in defaults}
+
+
+@lru_cache(maxsize=16)
+def _pickled_config(settings_json: str) -> bytes:
+    """Return a pickled config of these settings. Unpickling it takes a fraction of the time of creating it again."""
+    return pickle.dumps(OmegaConf.create(escape_references(json.loads(settings_json))))
 
 
 def _site_folders() -> list[Path]:
-    """The folder whose site/slurm.yaml describes the user's cluster, if there is one."""
-    if named := os.environ.get("GLASSBENCH_CONFIG"):
-        require(Path(named).expanduser().is_dir(), f"GLASSBENCH_CONFIG: there is no folder {named}.")
+    """Return the user's folder for `site/slurm.yaml`, which describes her cluster, if she has that folder."""
+    named = os.environ.get("GLASSBENCH_CONFIG")
     folder = Path(named or user_config_path("glassbench")).expanduser().absolute()
+    require(not named or folder.is_dir(), f"GLASSBENCH_CONFIG: there is no folder {named}.")
     return [folder] if folder.is_dir() else []
 
 
-def _control(control: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
-    """Searches differ in their settings, as do students, so each takes only the shared ones that it has."""
-    takes_all = kind_named(control["kind"]).controls_take_all_settings
-    return control | {key: value for key, value in shared.items() if takes_all or key in control}
-
-
 @contextmanager
-def _own_hydra(loader: RememberingLoader) -> Iterator[None]:
-    """Use our configs for the block, also inside someone else's Hydra application."""
-    state = GlobalHydra.instance()
-    outer, state.hydra = state.hydra, None
+def _own_hydra(loader: CachingLoader) -> Iterator[None]:
+    """Start Hydra with our configs for the block, also inside someone else's Hydra application."""
+    outer = GlobalHydra.instance().hydra
+    GlobalHydra.instance().hydra = None
     try:
-        with parsing_once(), loader.serving(), initialize_config_module("benchmark.conf", version_base="1.3"):
+        with (
+            caching_interpolations(),
+            loader.installed(),
+            initialize_config_module("benchmark.conf", version_base=VERSION_BASE),
+        ):
             yield
     finally:
         GlobalHydra.instance().hydra = outer

@@ -1,7 +1,7 @@
-"""What Python callers give as a model or as data, as settings.
+"""Turns the model and the data that a Python caller passes into `model.path` and `dataset.path` settings.
 
-Objects in memory become files, named after their content, and then take the path of any others. They go into
-`output_dir`, not the cache, because a stored classifier needs its base model.
+Objects in memory are saved as files, in a folder named after their content, and are then read like any other files.
+They go into `output_dir`, not the cache, because a stored classifier needs its base model.
 """
 
 import os
@@ -15,7 +15,7 @@ from benchmark.config.arguments import quoted_path
 from benchmark.errors import UserError, require, suggest
 from benchmark.storage.files import INPUTS, digest, file_digest, require_writable, staged
 
-TAKES = {
+ACCEPTED = {
     "model": "a built-in name, a hub id such as 'owner/name', a folder, a text-classification pipeline, or a Hugging "
     "Face model with tokenizer=",
     "dataset": "a built-in name, a hub id such as 'owner/name', a file or folder, a pandas DataFrame, a "
@@ -23,54 +23,67 @@ TAKES = {
 }
 
 
-def is_built_in(group: str, given: Any, choices: Collection[str]) -> bool:
-    """Tell a name from a path, a hub id or an object. A string that can be none of them is refused."""
-    if not isinstance(given, str) or given in ("", *choices):
-        return given is None or isinstance(given, str)
+def is_built_in(group: str, given: object, choices: Collection[str]) -> bool:
+    """Return whether `given` is one of a group's `choices`, or left out, and not a path, a hub id or an object.
+
+    A string that can be none of these is refused.
+    """
+    if not isinstance(given, str):
+        return given is None
+    if given in ("", *choices):
+        return True
     if set(given) & {"/", os.sep, ".", "-"} or os.path.lexists(given):
         return False
     raise UserError(
-        f"Unknown {group} '{given}'.{suggest(given, choices)} It takes {TAKES[group]}. Names: {', '.join(choices)}."
+        f"Unknown {group} '{given}'.{suggest(given, choices)} It takes {ACCEPTED[group]}. Names: {', '.join(choices)}."
     )
 
 
-def as_settings(given: dict[str, Any], tokenizer: Any, output_dir: str, *, all_test_rows: bool = False) -> list[str]:
-    """Return the overrides that name the given `model` and `dataset`. With `all_test_rows`, one table is not split."""
-    home, paths = Path(output_dir).expanduser().absolute() / INPUTS, {}
-    require("method" not in given, "method is a name, such as 'occlusion'. For a function, call benchmark.evaluate.")
-    if (data := given.get("dataset")) is not None:
-        place = _place_of_data(data, home)
-        is_table = Path(place).is_file() or (not Path(place).is_dir() and isinstance(data, os.PathLike))
-        paths["dataset.test_path" if all_test_rows and is_table else "dataset.path"] = place
-    if (model := given.get("model")) is not None and not isinstance(model, str | os.PathLike):
-        paths["model.path"] = str(_keep_model(model, tokenizer, home))
-    else:
-        require(tokenizer is None, "tokenizer= goes with a model in memory.")
-        paths |= {"model.path": _place(model)} if model else {}
-    return [f"{key}={quoted_path(place)}" for key, place in paths.items()]
-
-
 def is_bare_texts(data: Any) -> bool:
-    """Whether the data is a list, an array or a Series of texts, with no labels."""
+    """Return whether the data is a list, an array or a Series of texts, with no labels."""
     is_sequence = isinstance(data, list | tuple) or getattr(data, "ndim", None) == 1
     return is_sequence and any(isinstance(item, str) for item in data)
 
 
-def _place(named: str | os.PathLike[str]) -> str:
-    """A string that names nothing on the disk may be a hub id."""
+def path_overrides(given: dict[str, Any], tokenizer: Any, output_dir: str, *, all_test_rows: bool = False) -> list[str]:
+    """Save what is in memory, and return the overrides that give the paths of the model and the data.
+
+    Args:
+        given: The caller's `model` and `dataset`, where they are not built-in names.
+        tokenizer: That of a model in memory.
+        output_dir: Where objects in memory are saved.
+        all_test_rows: Whether a single table is all test rows. If not, it is split.
+    """
+    inputs = Path(output_dir).expanduser().absolute() / INPUTS
+    model, data = given.get("model"), given.get("dataset")
+    paths = {}
+    if data is not None:
+        path = _path_or_hub_id(data) if isinstance(data, str | os.PathLike) else str(_save_data(data, inputs))
+        is_table = Path(path).is_file() or (not Path(path).is_dir() and isinstance(data, os.PathLike))
+        paths["dataset.test_path" if all_test_rows and is_table else "dataset.path"] = path
+    if model is None or isinstance(model, str | os.PathLike):
+        require(tokenizer is None, "tokenizer= goes with a model in memory.")
+        if model:
+            paths["model.path"] = _path_or_hub_id(model)
+    else:
+        paths["model.path"] = str(_save_model(model, tokenizer, inputs))
+    return [f"{key}={quoted_path(path)}" for key, path in paths.items()]
+
+
+def _path_or_hub_id(named: str | os.PathLike[str]) -> str:
+    """Make a path absolute. A string that names nothing on the disk may be a hub id, and stays as it is."""
     path = Path(named).expanduser()
     return named if isinstance(named, str) and not path.exists() else str(path.absolute())
 
 
-def _place_of_data(data: Any, home: Path) -> str:
+def _save_data(data: Any, inputs: Path) -> Path:
+    """Save data under `inputs`, and return its file, or the folder of its splits."""
     import pandas as pd
 
-    if isinstance(data, str | os.PathLike):
-        return _place(data)
     if isinstance(data, Mapping) and data and all(map(_is_dataset, data.values())):
-        return str(_keep(home, partial(_write_splits, data)))
+        return _save_by_content(inputs, partial(_write_splits, data))
     if _is_dataset(data):
-        return str(_keep(home, partial(_write_splits, {"rows": data})) / "rows.parquet")
+        return _save_by_content(inputs, partial(_write_splits, {"rows": data})) / "rows.parquet"
     if is_bare_texts(data):
         for row, text in enumerate(data):
             require(
@@ -79,17 +92,19 @@ def _place_of_data(data: Any, home: Path) -> str:
         data = pd.DataFrame({"text": list(data)})
     elif isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
         data = pd.DataFrame(list(data))
-    require(isinstance(data, pd.DataFrame), f"The data takes {TAKES['dataset']}; not this {type(data).__name__}.")
+    require(isinstance(data, pd.DataFrame), f"The data takes {ACCEPTED['dataset']}; not this {type(data).__name__}.")
     require(len(data), "The data has no rows.")
     require(data.columns.is_unique, "The DataFrame has two columns of one name. Rename one.")
-    return str(_keep(home, partial(_write_table, data)) / "rows.jsonl")
+    return _save_by_content(inputs, partial(_write_table, data)) / "rows.jsonl"
 
 
-def _is_dataset(data: Any) -> bool:
+def _is_dataset(data: object) -> bool:
+    """Recognise a `datasets.Dataset` without importing that library."""
     return hasattr(data, "to_parquet") and hasattr(data, "column_names")
 
 
-def _keep_model(model: Any, tokenizer: Any, home: Path) -> Path:
+def _save_model(model: Any, tokenizer: Any, inputs: Path) -> Path:
+    """Save a model or a pipeline under `inputs`, and return its folder."""
     from transformers import Pipeline, TextClassificationPipeline
 
     from benchmark.models.saving import save_model
@@ -97,20 +112,23 @@ def _keep_model(model: Any, tokenizer: Any, home: Path) -> Path:
     if isinstance(model, Pipeline):
         require(
             isinstance(model, TextClassificationPipeline),
-            f"model takes {TAKES['model']}; not a {type(model).__name__}.",
+            f"model takes {ACCEPTED['model']}; not a {type(model).__name__}.",
         )
-        model, tokenizer = model.model, model.tokenizer if tokenizer is None else tokenizer
-    require(hasattr(model, "save_pretrained"), f"model takes {TAKES['model']}; not a {type(model).__name__}.")
+        if tokenizer is None:
+            tokenizer = model.tokenizer
+        model = model.model
+    require(hasattr(model, "save_pretrained"), f"model takes {ACCEPTED['model']}; not a {type(model).__name__}.")
     require(hasattr(tokenizer, "save_pretrained"), "A model in memory needs its tokenizer: pass tokenizer=.")
-    return _keep(home, partial(save_model, model, tokenizer))
+    return _save_by_content(inputs, partial(save_model, model, tokenizer))
 
 
-def _keep(home: Path, write: Callable[[Path], None]) -> Path:
-    require_writable(home, "output_dir")
-    with tempfile.TemporaryDirectory(dir=home, prefix=".") as scratch:
+def _save_by_content(inputs: Path, write: Callable[[Path], None]) -> Path:
+    """Have `write` fill a folder, and return its place under `inputs`, where it is named after its files' hashes."""
+    require_writable(inputs, "output_dir")
+    with tempfile.TemporaryDirectory(dir=inputs, prefix=".") as scratch:
         write(Path(scratch))
         files = sorted(Path(scratch).iterdir())
-        folder = home / digest({file.name: file_digest(file) for file in files if file.is_file()})
+        folder = inputs / digest({file.name: file_digest(file) for file in files if file.is_file()})
         if not all((folder / file.name).exists() for file in files):
             with staged(folder) as draft:
                 for file in files:
@@ -123,6 +141,6 @@ def _write_table(table: Any, folder: Path) -> None:
 
 
 def _write_splits(splits: Mapping[str, Any], folder: Path) -> None:
-    """Parquet keeps the names of a `ClassLabel`."""
+    """Write each split as Parquet, which keeps the names of a `ClassLabel`."""
     for name, split in splits.items():
         split.to_parquet(folder / f"{Path(str(name)).name}.parquet")

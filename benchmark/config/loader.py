@@ -1,12 +1,13 @@
-"""Hydra's config loader, with a memory. Hydra's own reads every file, and copies every schema, for each cell."""
+"""A config loader for Hydra that caches. Hydra's own reads every file, and copies every schema, for each cell.
+
+It overrides private methods of Hydra, so a test compares its configs with those of the stock loader.
+"""
 
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import takewhile
-from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -26,105 +27,133 @@ from omegaconf import DictConfig, OmegaConf, _utils, base, grammar_parser
 from benchmark.config.arguments import GROUPS
 from benchmark.runtime.device import replaced
 
-CONFIGS = "pkg://benchmark.conf"
-_parse = lru_cache(maxsize=4096)(grammar_parser.parse)
+CONFIG_PATH = "pkg://benchmark.conf"
+VERSION_BASE = "1.3"  # the release of Hydra whose defaults we take
+_cached_parse = lru_cache(maxsize=4096)(grammar_parser.parse)
 
 
 @contextmanager
-def parsing_once() -> Iterator[None]:
-    """OmegaConf parses an interpolation each time that it is set or read, which is most of a cell's composition."""
-    with replaced(base, "parse", _parse), replaced(_utils, "parse", _parse):
+def caching_interpolations() -> Iterator[None]:
+    """Parse each `${...}` only once in the block.
+
+    OmegaConf parses it whenever it is set or read, which is most of the time that composing a cell takes.
+    """
+    with replaced(base, "parse", _cached_parse), replaced(_utils, "parse", _cached_parse):
         yield
 
 
 @dataclass
-class _Merged(ResultDefault):
+class _MergedFiles(ResultDefault):
     """Stands in a defaults list for the files that are merged already."""
 
-    config: bytes = b""
+    pickled: bytes = b""
 
 
-class RememberingLoader(ConfigLoaderImpl):
-    """Reads a file once, and merges a list of files once. It misses later edits, so it serves one command."""
+class CachingLoader(ConfigLoaderImpl):
+    """Reads each file once, and merges each list of files once. It misses later edits, so it is for one command.
+
+    Configs are cached as pickles, since unpickling copies one in a fraction of `deepcopy`'s time.
+
+    Args:
+        folders: Where to look for configs beside ours.
+    """
 
     def __init__(self, folders: Sequence[Path] = ()) -> None:
-        search_path = create_config_search_path(CONFIGS)
+        search_path = create_config_search_path(CONFIG_PATH)
         for folder in folders:  # where Hydra puts a --config-dir, of which it takes only one
             search_path.prepend("command-line", f"file://{folder}", SearchPathQuery(provider="schema"))
         super().__init__(search_path)
-        self._times: dict[Any, str] = {}
+        self._timestamps: dict[Any, str] = {}
         self._repositories: dict[tuple[Any, ...], CachingConfigRepository] = {}
-        self._lists: dict[tuple[Any, ...], DefaultsList] = {}
-        self._parts: dict[tuple[Any, ...], bytes] = {}
+        self._defaults_lists: dict[tuple[Any, ...], DefaultsList] = {}
+        self._files: dict[tuple[Any, ...], bytes] = {}
         self._merged: dict[tuple[Any, ...], bytes] = {}
-        self._latest: tuple[Any, ...] = ()
+        self._last_merged: tuple[Any, ...] = ()
 
     @contextmanager
-    def serving(self) -> Iterator[None]:
-        """Be the loader of the first Hydra that starts in the block, and not of one that a cell's own code starts."""
+    def installed(self) -> Iterator[None]:
+        """Be the loader of the first Hydra that starts in the block, but not of one that a cell's own code starts."""
 
-        def once(config_search_path: ConfigSearchPath) -> ConfigLoaderImpl:
+        def take_once(config_search_path: ConfigSearchPath) -> ConfigLoaderImpl:
             stack.close()
             return self
 
         with ExitStack() as stack:  # Hydra takes no argument for its loader
-            stack.enter_context(replaced(hydra_module, "ConfigLoaderImpl", once))
+            stack.enter_context(replaced(hydra_module, "ConfigLoaderImpl", take_once))
             yield
 
     def load_configuration(self, *arguments: Any, **keywords: Any) -> DictConfig:
+        """Compose a config. A `${now:...}` has one value in all of them, so a cell runs as it was checked."""
         with replaced(config_loader_impl, "create_defaults_list", self._defaults_list):
             config = super().load_configuration(*arguments, **keywords)
-        OmegaConf.get_cache(config)["now"] = self._times  # a cell's `${now:...}` is the same when checked and when run
+        OmegaConf.get_cache(config)["now"] = self._timestamps
         return config
 
     def _defaults_list(self, repo: IConfigRepository, overrides_list: list[Override], **options: Any) -> DefaultsList:
-        """Which files make a config depends on the overrides that choose in a group, not on those that set a value."""
+        """List the files of a config. They depend on the overrides that choose in a group, not on those of values."""
         values = Overrides(repo, overrides_list).config_overrides
         choices = [_first_choice(override) for override in overrides_list if override not in values]
-        if (key := (repo, *options.items(), *(choice.input_line for choice in choices))) not in self._lists:
-            with replaced(defaults_list, "_create_interpolation_map", _choices_if_interpolated):
-                self._lists[key] = create_defaults_list(repo, overrides_list=choices, **options)
-        return replace(self._lists[key], config_overrides=values)
+        key = (repo, *options.items(), *(choice.input_line for choice in choices))
+        if key not in self._defaults_lists:
+            with replaced(defaults_list, "_create_interpolation_map", _interpolation_map_if_needed):
+                self._defaults_lists[key] = create_defaults_list(repo, overrides_list=choices, **options)
+        return replace(self._defaults_lists[key], config_overrides=values)
 
     def _parse_overrides_and_create_caching_repo(
         self, config_name: str | None, overrides: list[str]
     ) -> tuple[list[Override], CachingConfigRepository]:
+        """Parse the overrides, and keep one repository of files for each search path."""
         paths = [override for override in overrides if "hydra.searchpath" in override]
-        if (key := (config_name, *paths)) not in self._repositories:
+        key = (config_name, *paths)
+        if key not in self._repositories:
             self._repositories[key] = super()._parse_overrides_and_create_caching_repo(config_name, paths)[1]
         return OverridesParser.create().parse_overrides(overrides), self._repositories[key]
 
     def _load_single_config(self, default: ResultDefault, repo: IConfigRepository) -> ConfigResult:
-        """A merge takes its parts' nodes for its own, so each gets a copy."""
-        if isinstance(default, _Merged):
-            return ConfigResult("glassbench", "", pickle.loads(default.config), {})
-        if (key := (repo, default.config_path, default.package)) not in self._parts:
-            self._parts[key] = pickle.dumps(super()._load_single_config(default, repo))
-        return pickle.loads(self._parts[key])
+        """Return a fresh copy of one file, since a merge takes over the nodes that it is given."""
+        if isinstance(default, _MergedFiles):
+            return ConfigResult("glassbench", "", pickle.loads(default.pickled), {})
+        key = (repo, default.config_path, default.package)
+        if key not in self._files:
+            self._files[key] = pickle.dumps(super()._load_single_config(default, repo))
+        return pickle.loads(self._files[key])
 
     def _compose_config_from_defaults_list(self, defaults: list[ResultDefault], repo: IConfigRepository) -> DictConfig:
-        """The cells of a sweep begin with the same files, so the part in common with the last cell is kept too."""
-        key = (repo, *((part.config_path, part.package) for part in defaults))
-        common = sum(1 for _ in takewhile(bool, map(eq, key, self._latest)))
-        self._latest = key
-        for end in (common, len(key)):
+        """Merge the files, going on from the longest prefix that is cached.
+
+        The cells of a sweep begin with the same files, so the prefix shared with the last cell is cached too.
+        """
+        key = (repo, *((part.config_path, part.package) for part in defaults))  # key[:n] stands for n - 1 files
+        shared = _shared_prefix_length(key, self._last_merged)
+        self._last_merged = key
+        for end in (shared, len(key)):
             if end > 1 and key[:end] not in self._merged:
                 start = next((start for start in range(end, 1, -1) if key[:start] in self._merged), 1)
-                earlier = [_Merged(config=self._merged[key[:start]])] if start > 1 else []
-                merged = super()._compose_config_from_defaults_list([*earlier, *defaults[start - 1 : end - 1]], repo)
-                self._merged[key[:end]] = pickle.dumps(merged)  # which copies a config in a fraction of deepcopy's time
+                cached = [_MergedFiles(pickled=self._merged[key[:start]])] if start > 1 else []
+                merged = super()._compose_config_from_defaults_list([*cached, *defaults[start - 1 : end - 1]], repo)
+                self._merged[key[:end]] = pickle.dumps(merged)
         return pickle.loads(self._merged[key])
 
 
+def _shared_prefix_length(first: tuple[Any, ...], second: tuple[Any, ...]) -> int:
+    shortest = min(len(first), len(second))
+    return next((at for at in range(shortest) if first[at] != second[at]), shortest)
+
+
 def _first_choice(override: Override) -> Override:
-    """Hydra first composes a sweep without its swept groups, where `method.lr=` would find no method."""
+    """Reduce a swept group to its first choice.
+
+    Hydra first composes a sweep without its swept groups, and there `method.lr=` would find no method.
+    """
     if override.is_discrete_sweep() and override.key_or_group in GROUPS:
         first = next(override.sweep_string_iterator())
         return OverridesParser.create().parse_override(f"{override.key_or_group}={first}")
     return override
 
 
-def _choices_if_interpolated(overrides: Overrides, defaults: list[InputDefault], self_added: bool) -> DictConfig | None:
-    """Hydra builds a config of all choices for every file, and reads it only for a `${...}` in a defaults list."""
-    is_read = any(default.is_interpolation() for default in (*defaults, *overrides.append_group_defaults))
-    return _create_interpolation_map(overrides, defaults, self_added) if is_read else None
+def _interpolation_map_if_needed(
+    overrides: Overrides, defaults: list[InputDefault], self_added: bool
+) -> DictConfig | None:
+    """Build Hydra's config of all choices only for a defaults list with a `${...}`. Hydra does so for every file."""
+    is_needed = any(default.is_interpolation() for default in (*defaults, *overrides.append_group_defaults))
+    return _create_interpolation_map(overrides, defaults, self_added) if is_needed else None

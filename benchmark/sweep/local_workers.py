@@ -1,4 +1,4 @@
-"""`hydra/launcher=joblib`: cells side by side on this machine.
+"""`hydra/launcher=joblib`: runs jobs side by side on this machine.
 
 Each worker is a pool of its own. In a shared pool, as in Hydra's joblib plugin, one process that is killed for its
 memory takes all the others with it.
@@ -6,7 +6,7 @@ memory takes all the others with it.
 
 import os
 import signal
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
@@ -18,50 +18,60 @@ from benchmark.errors import describe, require
 from benchmark.progress import say
 from benchmark.runtime.cards import OWN_CARD, has_driver
 from benchmark.runtime.workers import end_with
-from benchmark.sweep.assignment import Assignment, subjects_first
+from benchmark.sweep.job import SweepJob
 
 LOG = "log.txt"
-THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
-class Cores:
+class LocalWorkers:
+    """Worker processes that share this machine's cores, and take its GPUs in turn.
+
+    Args:
+        settings: The `hydra.launcher` of each job of the sweep. `n_jobs` is read as joblib reads it.
+    """
+
     def __init__(self, settings: Sequence[dict[str, Any]]) -> None:
-        wanted = settings[0]["n_jobs"]
+        self.n_jobs = settings[0]["n_jobs"]
         require(
-            isinstance(wanted, int) and wanted,
-            f"hydra.launcher.n_jobs is a number of workers, or -1 for one on each card or core; not {wanted}.",
+            isinstance(self.n_jobs, int) and self.n_jobs,
+            f"hydra.launcher.n_jobs is a number of workers, or -1 for one on each GPU or core; not {self.n_jobs}.",
         )
-        self.wanted, self.cells = wanted, len(settings)
-        self._divide(cpu_count())
+        self.sweep_size = len(settings)
 
-    def _divide(self, places: int) -> None:
-        self.workers = self.wanted if self.wanted > 0 else max(1, places + 1 + self.wanted)
-        # Not by the number of cells left: a repeated command must round as the first one did.
-        self.threads = max(1, cpu_count() // min(self.workers, self.cells))
+    def workers_and_threads(self, gpus: int) -> tuple[int, int]:
+        """Return the number of workers on a machine with this many GPUs, and the threads of each."""
+        workers = self.n_jobs if self.n_jobs > 0 else max(1, (gpus or cpu_count()) + 1 + self.n_jobs)
+        # By the whole sweep, not the jobs that are left: threads change the rounding, and a repeat must round alike.
+        return workers, max(1, cpu_count() // min(workers, self.sweep_size))
 
-    def run(self, assignments: Sequence[Assignment]) -> None:
-        waiting, cards = deque(subjects_first(assignments)), _cards_for(assignments)
-        self._divide(cards or cpu_count())
-        count = min(self.workers, len(waiting))
-        # A lone worker keeps all cards, for a model that needs them.
-        places = [number % cards if cards and count > 1 else None for number in range(count)]
-        card_of = {self._worker(card): card for card in places}
-        idle = list(card_of)
-        busy: dict[Future[None], tuple[ProcessPoolExecutor, Assignment]] = {}
-        say(f"Running {len(waiting)} cells, {len(idle)} at a time. Logs: {assignments[0].folder.parent / '*' / LOG}")
+    def run(self, jobs: Sequence[SweepJob]) -> None:
+        """Run the jobs. A worker that dies costs only its own job, and is replaced."""
+        waiting = deque(_interleave_subjects(jobs))
+        gpus = _count_gpus(jobs)
+        workers, threads = self.workers_and_threads(gpus)
+        workers = min(workers, len(waiting))
+        # A lone worker keeps all GPUs, for a model that needs them.
+        own_gpus = [number % gpus if gpus and workers > 1 else None for number in range(workers)]
+        gpu_of = {_start_worker(threads, gpu): gpu for gpu in own_gpus}
+        idle = list(gpu_of)
+        busy: dict[Future[None], tuple[ProcessPoolExecutor, SweepJob]] = {}
+        say(f"Running {len(waiting)} cells, {workers} at a time. Logs: {jobs[0].folder.parent / '*' / LOG}")
         try:
             while waiting or busy:
                 while waiting and idle:
-                    worker, assignment = idle.pop(), waiting.popleft()
-                    busy[worker.submit(_run_logged, assignment)] = worker, assignment
+                    worker = idle.pop()
+                    job = waiting.popleft()
+                    busy[worker.submit(_run_with_log, job)] = worker, job
                 for future in wait(busy, return_when=FIRST_COMPLETED).done:
-                    worker, assignment = busy.pop(future)
+                    worker, job = busy.pop(future)
                     if error := future.exception():
                         worker.shutdown(kill_workers=True)
-                        card = card_of.pop(worker)
-                        card_of[worker := self._worker(card)] = card
-                        assignment.fail(_explain(error, assignment))
-                    assignment.announce()
+                        gpu = gpu_of.pop(worker)
+                        worker = _start_worker(threads, gpu)
+                        gpu_of[worker] = gpu
+                        job.fail(_failure_reason(error, job))
+                    job.report_status()
                     idle.append(worker)
         finally:
             for worker, _ in busy.values():
@@ -69,41 +79,54 @@ class Cores:
             for worker in idle:
                 worker.shutdown()
 
-    def _worker(self, card: int | None = None) -> ProcessPoolExecutor:
-        threads = os.environ.get(THREAD_SETTINGS[0], str(self.threads))
-        environment = {name: os.environ.get(name, threads) for name in THREAD_SETTINGS}
-        environment["TTY_COMPATIBLE"] = "0"  # progress goes to a file
-        environment |= {} if card is None else {OWN_CARD: str(card)}
-        return ProcessPoolExecutor(1, initializer=_serve_only, initargs=(os.getpid(),), env=environment)
+
+def _interleave_subjects(jobs: Sequence[SweepJob]) -> list[SweepJob]:
+    """Take a job of each model and dataset in turn, so that workers train different models and do not wait for one."""
+    seen: Counter[str] = Counter()
+
+    def turn(job: SweepJob) -> int:
+        seen[job.subject_key] += 1
+        return seen[job.subject_key]
+
+    return sorted(jobs, key=turn)
 
 
-def _cards_for(assignments: Sequence[Assignment]) -> int:
-    """Count the cards to deal out, unless the cells name their device."""
-    if not any(assignment.cell.config["device"] in ("auto", "cuda") for assignment in assignments) or not has_driver():
+def _count_gpus(jobs: Sequence[SweepJob]) -> int:
+    """Return the number of GPUs to share among the workers, which is 0 if every cell names its own device."""
+    if not any(job.cell.config["device"] in ("auto", "cuda") for job in jobs) or not has_driver():
         return 0
     import torch
 
     return torch.cuda.device_count()
 
 
-def _explain(error: BaseException, assignment: Assignment) -> str:
-    if not isinstance(error, BrokenProcessPool):
-        return describe(error)
-    return (
-        "Its process was killed, most often for lack of memory: lower hydra.launcher.n_jobs. "
-        f"Log: {assignment.folder / LOG}"
-    )
+def _start_worker(threads: int, gpu: int | None) -> ProcessPoolExecutor:
+    """Return a pool of one process. The user's own thread variables win over `threads`."""
+    default = os.environ.get("OMP_NUM_THREADS", str(threads))
+    environment = {name: os.environ.get(name, default) for name in THREAD_VARIABLES}
+    environment["TTY_COMPATIBLE"] = "0"  # no progress bars, since the output goes to a file
+    if gpu is not None:
+        environment[OWN_CARD] = str(gpu)
+    return ProcessPoolExecutor(1, initializer=_set_up_worker, initargs=(os.getpid(),), env=environment)
 
 
-def _serve_only(parent: int) -> None:
-    """Leave Ctrl-C to the command, and do not outlive it."""
+def _set_up_worker(parent: int) -> None:
+    """Leave Ctrl-C to the command's process, and end when that does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     end_with(parent)
 
 
-def _run_logged(assignment: Assignment) -> None:
-    assignment.folder.mkdir(parents=True, exist_ok=True)
-    with (assignment.folder / LOG).open("ab") as log:
-        for stream in (1, 2):  # the descriptors, since libraries keep the streams that they first met
-            os.dup2(log.fileno(), stream)
-    assignment.run()
+def _run_with_log(job: SweepJob) -> None:
+    job.folder.mkdir(parents=True, exist_ok=True)
+    with (job.folder / LOG).open("ab") as log:
+        for descriptor in (1, 2):  # not `sys.stdout`, since libraries keep the streams that they first met
+            os.dup2(log.fileno(), descriptor)
+    job.run()
+
+
+def _failure_reason(error: BaseException, job: SweepJob) -> str:
+    if not isinstance(error, BrokenProcessPool):
+        return describe(error)
+    return (
+        f"Its process was killed, most often for lack of memory: lower hydra.launcher.n_jobs. Log: {job.folder / LOG}"
+    )

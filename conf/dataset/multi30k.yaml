@@ -5,6 +5,6 @@ defaults:
 
 name: multi30k
 description: Multi30k, 29,000 image captions in English, German and French
-hub_id: bentrevett/multi30k  # which has no French
+hub_id: bentrevett/multi30k  # this copy has no French
 source: en
 target: de

@@ -8,7 +8,7 @@ description: Does the ranking survive? Six explainers scored with padding, maski
 dataset:
   explain_size: ${by_scale:12,50,500}
 method:
-  extras: []  # SeqPG removes nothing
+  extras: []  # no SeqPG: it removes no tokens, so the replacement cannot change it
 hydra:
   mode: MULTIRUN
   sweeper:

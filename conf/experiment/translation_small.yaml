@@ -11,4 +11,4 @@ hydra:
       study: captions_de
       seed: 0,1,2
       method.maps: attention,value_zeroing,layer_gradient_x_activation,saliency,input_x_gradient,integrated_gradients,gradient_shap,deeplift,shuffled
-      method.controls: "[none,length_only,random,diagonal]"  # shuffled is above: once, not for each map
+      method.controls: "[none,length_only,random,diagonal]"  # shuffled is swept above, so that it runs once and not for each map

@@ -11,4 +11,4 @@ default_scale: paper
 precision: bfloat16
 tuning: ${unless_prompted:soft_prompt}
 training:
-  gradient_checkpointing: null  # only where the card needs it
+  gradient_checkpointing: null  # null turns it on only where tuning would nearly fill the GPU

@@ -1,4 +1,4 @@
-# At paper scale, the authors' settings.
+# The Attributor's network and training. At paper scale, the authors' settings.
 network:
   layers: ${by_scale:1,2,3}
   hidden: ${by_scale:16,64,512}

@@ -1,5 +1,5 @@
-# A decoder. Choosing model.tuning=soft_prompt also switches to the soft prompt's schedule.
-max_length: ${pick:${.tuning},${by_scale:96,160,2048},{none:null,auto:null}}  # an untuned model reads all that it can
+# How a decoder is tuned. Choosing model.tuning=soft_prompt also switches to the soft prompt's schedule.
+max_length: ${pick:${.tuning},${by_scale:96,160,2048},{none:null,auto:null}}  # null: an untuned model keeps its own limit
 tuning: ${unless_prompted:full}
 training:
   steps: ${pick:${..tuning},${by_scale:6,120,30000},{soft_prompt:${by_scale:6,400,2000}}}

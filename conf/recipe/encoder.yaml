@@ -1,5 +1,5 @@
-# An encoder on a CPU: the top two blocks and the head, for one epoch. At paper scale: all weights.
-max_length: ${pick:${.tuning},${by_scale:64,128,512},{none:null,auto:null}}  # an untuned model reads all that it can
+# How an encoder is tuned. On a CPU: the top two blocks and the head, for one epoch. At paper scale: all weights.
+max_length: ${pick:${.tuning},${by_scale:64,128,512},{none:null,auto:null}}  # null: an untuned model keeps its own limit
 tuning: ${by_scale:top_layers,top_layers,full}
 training:
   steps: ${by_scale:null,null,30000}

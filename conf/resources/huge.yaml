@@ -1,5 +1,5 @@
 # @package resources
-# A model of 6 to 8 billion parameters. It needs a card with 24 GB.
+# A model of 6 to 8 billion parameters. It needs a GPU with 24 GB.
 gpus: 1
 cpus: 8
 memory_gb: 64

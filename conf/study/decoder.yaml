@@ -1,5 +1,5 @@
 # @package _global_
-# Part of causal_small: a decoder, whose graph is ordered.
+# Part of causal_small: a decoder, in whose causal graph tokens act only on later ones.
 defaults:
   - override /model: pythia70m
   - override /dataset: sst2

@@ -14,7 +14,7 @@ import transformers
 
 import benchmark
 from benchmark.config.arguments import parse
-from benchmark.config.in_memory import as_settings
+from benchmark.config.in_memory import path_overrides
 from benchmark.errors import UserError
 from benchmark.report.terminal import plain_table, show_table
 from benchmark.storage.hub import folder_fingerprint
@@ -234,7 +234,7 @@ def test_a_file_with_no_header_and_a_name_like_a_reference_reads_as_it_is(bench,
     job = bench.job("dataset=custom", f"dataset.path={file}", "dataset.text=0", "dataset.label=1")
     assert job.config["dataset"]["path"] == str(file)
     assert sum(len(job.task.corpus.load(split)) for split in ("train", "test")) == len(FRAME)
-    assert as_settings({"dataset": file}, None, str(tmp_path)) == parse([f"dataset.path={file}"]).overrides
+    assert path_overrides({"dataset": file}, None, str(tmp_path)) == parse([f"dataset.path={file}"]).overrides
 
 
 def test_a_label_in_a_table_cannot_command_the_terminal(capsys):

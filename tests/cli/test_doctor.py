@@ -1,6 +1,6 @@
 import pytest
 
-from benchmark.cli.doctor import machine, trials, without_secrets
+from benchmark.cli import doctor
 from benchmark.errors import UserError
 from benchmark.runtime.device import Runtime
 from benchmark.storage.cache import Cache
@@ -12,7 +12,7 @@ TOKEN = "hf_" + "s3cret" * 5
 def alone(monkeypatch):
     """A machine may have SLURM's programs and no cluster, which is a fault of its own."""
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(machine, "queue", dict)
+    monkeypatch.setattr(doctor, "queue_states", dict)
 
 
 @pytest.mark.longest(seconds=15)
@@ -26,12 +26,12 @@ def test_a_fault_is_reported_with_no_secret_and_hides_no_other_check(cli, monkey
         raise OSError(f"401 for {TOKEN} and key 0123456789abcdef through http://me:pass@proxy.invalid")
 
     monkeypatch.setenv("WANDB_API_KEY", "0123456789abcdef")
-    monkeypatch.setattr(machine, "hub", leak)
-    monkeypatch.setattr(trials, "of_families", lambda *_: {})
+    monkeypatch.setattr(doctor, "_check_hub", leak)
+    monkeypatch.setattr(doctor, "_tiny_cell_checks", lambda *_: {})
     code, printed = cli("doctor")
     assert (code, "Locks work" in printed) == (1, True)
     assert "401 for *** and key *** through http://***@proxy.invalid" in " ".join(printed.split())
-    assert without_secrets("a plain finding") == "a plain finding"
+    assert doctor.without_secrets("a plain finding") == "a plain finding"
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,13 @@
-"""The loader that remembers, against Hydra's own."""
-
-from pathlib import Path
+"""The caching loader, against Hydra's own."""
 
 import pytest
 from hydra import compose, initialize_config_dir, initialize_config_module
 from omegaconf import OmegaConf
 
+from benchmark.config.arguments import quoted
 from benchmark.config.composer import Composer
-from benchmark.config.loader import RememberingLoader
-from benchmark.config.outline import outline
+from benchmark.config.loader import CachingLoader
 from benchmark.errors import UserError
-from tests.conftest import COMPOSER
 
 # In this order, each would show what the ones before it had left behind.
 COMMANDS = [
@@ -26,11 +23,12 @@ COMMANDS = [
 ]
 
 
-def test_earlier_cells_leave_no_trace_in_a_config() -> None:
+def test_earlier_cells_leave_no_trace_in_a_config():
     composer = Composer()
+    folders = ",".join(quoted(f"file://{folder}") for folder in composer.search_path)
     for overrides, ours in [(own, composer.compose(own)) for own in COMMANDS]:
         with initialize_config_module("benchmark.conf", version_base="1.3"):
-            theirs = compose("config", [*composer.search_path, *overrides], return_hydra_config=True)
+            theirs = compose("config", [f"hydra.searchpath=[{folders}]", *overrides], return_hydra_config=True)
         for key in ("searchpath", "overrides", "runtime.config_sources"):  # stock Hydra is told of our folders so
             OmegaConf.update(theirs.hydra, key, OmegaConf.select(ours.hydra, key), merge=False)
         assert OmegaConf.to_yaml(ours) == OmegaConf.to_yaml(theirs)
@@ -38,7 +36,7 @@ def test_earlier_cells_leave_no_trace_in_a_config() -> None:
         composer.compose(["method=classifsae", "method.k=many"])
 
 
-def test_the_next_command_sees_an_edited_file(tmp_path: Path) -> None:
+def test_the_next_command_sees_an_edited_file(tmp_path):
     (tmp_path / "method").mkdir()
     for concepts in (3, 4):
         text = f"# @package _global_\ndefaults: [pca, _self_]\nmethod: {{concepts: {concepts}}}\n"
@@ -46,18 +44,10 @@ def test_the_next_command_sees_an_edited_file(tmp_path: Path) -> None:
         assert Composer([tmp_path]).compose(["method=few"]).method.concepts == concepts
 
 
-def test_a_hydra_that_starts_after_ours_reads_its_own_files(tmp_path: Path) -> None:
+def test_a_hydra_that_starts_after_ours_reads_its_own_files(tmp_path):
     (tmp_path / "config.yaml").write_text("answer: 42")
-    with RememberingLoader().serving():
+    with CachingLoader().installed():
         with initialize_config_module("benchmark.conf", version_base="1.3"):
             pass
         with initialize_config_dir(str(tmp_path), version_base="1.3"):
             assert compose("config") == {"answer": 42}
-
-
-@pytest.mark.parametrize("group", ["method", "model", "dataset", "experiment"])
-def test_an_outline_has_what_composing_gives(group):
-    for name in COMPOSER.choices(group)[:: 1 if group == "dataset" else 3]:
-        composed, found = COMPOSER.compose([f"{group}={name}"]), outline(COMPOSER.folders, group, name)
-        for key in ("task", "needs", "default_scale", "description", "model_families"):
-            assert (found.get(key) or None) == (composed.get(group, composed).get(key) or None), (name, key)

@@ -1,4 +1,4 @@
-"""A Hydra callback that writes down what it is told, from any process."""
+"""Hydra callbacks: one writes down what it is told, from any process, and one changes the config."""
 
 import json
 import os
@@ -28,6 +28,14 @@ class Recorder(Callback):
             value = str(error)
         number = config.hydra.job.get("num")
         self.note("job_end", number=number, seed=job_return.cfg.seed, status=job_return.status.name, value=value)
+
+
+class Reseeder(Callback):
+    def __init__(self, seed):
+        self.seed = seed
+
+    def on_run_start(self, config, **_):
+        config.seed = self.seed
 
 
 def recording(file):

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from benchmark.results import find_results
-from benchmark.sweep.local_workers import Cores
+from benchmark.sweep.local_workers import LocalWorkers
 from tests.sweep.faults import FAULTY, PATIENCE, wait_until
 from tests.sweep.recorder import recorded, recording
 
@@ -63,5 +63,5 @@ def test_no_worker_outlives_the_command(start, bench, tmp_path, stop, code):
 @pytest.mark.parametrize(("n_jobs", "cells", "workers", "threads"), [(-1, 99, 8, 1), (-2, 2, 7, 4), (3, 99, 3, 2)])
 def test_the_workers_share_the_cores(monkeypatch, n_jobs, cells, workers, threads):
     monkeypatch.setattr("benchmark.sweep.local_workers.cpu_count", lambda: 8)
-    launcher = Cores([{"n_jobs": n_jobs}] * cells)
-    assert (launcher.workers, launcher.threads) == (workers, threads)
+    launcher = LocalWorkers([{"n_jobs": n_jobs}] * cells)
+    assert launcher.workers_and_threads(gpus=0) == (workers, threads)

@@ -11,18 +11,17 @@ from benchmark.config.composer import Composer
 from benchmark.errors import UserError
 from benchmark.results import Result
 from benchmark.results.runs import Outcome
-from benchmark.sweep.assignment import Assignment, NoValueError
-from benchmark.sweep.schedule import Schedule
-from benchmark.sweep.search import Search
-from benchmark.sweep.trials import command_for_test_rows, undominated
+from benchmark.sweep.job import NoValueError, SweepJob
+from benchmark.sweep.search import command_for_test_rows, find_search, pareto_front
+from benchmark.sweep.sweep import Sweep
 from tests.conftest import COMPOSER, cell
 
 OPTUNA = "-m", "hydra/sweeper=optuna"
 SPACE = "method=classifsae", "method.lr=tag(log,interval(1e-4,1e-1))"
 
 
-def schedule(*arguments):
-    return Schedule(COMPOSER, parse([*OPTUNA, *arguments]))
+def search_of(*arguments):
+    return Sweep(COMPOSER, parse([*OPTUNA, *arguments]))
 
 
 @pytest.mark.warm
@@ -62,11 +61,11 @@ def test_failed_and_skipped_trials_do_not_end_a_search(cli, bench):
 
 
 def test_an_objective_with_no_value_fails_its_job(bench, tmp_path):
-    assignment = Assignment(chosen := cell(*bench.defaults, "objective=racc"), tmp_path, 0, 1, "", {})
+    job = SweepJob(chosen := cell(*bench.defaults, "objective=racc"), [], tmp_path, 0, 1, "", {})
     chosen.result(tmp_path, "ok").write(tmp_path)
     Outcome("", "ok", None, str(tmp_path)).write(tmp_path)
     with pytest.raises(NoValueError, match="racc has no value"):
-        assignment.objective()
+        job.objective()
 
 
 @pytest.mark.parametrize(
@@ -77,11 +76,11 @@ def test_an_objective_with_no_value_fails_its_job(bench, tmp_path):
     ],
 )
 def test_translation_and_recommendation_move_to_validation_rows_too(space):
-    assert {cell.config["dataset"]["evaluate_on"] for cell in schedule(*space).cells} == {"validation"}
+    assert {cell.config["dataset"]["evaluate_on"] for cell in search_of(*space).cells} == {"validation"}
 
 
 def test_the_direction_follows_the_metric():
-    search = Search.of(
+    search = find_search(
         COMPOSER, parse([*OPTUNA, "method=abcd", "method.alpha=0.1,0.2", "objective=[queries,found_rate]"])
     )
     assert "hydra.sweeper.direction=[minimize,maximize]" in search.overrides
@@ -104,7 +103,7 @@ def test_the_direction_follows_the_metric():
 )
 def test_a_mistake_in_a_search_shows_before_any_trial(arguments, message):
     with pytest.raises(UserError, match=message):
-        schedule(*arguments)
+        search_of(*arguments)
 
 
 def test_the_command_for_test_rows_leaves_the_search_of_a_users_config_behind(tmp_path):
@@ -114,13 +113,13 @@ def test_the_command_for_test_rows_leaves_the_search_of_a_users_config_behind(tm
         "hydra: {mode: MULTIRUN, sweeper: {params: {method.k: 'range(2,9)'}}}"
     )
     command = parse(["-cd", str(folder), "-cn", "tune", "output_dir=it's here"])
-    search = Schedule(composer := Composer(command.config_dirs, command.config_name), command)
-    final = Schedule(composer, parse(shlex.split(command_for_test_rows(search, search.known[-1]))[3:]))
+    search = Sweep(composer := Composer(command.config_dirs, command.config_name), command)
+    final = Sweep(composer, parse(shlex.split(command_for_test_rows(composer, command, search.cell_overrides[-1]))[3:]))
     (config,) = (cell.config for cell in final.cells)
-    assert (search.is_sweep, final.is_sweep, final.command.config_name) == (True, False, "tune")
+    assert (search.is_multirun, final.is_multirun, final.command.config_name) == (True, False, "tune")
     assert (config["method"]["k"], config["dataset"]["evaluate_on"], config["output_dir"]) == (8, "test", "it's here")
 
 
 def test_the_best_trials_are_those_that_no_other_beats():
-    assert undominated({0: [1], 1: [3], 2: [3], 3: [2]}) == [1]
-    assert undominated({0: [1, 5], 1: [2, 2], 2: [3, 2], 3: [1, 4], 4: [1, 5]}) == [0, 2]
+    assert pareto_front({0: [1], 1: [3], 2: [3], 3: [2]}) == [1]
+    assert pareto_front({0: [1, 5], 1: [2, 2], 2: [3, 2], 3: [1, 4], 4: [1, 5]}) == [0, 2]

@@ -13,10 +13,11 @@ from benchmark.errors import UserError
 from benchmark.results import find_results
 from benchmark.results.runs import Outcome
 from benchmark.storage.files import read_json
-from benchmark.sweep import slurm_jobs
-from benchmark.sweep.assignment import Assignment
-from benchmark.sweep.slurm import _downloaded, sbatch_parameters
-from benchmark.sweep.slurm_jobs import SlurmJob, queue, wait_for
+from benchmark.sweep import slurm_queue
+from benchmark.sweep.job import SweepJob
+from benchmark.sweep.slurm import download_or_fail, sbatch_parameters
+from benchmark.sweep.slurm_queue import Submission, queue_states, wait_for
+from benchmark.sweep.sweep import launcher_settings
 from tests import hub_stand_in
 from tests.conftest import COMPOSER
 from tests.sweep.faults import FAULTY, PATIENCE, ROOT, wait_until
@@ -29,7 +30,7 @@ needs_slurm = pytest.mark.skipif(
 
 
 def parameters(*overrides, composer=COMPOSER):
-    settings = composer.launcher(parse([SLURM, "method=ica", *overrides]).overrides)
+    settings = launcher_settings(composer.compose(parse([SLURM, "method=ica", *overrides]).overrides))
     return sbatch_parameters(settings)
 
 
@@ -77,7 +78,7 @@ def test_each_job_has_its_models_resources_and_waits_for_its_subject_and_ctrl_c_
     assert [own[2].partition("(")[0] for own in asked] == ["", f"afterany:{ids[0]}", "", f"afterany:{ids[2]}"]
     os.killpg(command.pid, signal.SIGINT)
     assert command.wait(PATIENCE) == 130
-    wait_until(lambda: {queue()[own] for own in ids} == {"CANCELLED"})
+    wait_until(lambda: {queue_states()[own] for own in ids} == {"CANCELLED"})
 
 
 @needs_slurm
@@ -121,7 +122,7 @@ def test_without_slurm_the_message_says_so_and_nothing_is_written(cli, bench, mo
 
 
 def test_waiting_outlasts_a_silent_controller_a_false_failure_and_a_slow_file_system(bench, tmp_path, monkeypatch):
-    requeued = Assignment(bench.job().cell, tmp_path / "0", 0, 2, "requeued", {})
+    requeued = SweepJob(bench.job().cell, [], tmp_path / "0", 0, 2, "requeued", {})
     starved = replace(requeued, folder=tmp_path / "1", number=1)
 
     def answers():
@@ -138,9 +139,9 @@ def test_waiting_outlasts_a_silent_controller_a_false_failure_and_a_slow_file_sy
             raise UserError("squeue gave no answer.")
         return states
 
-    monkeypatch.setattr(slurm_jobs, "queue", squeue)
-    monkeypatch.setattr(slurm_jobs, "LONGEST_PAUSE", 0)
-    wait_for([SlurmJob(own, str(own.number + 1), "log", own.folder) for own in (requeued, starved)])
+    monkeypatch.setattr(slurm_queue, "queue_states", squeue)
+    monkeypatch.setattr(slurm_queue, "LONGEST_PAUSE", 0)
+    wait_for([Submission(own, str(own.number + 1), "log", own.folder) for own in (requeued, starved)])
     assert (requeued.outcome.status, starved.outcome.status) == ("ok", "failed")
     assert "OUT_OF_MEMORY, with no record. Raise resources.memory_gb." in starved.outcome.reason
 
@@ -150,10 +151,10 @@ def test_a_gated_model_is_not_queued_and_a_login_node_with_no_hub_still_submits(
         hub.publish("lab/gated", {"config.json": b"{}"})
         hub.gated.add("lab/gated")
         cells = bench.job().cell, bench.job("model.path=lab/gated").cell
-        assignments = [Assignment(cell, tmp_path / str(at), at, 2, "", {}) for at, cell in enumerate(cells)]
-        assert _downloaded(assignments) == assignments[:1]
-        assert "lab/gated is gated" in assignments[1].outcome.reason
+        waiting = [SweepJob(cell, [], tmp_path / str(at), at, 2, "", {}) for at, cell in enumerate(cells)]
+        assert download_or_fail(waiting) == waiting[:1]
+        assert "lab/gated is gated" in waiting[1].outcome.reason
         hub.stop()
-        assert _downloaded(assignments) == assignments
+        assert download_or_fail(waiting) == waiting
     assert "Submitting anyway" in capsys.readouterr().err
     assert "export GLASSBENCH_GPUS=1" in parameters("model=llama8b")["setup"]

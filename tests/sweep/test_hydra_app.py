@@ -1,17 +1,14 @@
 """Hydra's flags, callbacks and launchers, as Hydra documents them."""
 
 import logging
-import pickle
 
 import pytest
 import yaml
 
-from benchmark.cli.run import _submitit_requests
 from benchmark.config.arguments import parse
-from benchmark.config.composer import Composer
 from benchmark.results import Result, find_results
 from benchmark.results.runs import Outcome
-from benchmark.sweep.schedule import Schedule
+from benchmark.sweep.hydra_app import submitit_overrides
 from tests.conftest import COMPOSER
 from tests.sweep.recorder import recorded, recording
 
@@ -56,20 +53,6 @@ def test_a_time_in_a_setting_is_the_same_when_checked_and_when_run(cli, bench, t
     assert [result.config["output_dir"] for result in find_results(folder)] == [str(folder)] * 2
 
 
-def test_a_primary_config_of_the_users_chooses_sets_and_sweeps(tmp_path):
-    (tmp_path / "mine.yaml").write_text(
-        "defaults: [config, override method: classifsae, _self_]\nmethod: {k: 3}\n"
-        "hydra: {mode: MULTIRUN, sweeper: {params: {seed: '4,5', +model: 'bert,gpt2'}}}"
-    )
-    command = parse(["--config-dir", str(tmp_path), "--config-name", "mine", "model=minilm"])
-    assert command == parse([f"--config-path={tmp_path}", "-cn", "mine.yaml", "model=minilm"])
-    cells = Schedule(Composer(command.config_dirs, command.config_name), command).cells
-    assert [(cell.variant, cell.config["seed"], cell.config["model"]["name"]) for cell in cells] == [
-        ("k=3", 4, "minilm"),
-        ("k=3", 5, "minilm"),
-    ]
-
-
 def test_a_primary_config_is_checked_like_ours(cli, tmp_path):
     (tmp_path / "bare.yaml").write_text("seed: 1")
     (tmp_path / "typo.yaml").write_text("defaults: [config, _self_]\nsead: 1")
@@ -85,7 +68,7 @@ def test_info_shows_the_files_behind_a_cell(cli, monkeypatch, tmp_path):
     logging.getLogger().setLevel(level)
     assert (code, "method: ica" in printed, "model: minilm" in printed) == (0, True, True)
     assert not list(tmp_path.iterdir())
-    assert parse(["--info", "method=ica"]).printing == ["--info", "all"]
+    assert parse(["--info", "method=ica"]).print_flags == ["--info", "all"]
 
 
 def test_hydras_slurm_launcher_asks_for_the_resources_unless_the_user_has(cli):
@@ -97,14 +80,8 @@ def test_hydras_slurm_launcher_asks_for_the_resources_unless_the_user_has(cli):
     assert asked("model=llama8b", "hydra.launcher.gres=gpu:2", "hydra.launcher.timeout_min=60") == [None, 8, 64, 60]
     hydra = COMPOSER.compose(["hydra/launcher=submitit_slurm"]).hydra
     small, large = ({"gpus": size, "cpus": 4 - size, "memory_gb": 1, "minutes": 1} for size in (0, 2))
-    assert _submitit_requests(hydra, [], [small])[0] == "hydra.launcher.cpus_per_task=4"
-    assert _submitit_requests(hydra, [], [small, large])[:2] == [
+    assert submitit_overrides(hydra, [], [small])[0] == "hydra.launcher.cpus_per_task=4"
+    assert submitit_overrides(hydra, [], [small, large])[:2] == [
         "hydra.launcher.gpus_per_node=2",
         "hydra.launcher.cpus_per_task=4",
     ]
-
-
-def test_the_main_function_travels_to_a_job_without_the_other_cells():
-    main = Schedule(Composer(), parse(["-m", "method=ica", "seed=0,1"])).main
-    main.composer.loader = None  # launchers pickle that themselves
-    assert len(pickle.dumps(main)) < 2000

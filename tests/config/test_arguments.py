@@ -2,9 +2,8 @@
 
 import pytest
 
-from benchmark.config.arguments import parse, quoted
+from benchmark.config.arguments import as_typed, parse, quoted
 from benchmark.errors import UserError
-from benchmark.sweep.trials import _as_typed
 from tests.conftest import COMPOSER
 
 PROMPTS = [
@@ -26,7 +25,7 @@ def swept(key, *arguments):
 
 
 @pytest.mark.parametrize(("key", "form"), [("prompt", "{}"), ("system", "choice({})")])
-def test_each_quoted_prompt_of_a_sweep_is_one_cell_as_typed(key, form):
+def test_each_quoted_prompt_of_a_sweep_is_one_cellas_typed(key, form):
     listed = form.format(", ".join(map(quoted, [*PROMPTS, "One\\nline: {text}"])))
     assert swept(key, f"model.{key}={listed}") == [*PROMPTS, "One\nline: {text}"]
 
@@ -35,7 +34,7 @@ def test_an_unquoted_prompt_is_one_cell_and_a_search_prints_it_as_it_is_typed():
     for prompt in PROMPTS:
         assert swept("prompt", f"model.prompt={prompt}") == [prompt]
         overrides = parse([f"model.prompt={prompt}"]).overrides
-        assert parse([_as_typed(overrides[0])]).overrides == overrides
+        assert parse([as_typed(overrides[0])]).overrides == overrides
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,175 @@
+"""The cells of one command: built and checked before any runs, then numbered as jobs and listed in a manifest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.utils import get_class
+from omegaconf import DictConfig, OmegaConf
+
+from benchmark.choices import AXES
+from benchmark.config.arguments import Command, configures_hydra, key_of, shared_overrides
+from benchmark.config.checks import explaining_omegaconf_errors
+from benchmark.config.composer import Composer, ResolvedConfig
+from benchmark.errors import require
+from benchmark.results.record import RUNS
+from benchmark.results.runs import identity, write_manifest
+from benchmark.runner import Cell
+from benchmark.storage.files import digest, flatten
+from benchmark.sweep.job import JobLauncher, Objective, SweepJob, launch_unfinished
+from benchmark.sweep.search import find_search
+
+# A method's settings that its variant does not spell out. Of a path, it has only the last part.
+NOT_IN_VARIANT = ("method.controls", "method.extras", "method.path")
+
+
+class _BuiltCell(NamedTuple):
+    source: ResolvedConfig
+    cell: Cell
+    launcher_settings: dict[str, Any]
+
+
+class Sweep:
+    """The cells of one command, each built once. A single run is a sweep of one cell.
+
+    Making a `Sweep` shows every mistake in the settings, and writes nothing. A grid's cells are all known then. Of a
+    search, only samples are, and its trials are built as the sweeper draws them.
+
+    Attributes:
+        overrides: What Hydra is started with. They may list several values.
+        cell_overrides: The overrides of each cell that is known at the start, without those of Hydra itself.
+        cells: The cells of `cell_overrides`.
+        jobs: The jobs that have been scheduled so far, by number.
+        folder: Where the manifest and the jobs' records go.
+    """
+
+    def __init__(self, composer: Composer, command: Command) -> None:
+        self.composer = composer
+        self.command = command
+        self.search = find_search(composer, command)
+        self.overrides = self.search.overrides if self.search else composer.sweep_overrides(command)
+        expanded = self.search.samples if self.search else composer.grid(self.overrides)
+        self.is_multirun = bool(self.search) or command.multirun or len(expanded) > 1
+        self.total = self.search.trials if self.search else len(expanded)
+
+        self._hydra_overrides = list(filter(configures_hydra, expanded[0]))
+        self.cell_overrides = [[line for line in cell if not configures_hydra(line)] for cell in expanded]
+        self.shared_overrides = shared_overrides(self.cell_overrides)
+        self._built: dict[frozenset[str], _BuiltCell] = {}
+        self.cells = [self._build(overrides).cell for overrides in self.cell_overrides]
+        self.jobs: list[SweepJob] = []
+        self.own_launcher()  # which checks its settings
+
+        self.output_dir = Path(self.cells[0].config["output_dir"]).expanduser().absolute()
+        self.folder = self.output_dir / RUNS / f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
+        self._wandb_group = self._name_wandb_group() if self.is_multirun else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out all cells. Hydra's own launchers send `run_job` to each job, which builds its cell there."""
+        return vars(self) | {"search": None, "cell_overrides": [], "cells": [], "jobs": [], "_built": {}}
+
+    @property
+    def hydra_settings(self) -> DictConfig:
+        """The `hydra` section of the first cell's config."""
+        return self._compose(self.cell_overrides[0]).hydra
+
+    def schedule(self, batch: Sequence[Sequence[str]], first_number: int) -> list[SweepJob]:
+        """Return a job for each list of overrides in `batch`, numbered from `first_number`, and list it as expected."""
+        numbers = slice(first_number, first_number + len(batch))
+        wanted = [list(overrides) for overrides in batch]
+        if [job.overrides for job in self.jobs[numbers]] != wanted:
+            self.jobs[numbers] = [
+                self._job(self._build(overrides).cell, overrides, number)
+                for number, overrides in enumerate(wanted, first_number)
+            ]
+            self._write_manifest()
+        return self.jobs[numbers]
+
+    def run_job(self, config: DictConfig) -> Objective:
+        """Run the config that Hydra gives to a job, and return its objective. This is Hydra's task function."""
+        job = self._job_for(config)
+        launcher = None if self.is_multirun else self.own_launcher()  # Hydra itself uses none for a single run
+        if launcher:
+            launch_unfinished(launcher, [job])
+        else:
+            job.run()
+        return job.objective()
+
+    def own_launcher(self) -> JobLauncher | None:
+        """Return our joblib or SLURM launcher for the jobs so far, or None if the user has chosen one of Hydra's."""
+        cells = [job.overrides for job in self.jobs] or self.cell_overrides
+        settings = [dict(self._build(overrides).launcher_settings) for overrides in cells]
+        targets = {one.pop("_target_") for one in settings}
+        require(len(targets) == 1, "Choose one hydra/launcher for a sweep.")
+        target = targets.pop()
+        return get_class(target)(settings) if target.startswith("benchmark.") else None
+
+    def _job_for(self, config: DictConfig) -> SweepJob:
+        """Return the scheduled job with the running job's number, provided that it was built from this config.
+
+        A callback, a launcher or `hydra.job.env_set` may have changed the config since. What runs must be what Hydra
+        records, so such a config gets a new cell, which replaces the scheduled one.
+        """
+        hydra = HydraConfig.get()
+        number = hydra.job.num if self.is_multirun else 0
+        resolved = self.composer.resolve(config, hydra)
+        if number >= len(self.jobs):  # in the process to which one of Hydra's launchers has sent this job
+            return self._job(self._checked_cell(resolved), list(hydra.overrides.task), number)
+        overrides = self.jobs[number].overrides
+        if resolved != self._build(overrides).source:
+            self.jobs[number] = self._job(self._checked_cell(resolved), overrides, number)
+            self._write_manifest()
+        return self.jobs[number]
+
+    def _compose(self, overrides: Sequence[str]) -> DictConfig:
+        return self.composer.compose([*overrides, *self._hydra_overrides])
+
+    def _build(self, overrides: Sequence[str]) -> _BuiltCell:
+        key = frozenset(overrides)
+        if key not in self._built:
+            config = self._compose(overrides)
+            resolved = self.composer.resolve(config, config.hydra)
+            self._built[key] = _BuiltCell(resolved, self._checked_cell(resolved), launcher_settings(config))
+        return self._built[key]
+
+    def _checked_cell(self, resolved: ResolvedConfig) -> Cell:
+        cell = self.composer.build_cell(resolved)
+        if self.search:
+            self.search.refuse_test_rows(cell)
+        return cell
+
+    def _job(self, cell: Cell, overrides: list[str], number: int) -> SweepJob:
+        """Give a cell its number, its title and the sweep's W&B group."""
+        wandb = cell.config["wandb"] | {"group": cell.config["wandb"]["group"] or self._wandb_group}
+        cell = replace(cell, config=cell.config | {"wandb": wandb})
+        # A cell's own title names its method, variant, model, dataset and seed.
+        own = [line for line in overrides if line not in self.shared_overrides and key_of(line) not in (*AXES, "seed")]
+        title = ", ".join([cell.result(self.folder, "ok").title, *own])
+        settings = flatten(cell.config)
+        keys = [key for key in map(key_of, own) if key in NOT_IN_VARIANT or not key.startswith("method.")]
+        swept = {key: settings[key] for key in keys if key in settings}
+        return SweepJob(cell, overrides, self.folder / str(number), number, self.total, title, swept)
+
+    def _write_manifest(self) -> None:
+        """List the jobs, so that a report can name those that never end."""
+        typed = [[*self.command.config_name_flag, *job.overrides] for job in self.jobs]
+        expected = [job.cell.result(self.folder, "missing", provenance={"swept": job.swept}) for job in self.jobs]
+        write_manifest(self.folder, typed, expected)
+
+    def _name_wandb_group(self) -> str:
+        """Name the group after the cells, not the time, so that a repeated command adds to the same group."""
+        name = self.hydra_settings.runtime.choices.experiment or ("search" if self.search else "sweep")
+        return f"{name}-{digest(sorted(identity(cell.config) for cell in self.cells))[:6]}"
+
+
+def launcher_settings(config: DictConfig) -> dict[str, Any]:
+    """Return `hydra.launcher` as plain values, resolved for this config's cell. Of Hydra's own, only the `_target_`."""
+    launcher = config.hydra.launcher
+    if not launcher._target_.startswith("benchmark."):
+        return {"_target_": launcher._target_}
+    with explaining_omegaconf_errors():
+        plain: Any = OmegaConf.to_container(launcher, resolve=True, throw_on_missing=True)
+    return dict(plain)

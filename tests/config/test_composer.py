@@ -1,0 +1,120 @@
+"""The cells that overrides, presets and the papers' recipes give."""
+
+import json
+
+import pytest
+from hydra import compose, initialize_config_dir
+
+import benchmark
+from benchmark.conf import SCALES
+from benchmark.config.arguments import parse
+from benchmark.errors import UserError
+from tests.conftest import COMPOSER
+
+
+def cells(*arguments):
+    return [COMPOSER.cell(overrides) for overrides in COMPOSER.expand(parse(arguments))]
+
+
+def test_the_plus_is_optional_and_the_command_line_beats_experiment_and_method():
+    assert cells("+method=classifsae", "+model=llama8b") == cells("method=classifsae", "model=llama8b")
+
+    def names(*arguments):
+        config = cells(*arguments)[0].config
+        return [config[group]["name"] for group in ("method", "model", "dataset")] + [config["scale"]]
+
+    assert names("+method=classifsae") == ["classifsae", "minilm", "ag_news", "small"]
+    assert names("+method=classifsae", "+model=llama8b") == ["classifsae", "llama8b", "ag_news", "paper"]
+    assert names("+experiment=quickstart") == ["classifsae", "minilm", "topics", "small"]
+    assert names("+experiment=quickstart", "method=ica", "model=bert") == ["ica", "bert", "topics", "paper"]
+
+
+def test_the_variant_spells_what_differs_from_the_methods_defaults():
+    assert cells("method=conceptshap", "model=llama8b", "method.extras=[]", "method.lr=3e-4")[0].variant == ""
+    assert cells("method=classifsae", "method.k=5", "method.concepts=30")[0].variant == "concepts=30,k=5"
+    assert cells("experiment=quickstart")[0].variant == "steps=250,lr=0.003"
+
+
+@pytest.mark.parametrize("path", ["my files/a,b (é)=1", "it's", "~/runs", "007", r"C:\runs\new"])
+def test_a_path_is_taken_as_typed(path):
+    assert cells("-m", "method=ica", f"output_dir={path}")[0].config["output_dir"] == path
+
+
+def test_presets_are_grids_whose_axes_can_be_replaced():
+    assert len(COMPOSER.expand(parse(["+experiment=concepts_paper"]))) == 5 * 7 * 4
+    narrowed = cells("+experiment=concepts_paper", "+model=llama8b", "+dataset=imdb")
+    assert [cell.config["method"]["name"] for cell in narrowed] == [
+        "classifsae",
+        "topk_sae",
+        "ica",
+        "conceptshap",
+        "hi_concept",
+    ]
+    assert {(cell.config["model"]["name"], cell.config["scale"]) for cell in narrowed} == {("llama8b", "paper")}
+    assert len(COMPOSER.expand(parse(["+experiment=concepts_small"]))) == 15
+
+
+@pytest.mark.parametrize(
+    ("model", "steps", "batch_size", "lr", "tuning"),
+    [
+        ("bert", [30000, 30000, 15000, 45000], 4, 2e-6, "full"),
+        ("deberta", [30000, 10000, 10000, 20000], 4, 2e-6, "full"),
+        ("pythia410m", [30000, 30000, 30000, 40000], 2, 2e-6, "full"),
+        ("pythia1b", [30000, 30000, 30000, 40000], 2, 2e-6, "full"),
+        ("gptj", [5000, 12500, 15000, 12000], 2, 2e-6, "top_layers"),
+        ("mistral7b", [2000] * 4, 2, 5e-3, "soft_prompt"),
+        ("llama8b", [2000] * 4, 2, 5e-3, "soft_prompt"),
+    ],
+)
+def test_the_papers_tuning_recipes(model, steps, batch_size, lr, tuning):
+    datasets = "ag_news", "imdb", "tweet_eval_offensive", "tweet_eval_sentiment"
+    configs = [COMPOSER.settings(["method=classifsae", f"model={model}", f"dataset={name}"]) for name in datasets]
+    assert [config["model"]["training"]["steps"] for config in configs] == steps
+    assert {config["method"]["steps"] * config["method"]["batch_size"] for config in configs} == {10_000_000}
+    own = configs[0]["model"]
+    assert (own["training"]["batch_size"], own["training"]["lr"], own["tuning"]) == (batch_size, lr, tuning)
+
+
+def test_settings_that_the_paper_varies_by_model_and_dataset():
+    def method(name, model, dataset, *more):
+        return COMPOSER.settings([f"method={name}", f"model={model}", f"dataset={dataset}", *more])["method"]
+
+    assert method("conceptshap", "llama8b", "tweet_eval_sentiment")["threshold"] == 0.1
+    assert method("conceptshap", "mistral7b", "imdb")["threshold"] == 0.2
+    assert method("conceptshap", "bert", "imdb")["threshold"] == 0.3
+    for model, dataset, weight in [
+        ("llama8b", "imdb", 0.02),
+        ("llama8b", "tweet_eval_sentiment", 0.01),
+        ("gptj", "tweet_eval_offensive", 0.01),
+    ]:
+        own = method("classifsae", model, dataset)
+        assert own["rate_weight"] == own["reconstruction_weight"] == weight
+    assert method("classifsae", "bert", "imdb", "method.rate_weight=0.5")["reconstruction_weight"] == 0.02
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.exhaustive(but=["paper"])
+def test_every_method_resolves_at_every_scale(scale):
+    for cell in cells("-m", "method=glob(*)", f"scale={scale}"):
+        assert len(cell.controls) == 6 or cell.config["method"]["kind"] != "concepts"
+        json.dumps(cell.config, allow_nan=False)
+
+
+@pytest.mark.warm
+def test_a_config_dir_adds_choices_but_may_not_shadow_ours(cli, bench, tmp_path):
+    (folder := tmp_path / "my conf" / "method").mkdir(parents=True)
+    (folder / "few.yaml").write_text("# @package _global_\ndefaults: [pca, _self_]\nmethod: {concepts: 3}\n")
+    code, printed = cli("--config-dir", folder.parent, *bench.defaults, "method=few")
+    assert (code, "pca (concepts=3)" in printed) == (0, True)
+    (folder / "few.yaml").rename(folder / "ica.yaml")
+    assert "has a name that is taken" in cli("--config-dir", folder.parent, "method=ica")[1]
+
+
+@pytest.mark.warm
+def test_run_works_inside_another_hydra_application_and_refuses_a_sweep(bench, tmp_path):
+    (tmp_path / "theirs.yaml").write_text("answer: 42")
+    with initialize_config_dir(str(tmp_path), version_base="1.3"):
+        assert bench.run_as_user("seed=1").seed == 1
+        assert compose("theirs").answer == 42
+    with pytest.raises(UserError, match="these settings make 15"):
+        benchmark.run(overrides=["+experiment=concepts_small"])
