@@ -80,6 +80,7 @@ def test_a_result_records_its_check_which_is_made_once(run, tmp_path, monkeypatc
     assert_as_stock(second, *classifier("bert"))
 
 
+@pytest.mark.warm
 def test_a_users_method_keeps_the_keys_that_named_architectures(run, tmp_path):
     folder = save(tmp_path / "m", *classifier("electra"))
     with pytest.raises(InapplicableError, match="works on bert models, not on electra"):
@@ -170,6 +171,7 @@ class Renamed(transformers.BertForSequenceClassification):
     pass
 
 
+@pytest.mark.warm
 def test_a_subclass_in_memory_with_the_stock_forward_runs_also_with_accelerates_wrappers(run):
     stock, tokenizer = classifier("bert")
     model = Renamed(stock.config).eval()
@@ -232,6 +234,7 @@ def test_a_new_result_names_where_the_model_is_now(run, tmp_path):
     assert Classifier.load(result.subject_path).blueprint.path == str(tmp_path / "moved")
 
 
+@pytest.mark.warm
 def test_a_lost_or_cut_stored_model_is_restored_and_the_result_kept(bench):
     result = bench.run()
     record, files = (result.path / "result.json").read_bytes(), sorted(result.subject_path.iterdir())

@@ -85,6 +85,7 @@ def test_deleting_a_whole_text_leaves_the_start_token(checkpoint):
     torch.testing.assert_close(logits, model(Batch(start, torch.ones_like(start, dtype=torch.bool), None)))
 
 
+@pytest.mark.warm
 def test_a_function_is_judged_by_its_own_order_of_the_words(evaluate, ready):
     """The first word has two tokens. Shared among them, its score would rank below the second word's."""
     result = evaluate(lambda text, _: [3, 2, 0], "method.controls=[]", data=["storms hit Tokyo"])
@@ -97,11 +98,13 @@ def test_a_function_is_judged_by_its_own_order_of_the_words(evaluate, ready):
     assert result.metrics["comprehensiveness"].value == pytest.approx(falls.item(), abs=1e-5)
 
 
+@pytest.mark.warm
 def test_a_control_of_position_ranks_a_long_word_no_higher(evaluate):
     (row,) = evaluate("last_token", "method.controls=[]", data=["hit storms Tokyo"]).examples.itertuples()
     assert np.argsort(row.word_scores).tolist() == [0, 1, 2]
 
 
+@pytest.mark.warm
 def test_texts_of_one_word_are_judged_by_their_tokens(evaluate):
     default, by_tokens = (
         evaluate("occlusion", "method.controls=[]", *unit, data=["storm-hit-Tokyo"])

@@ -50,6 +50,7 @@ def assert_as_stock(result, model, tokenizer, **options):
 
 
 @pytest.mark.parametrize("family", ["bert", "gpt2", "llama"])
+@pytest.mark.warm
 def test_a_classifier_is_used_as_it_is_and_never_altered(run, tmp_path, family):
     model, tokenizer = classifier(family)
     folder = save(tmp_path / "my módel, v2", model, tokenizer)
@@ -113,6 +114,7 @@ def test_an_adapter_with_no_head_is_merged_and_then_tuned(run, checkpoint, tmp_p
     assert result.provenance["tuning"] == "top_layers"
 
 
+@pytest.mark.warm
 def test_a_sorted_test_file_is_explained_across_its_classes_with_no_training_data(bench, tmp_path):
     FRAME.sort_values("category").to_csv(file := tmp_path / "test.csv", index=False)
     model = "model=custom", f"model.path={save(tmp_path / 'm', *classifier('bert'))}", "method=attention"
@@ -131,6 +133,7 @@ def test_a_bare_backbone_is_tuned_for_any_number_of_classes(run, checkpoint, fam
 
 @pytest.mark.pages
 @pytest.mark.parametrize("method", ["occlusion", "pca"])
+@pytest.mark.warm
 def test_a_ready_classifier_needs_no_labels(run, tmp_path, method):
     result = run(method, save(tmp_path / "m", *classifier("bert")), frame=FRAME[["review"]])
     assert (result.metrics["accuracy"].value, result.metrics["accuracy"].note) == (None, "the dataset has no labels")

@@ -1,27 +1,44 @@
 """Help and mistakes on the command line."""
 
+import re
 import subprocess
 import sys
 
 import pytest
 
+from benchmark.cli import COMMANDS, HELP
 
-@pytest.mark.parametrize(
-    ("arguments", "code", "message"),
-    [
-        (["--help"], 0, "+experiment=quickstart"),
-        (["+method=clasifsae"], 1, "Did you mean 'classifsae'?"),
-        (["+method=classifsae", "+method.lrr=1"], 1, "Did you mean 'method.lr'?"),
-        (["+method=classifsae", "model.tail=contex"], 1, "Did you mean 'context'?"),
-    ],
-)
-def test_help_and_mistakes_are_answered_without_torch(tmp_path, arguments, code, message):
-    command = [sys.executable, "-X", "importtime", "-m", "benchmark", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=False)
-    assert (done.returncode, message in done.stdout + done.stderr) == (code, True)
-    assert " benchmark.cli\n" in done.stderr
-    assert " torch\n" not in done.stderr
-    assert "Traceback" not in done.stderr
+# Runs each argument as `python -m benchmark` would, in one Python, and prints its exit code after its output.
+EACH_COMMAND = """
+import runpy, sys
+sys.stderr = sys.stdout
+for command in sys.argv[1:]:
+    sys.argv[1:] = command.split()
+    try:
+        runpy.run_module("benchmark", run_name="__main__")
+    except SystemExit as stop:
+        print(f"<exit {stop.code}>")
+print(*sys.modules)
+"""
+
+
+def test_help_and_mistakes_are_answered_without_torch(tmp_path):
+    cases = {
+        "--help": (0, "+experiment=quickstart"),
+        "+method=clasifsae": (1, "Did you mean 'classifsae'?"),
+        "+method=classifsae +method.lrr=1": (1, "Did you mean 'method.lr'?"),
+        "+method=classifsae model.tail=contex": (1, "Did you mean 'context'?"),
+    }
+    printed = subprocess.check_output([sys.executable, "-c", EACH_COMMAND, *cases], text=True, cwd=tmp_path)
+    answers = re.findall(r"(?s)(.*?)<exit (\d+)>", printed)
+    for (answer, code), (expected_code, message) in zip(answers, cases.values(), strict=True):
+        assert (int(code), message in answer) == (expected_code, True)
+    modules = printed.splitlines()[-1].split()
+    assert ("benchmark.cli" in modules, "torch" in modules, "Traceback" in printed) == (True, False, False)
+
+
+def test_the_help_names_every_command():
+    assert [name for name in COMMANDS if f"python -m benchmark {name} " not in HELP] == []
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from benchmark.runner import Job
 from benchmark.tasks.datasets.topics import Topics
 
 ROOT = Path(__file__).parents[2]
@@ -50,6 +51,7 @@ class Faulty(Topics):
         in_job = "SUBMITIT_FOLDER" in os.environ
         if not in_job and "TTY_COMPATIBLE" not in os.environ:  # in the command, which only looks the cell up
             return
+        Job._write_page = lambda self, result: None  # it takes longer than the cell
         if name == "raises":
             raise ValueError("no such luck")
         if name == "dies":

@@ -9,23 +9,13 @@ from contextlib import redirect_stderr, redirect_stdout
 from pkgutil import resolve_name
 
 from benchmark.cli import main
+from benchmark.config import composer
 from benchmark.runner import Job
 from benchmark.user_code import patches
 from tests.sweep.faults import on_training_step, wait_until
 
 CONTEXT = multiprocessing.get_context("forkserver")
-SLOW_IMPORTS = ["benchmark.cli.run", "benchmark.cli.report", "benchmark.methods.concepts.classifsae"]
-SLOW_IMPORTS += [
-    "benchmark.kinds.concepts.explained",
-    "benchmark.tasks.classification.subject",
-    "benchmark.kinds.concepts.concept_map",
-    "benchmark.methods.concepts.groups",
-    "benchmark.tasks.classification.layer",
-    "benchmark.tasks.classification.tuning",
-    "sentence_transformers",
-    "torch._dynamo",
-]
-CONTEXT.set_forkserver_preload([*SLOW_IMPORTS, "transformers.models.bert.modeling_bert"])
+CONTEXT.set_forkserver_preload(["tests.sweep.preloaded"])
 
 
 def fork(arguments, log, prepare=None):
@@ -62,10 +52,13 @@ def tune_until_the_other_waits(other_log):
 
 
 def _run(arguments, log, prepare):
+    from tests.sweep.preloaded import COMPOSER
+
     gc.freeze()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     patches.WATCHED = ()  # the spies below are no user's patches
     Job._write_page = lambda self, result: None  # it takes longer than the cell
+    composer.CachingLoader = lambda folders: COMPOSER.loader
     if prepare:
         prepare()
     with log.open("w", buffering=1, encoding="utf-8") as file, redirect_stdout(file), redirect_stderr(file):

@@ -20,9 +20,12 @@ SKIPPED = "dataset=parentheses"  # takes no time
 def built(monkeypatch):
     """The seed of each cell that is built."""
     seeds, build = [], Composer.build_cell
-    monkeypatch.setattr(
-        Composer, "build_cell", lambda self, own: seeds.append(own.settings["seed"]) or build(self, own)
-    )
+
+    def counted(composer, resolved):
+        seeds.append(resolved.settings["seed"])
+        return build(composer, resolved)
+
+    monkeypatch.setattr(Composer, "build_cell", counted)
     return seeds
 
 
