@@ -331,7 +331,7 @@ def _open_finished(result: Stored) -> Result:
     return result
 
 
-def _path(given: object, name: str) -> Path:
+def _path(given: Any, name: str) -> Path:
     """Return an argument as a path. An error calls the argument `name`."""
     require(isinstance(given, str | os.PathLike), f"{name} takes a path, not a {type(given).__name__}.")
     return Path(given).expanduser()
