@@ -14,7 +14,7 @@ import transformers
 
 import benchmark
 from benchmark.config.arguments import parse
-from benchmark.config.in_memory import as_settings
+from benchmark.config.in_memory import path_overrides
 from benchmark.errors import UserError
 from benchmark.report.terminal import plain_table, show_table
 from benchmark.storage.hub import folder_fingerprint
@@ -50,6 +50,7 @@ def assert_as_stock(result, model, tokenizer, **options):
 
 
 @pytest.mark.parametrize("family", ["bert", "gpt2", "llama"])
+@pytest.mark.warm
 def test_a_classifier_is_used_as_it_is_and_never_altered(run, tmp_path, family):
     model, tokenizer = classifier(family)
     folder = save(tmp_path / "my módel, v2", model, tokenizer)
@@ -113,6 +114,7 @@ def test_an_adapter_with_no_head_is_merged_and_then_tuned(run, checkpoint, tmp_p
     assert result.provenance["tuning"] == "top_layers"
 
 
+@pytest.mark.warm
 def test_a_sorted_test_file_is_explained_across_its_classes_with_no_training_data(bench, tmp_path):
     FRAME.sort_values("category").to_csv(file := tmp_path / "test.csv", index=False)
     model = "model=custom", f"model.path={save(tmp_path / 'm', *classifier('bert'))}", "method=attention"
@@ -131,6 +133,7 @@ def test_a_bare_backbone_is_tuned_for_any_number_of_classes(run, checkpoint, fam
 
 @pytest.mark.pages
 @pytest.mark.parametrize("method", ["occlusion", "pca"])
+@pytest.mark.warm
 def test_a_ready_classifier_needs_no_labels(run, tmp_path, method):
     result = run(method, save(tmp_path / "m", *classifier("bert")), frame=FRAME[["review"]])
     assert (result.metrics["accuracy"].value, result.metrics["accuracy"].note) == (None, "the dataset has no labels")
@@ -234,7 +237,7 @@ def test_a_file_with_no_header_and_a_name_like_a_reference_reads_as_it_is(bench,
     job = bench.job("dataset=custom", f"dataset.path={file}", "dataset.text=0", "dataset.label=1")
     assert job.config["dataset"]["path"] == str(file)
     assert sum(len(job.task.corpus.load(split)) for split in ("train", "test")) == len(FRAME)
-    assert as_settings({"dataset": file}, None, str(tmp_path)) == parse([f"dataset.path={file}"]).overrides
+    assert path_overrides({"dataset": file}, None, str(tmp_path)) == parse([f"dataset.path={file}"]).overrides
 
 
 def test_a_label_in_a_table_cannot_command_the_terminal(capsys):
