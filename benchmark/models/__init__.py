@@ -1,15 +1,6 @@
-"""The user's model as itself: her tokenizer's own call and her model's own `forward`, with hooks."""
+"""The model under study, run through its own tokenizer call and `forward`. Start at `classifier.py`.
 
-from typing import NamedTuple
+    text -> template -> hooked model -> read-out -> class logits
 
-PAIR = " \x1e "  # stands between the texts of a pair: ASCII's record separator, which counts as a space
-
-
-class Trust(NamedTuple):
-    """What a checkpoint may run. It is never stored with a model, so that opening one runs nothing unasked."""
-
-    remote_code: bool = False
-    pickles: bool = False
-
-
-NO_TRUST = Trust()
+`removal.py` runs a classifier on edited texts, and `checking.py` compares each fast path with the plain `forward`.
+"""

@@ -1,4 +1,4 @@
-"""One split as concept methods see it: a vector per text, and the way from a vector back to a prediction."""
+"""The activations that concept methods learn from, and the tensor types that all model code shares."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,12 +11,21 @@ Hidden = Float[Tensor, "batch hidden"]
 Logits = Float[Tensor, "batch class"]
 Indices = Int[Tensor, "batch"]
 Tail = Callable[[Hidden, Indices], Logits]
-"""Runs the rest of the model on vectors that stand in for those of the given rows."""
+"""Runs the model above a layer, on vectors that replace those of the given rows."""
 
 
 @dataclass(frozen=True)
 class Activations:
-    """Gold labels are absent on purpose: methods learn from the classifier's own predictions."""
+    """One vector for each text of a split, read at one layer, and the way from such a vector to the logits.
+
+    It has no gold labels, since methods learn from the classifier's own predictions.
+
+    Attributes:
+        hidden: Each text's vector.
+        predicted: Each text's predicted class.
+        classes: The number of classes.
+        tail: The part of the model above the layer.
+    """
 
     hidden: Float[Tensor, "example hidden"]
     predicted: Int[Tensor, "example"]
@@ -28,9 +37,15 @@ class Activations:
 
     @property
     def rows(self) -> Indices:
+        """The indices of all texts, on the vectors' device."""
         return torch.arange(len(self), device=self.hidden.device)
 
     def logits(self, vectors: Hidden, rows: Indices) -> Logits:
-        """Return the tail's logits for `vectors`, each rescaled to the norm of the vector that it replaces."""
+        """Return the tail's logits for `vectors`, each rescaled to the norm of the vector that it replaces.
+
+        Args:
+            vectors: Changed vectors, such as reconstructions from concepts.
+            rows: For each vector, the index of the text whose own vector it replaces.
+        """
         scale = self.hidden[rows].norm(dim=1, keepdim=True) / (vectors.norm(dim=1, keepdim=True) + 1e-9)
         return self.tail(vectors * scale, rows)

@@ -1,182 +1,234 @@
-"""Hold all that we do to a model against the reference: its own tokenizer call and `forward`, a text at a time."""
+"""The check at load: compare our ways of running a model with its *reference*, and switch off those that disagree.
 
-from __future__ import annotations
+The reference is the tokenizer's own call and the model's own `forward`, on one text at a time.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from benchmark.errors import InapplicableError, UserError, describe, is_out_of_memory
-from benchmark.models.anatomy import on_input
-from benchmark.models.hooked import HookedModel
-from benchmark.models.patches import evaluating
-from benchmark.models.prefix import SHORTEST, shared_start
+from benchmark.models.activations import Indices, Logits
+from benchmark.models.attention import Attention
+from benchmark.models.classifier_config import ClassifierConfig
+from benchmark.models.hooked import HookedModel, Reading, States
+from benchmark.models.hooks import evaluating, on_input
+from benchmark.models.prefix import SHORTEST_PREFIX, PrefixCache, shared_prefix_length
 from benchmark.models.relevance import CP_LRP, propagating, without_offsets
-from benchmark.models.tokens import Batch, Tokenized
+from benchmark.models.tokens import Batch, Mask, Tokenized
 from benchmark.runtime.cards import tf32
 from benchmark.runtime.device import replaced
-from benchmark.runtime.onednn import frozen_weights, prefers_onednn
-
-if TYPE_CHECKING:
-    from benchmark.models.classifier import TextClassifier
 
 VERSION = 2
 # The largest difference that rounding explains, as a share of the largest value.
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
 ENTRY_TOLERANCE = {torch.float32: 1e-3, torch.float16: 5e-2, torch.bfloat16: 0.3}  # for vectors and gradients
-NUDGE = 2e-6  # a few roundings of float32. Pythia magnifies them a thousandfold, which is no shortcut's fault
-SPARE = 4  # one nudge is only one draw of that noise
 OFFSET_ROUNDING = 2e-5  # of the logits' common offset, which changes no probability but costs digits
+# Some models magnify rounding, Pythia a thousandfold. We measure that by adding noise of this relative size,
+NOISE = 2e-6
+NOISE_MARGIN = 4  # and allow this many times its effect, since it is only one draw
+# The rows of a check: those of `pick_check_texts`, and last a copy of the short one with two tokens removed.
+LONGEST, SHORTEST, SHORT = 0, 1, 2
 
 
 @dataclass
 class Check:
-    """What a model's comparison with its reference has shown. A result stores it."""
+    """What the comparison of a model with its reference has shown. A result stores it under these field names."""
 
     offers: list[str] = field(default_factory=list)
     """The needs that were checked and met."""
     lacking: dict[str, str] = field(default_factory=dict)
+    """The reason for each need that is not met."""
     shortcuts: list[str] = field(default_factory=list)
+    """The fast paths that have agreed with the reference."""
     switched_off: dict[str, str] = field(default_factory=dict)
+    """The reason for each fast path that is off."""
     largest_difference: float = 0.0
-    """In a logit, with the shortcuts that stay on."""
+    """In a logit, with the fast paths that stay on."""
     largest_gradient_difference: float | None = None
     """As a share of the largest entry."""
     by_embeddings: bool = False
-    """Whether gradients are taken at the word embeddings, as some of the text goes round the first block."""
+    """Whether gradients are taken at the word embeddings, because some of the text bypasses the first block."""
     layer: int | None = None
     """Where activations were last checked."""
     notes: list[str] = field(default_factory=list)
+    """Warnings for the user."""
+
+    def forget_activations(self, layer: int | None) -> None:
+        """Drop the outcome for activations, which are to be checked again at `layer`."""
+        self.layer = layer
+        self.offers = [need for need in self.offers if need != "activations"]
+        self.lacking.pop("activations", None)
+
+
+class Checkable(Protocol):
+    """What the checker uses of a `Classifier`, whose docstrings explain these."""
+
+    config: ClassifierConfig
+    backbone: HookedModel
+    check: Check
+    device: torch.device
+    dtype: torch.dtype
+
+    def tokenize(self, texts: Sequence[str]) -> Tokenized: ...
+    def encode(self, text: str) -> dict[str, Tensor]: ...
+    def reference(self, inputs: dict[str, Tensor]) -> Logits: ...
+    def run(self, batch: Batch, layer: int | None = None, *, with_context: bool = False) -> Reading: ...
+    def first_states(self, batch: Batch) -> States: ...
+    def from_first_states(self, states: States, mask: Mask) -> Logits: ...
+    def attention(self, batch: Batch) -> tuple[list[Attention], Indices, Logits]: ...
+    def prefix_of(self, texts: Tokenized) -> PrefixCache | None: ...
+    def autocast(self) -> torch.autocast: ...
 
 
 class Difference(NamedTuple):
+    """How far `what` lies from the reference, and how far rounding may explain."""
+
     what: str
     size: float
     allowed: float
 
 
 class Checker:
-    """Compares on a few of `texts`. It switches off the shortcuts that disagree, and writes to the model's `check`."""
+    """Checks one need of a classifier on the `texts` from `pick_check_texts`, and writes to its `check`.
 
-    def __init__(self, classifier: TextClassifier, texts: Sequence[str]) -> None:
-        self.classifier, self.model, self.check, self.texts = classifier, classifier.backbone, classifier.check, texts
+    Each `_check_...` method returns why the need is not met, or None if it is.
+    """
+
+    def __init__(self, classifier: Checkable, texts: Sequence[str]) -> None:
+        self.classifier = classifier
+        self.texts = texts
+        self.model = classifier.backbone
+        self.check = classifier.check
         self.tolerance = TOLERANCE[classifier.dtype]
-        self.pads_longest = True
-        """Whether memory allows a second row beside the longest text."""
+        self.is_short_of_memory = False
 
     def run(self, need: str, layer: int | None = None) -> None:
-        """Find out whether the model offers `need`; activations are read at `layer`."""
-        steps = {"removal": self._removal, "gradients": self._gradients, "attention": self._attention}
-        steps |= {"relevance": self._relevance, "activations": partial(self._activations, layer)}
-        with evaluating(self.classifier), torch.inference_mode(False), torch.no_grad(), tf32(False):
+        """Record whether the model offers `need`, for activations at `layer`. Raise if even `removal` fails."""
+        steps: dict[str, Callable[[], str | None]] = {
+            "removal": self._check_removal,
+            "gradients": self._check_gradients,
+            "relevance": self._check_relevance,
+            "attention": self._check_attention,
+            "activations": partial(self._check_activations, layer),
+        }
+        self.check.offers.append(need)  # for now, or the classifier would ask for this check again during it
+        try:
+            fault = self._within_memory(steps[need])
+        finally:
+            self.check.offers.remove(need)
+        if not fault:
+            self.check.offers.append(need)
+        elif need == "removal":
+            raise InapplicableError(
+                f"{type(self.model.model).__name__} does not run on ids as its tokenizer would call it: {fault}. "
+                + advice_for(self.classifier.dtype)
+            )
+        else:
+            self.check.lacking[need] = fault
+
+    def _within_memory(self, step: Callable[[], str | None]) -> str | None:
+        """Run a step. If memory runs out, run it again with no second row beside the longest text."""
+        with evaluating(self.model), torch.inference_mode(False), torch.no_grad(), tf32(False):
             try:
-                fault = steps[need]()
+                return step()
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-                self.pads_longest = False
-            if not self.pads_longest:  # outside the handler, whose traceback keeps the failed batch alive
-                fault = steps[need]()
-        if fault and need == "removal":
-            raise InapplicableError(
-                f"{type(self.model.model).__name__} does not run on ids as its tokenizer would call it: {fault}. "
-                + cure_for(self.classifier.dtype)
-            )
-        if fault:
-            self.check.lacking[need] = fault
+            self.is_short_of_memory = True
+            return step()  # outside the handler, whose traceback keeps the failed batch alive
 
-    def _removal(self) -> str | None:
+    def _check_removal(self) -> str | None:
         def differences() -> Iterator[Difference]:
             for rows, batch in self._batches():
-                yield self._in_logits(self.classifier(batch), self._logits[rows])
-            if shared_start(self._rows) >= SHORTEST:
+                yield self._logit_difference(self.classifier.run(batch).logits, self._logits[rows])
+            if shared_prefix_length(self._rows) >= SHORTEST_PREFIX:
                 rows, batch = next(self._batches())
                 with replaced(self.model, "prefix", self.classifier.prefix_of(self._rows)):
-                    yield self._in_logits(self.classifier(batch), self._logits[rows], "logits after a cached prompt")
+                    logits = self.classifier.run(batch).logits
+                    yield self._logit_difference(logits, self._logits[rows], "logits after a cached prompt")
 
-        if not prefers_onednn(self.classifier.device):
-            self.model.shortcuts.discard("onednn")
-        if "packing" in self.model.shortcuts and not self.model._packs:
-            self._switch_off("packing", "the model holds hooks, patches or modules that it would pass over")
-        return self._sift(differences, exempt="tail")
+        if "packing" in self.model.fast_paths and not self.model.packs:
+            self._switch_off("packing", "the model holds hooks, patches or modules that packing would skip")
+        return self._keep_agreeing_paths(differences, unused={"tail"})
 
-    def _gradients(self) -> str | None:
+    def _check_gradients(self) -> str | None:
+        classifier, model = self.classifier, self.model
+
         def differences() -> Iterator[Difference]:
-            rows, batch = next(self._batches(shortest=True))
+            rows, batch = next(self._batches(short_only=True))
             with torch.enable_grad():
-                states = self.classifier.first_states(batch).detach().requires_grad_()
-                logits = self.classifier.from_first_states(states, batch.mask)
-                (found,) = torch.autograd.grad(logits[:, 0].sum(), states)
-            yield self._in_logits(logits.detach(), self._logits[rows])
-            for gradient, mask, row in zip(found, batch.mask, rows, strict=True):
-                expected = reference_gradient(row, self.model.entry)[: int(mask.sum())]
-                yield self._relative("gradients", gradient[mask], expected)
+                states = classifier.first_states(batch).detach().requires_grad_()
+                logits = classifier.from_first_states(states, batch.mask)
+                (gradients,) = torch.autograd.grad(logits[:, 0].sum(), states)
+            yield self._logit_difference(logits.detach(), self._logits[rows])
+            for gradient, mask, row in zip(gradients, batch.mask, rows, strict=True):
+                expected = reference_gradient(row, model.first_layer)[: int(mask.sum())]
+                yield self._entry_difference("gradients", gradient[mask], expected)
 
-        def reference_gradient(row: int, entry: int) -> Tensor:
+        @cache
+        def reference_gradient(row: int, layer: int) -> Tensor:
             leaves: list[Tensor] = []
 
             def as_leaf(states: Tensor) -> Tensor:
                 leaves.append(states.detach().requires_grad_())
                 return leaves[-1].clone()
 
-            if (row, entry) not in known:
-                with torch.enable_grad(), self.model.tap(entry, as_leaf):
-                    (gradient,) = torch.autograd.grad(self.classifier.reference(self._inputs[row])[0, 0], leaves[0])
-                known[row, entry] = gradient.flatten(0, 1)[self.classifier.blueprint.prompt_length :]
-            return known[row, entry]
+            with torch.enable_grad(), model.editing(layer, as_leaf):
+                (gradient,) = torch.autograd.grad(classifier.reference(self._inputs[row])[0, 0], leaves[0])
+            return gradient.flatten(0, 1)[classifier.config.prompt_length :]
 
-        known: dict[tuple[int, int], Tensor] = {}
-        if self.model.config.is_encoder_decoder:
-            return "an encoder-decoder reads a text twice, so a token has no one state to take a gradient by"
-        fault = self._sift(differences, exempt="tail")
-        if (
-            fault and self.model.entry == 0 and self.classifier.soft_prompt is None
-        ):  # some of the text goes round block 0
-            self.model.by_embeddings = True
-            fault = self._sift(differences, exempt="tail")
-            self.model.by_embeddings = self.check.by_embeddings = not fault
-        return fault and f"this model does not run as itself from its first states ({fault})"
+        if model.config.is_encoder_decoder:
+            return "an encoder-decoder reads a text twice, so a token has no single state to take a gradient by"
+        fault = self._keep_agreeing_paths(differences, unused={"tail"})
+        if fault and model.first_layer == 0 and not classifier.config.prompt_length:
+            model.by_embeddings = True  # some of the text may bypass the first block
+            fault = self._keep_agreeing_paths(differences, unused={"tail"})
+            model.by_embeddings = self.check.by_embeddings = not fault
+        return f"this model gives other results when it is run from its first states ({fault})" if fault else None
 
-    def _relevance(self) -> str | None:
-        """The sum rule: with no biases, CP-LRP's scores add up to the logit if the rules cover every operation."""
-        classifier, model = self.classifier, self.model
-        batch = self._rows.batch([2], classifier.device)
+    def _check_relevance(self) -> str | None:
+        """Test the sum rule: with no biases, CP-LRP's scores add up to the logit if the rules cover every operation."""
+        model = self.model
+        batch = self._rows.batch([SHORT], self.classifier.device)
         try:
-            with without_offsets(model.model), classifier.autocast():
-                states = model.enter(batch).requires_grad_()
-                with torch.enable_grad(), propagating(classifier, CP_LRP):
+            with without_offsets(model.model), self.classifier.autocast():
+                states = model.first_states(batch).requires_grad_()
+                with torch.enable_grad(), propagating(model, CP_LRP):
                     logit = model.from_first_states(states, batch.mask)[0, 0]
                 scores = (torch.autograd.grad(logit, states)[0].double() * states).sum(dim=2)
         except Exception as error:
-            return f"the rules of relevance propagation fail on this model ({_fault(error)})"
-        if not (gap := float((scores.sum() - logit).abs() / scores.abs().sum())) <= self.tolerance:
-            return (
-                "this model has operations that the rules of relevance propagation do not cover: with no biases, "
-                f"the scores miss the logit by {gap:.2g} of their size, where rounding explains {self.tolerance:.2g}"
-            )
-        return None
+            return f"the rules of relevance propagation fail on this model ({_as_fault(error)})"
+        gap = float((scores.sum() - logit).abs() / scores.abs().sum())
+        if gap <= self.tolerance:
+            return None
+        return (
+            "this model has operations that the rules of relevance propagation do not cover: with no biases, "
+            f"the scores miss the logit by {gap:.2g} of their size, where rounding explains {self.tolerance:.2g}"
+        )
 
-    def _attention(self) -> str | None:
-        no_map = "this model has no one attention map over its tokens in each block"
+    def _check_attention(self) -> str | None:
+        no_map = "this model does not have one attention map over its tokens in each block"
         if not len(self.model.blocks):
             return no_map
         try:
-            rows, batch = next(self._batches(shortest=True))
+            rows, batch = next(self._batches(short_only=True))
             weights, _, logits = self.classifier.attention(batch)
         except Exception as error:
-            return _fault(error)
-        tokens = batch.mask.shape[1] + self.classifier.blueprint.prompt_length
+            return _as_fault(error)
+        tokens = batch.mask.shape[1] + self.classifier.config.prompt_length
         if any(maps.shape[2:] != (tokens, tokens) for maps in weights):
             return no_map
-        _, size, allowed = self._in_logits(logits, self._logits[rows])
+        _, size, allowed = self._logit_difference(logits, self._logits[rows])
         if size > allowed:
-            with self._nudging(max(NUDGE, torch.finfo(self.classifier.dtype).eps)):
-                allowed += SPARE * self._in_logits(self.classifier(batch), self._logits[rows]).size
+            with self._adding_noise(max(NOISE, torch.finfo(self.classifier.dtype).eps)):
+                noisy = self.classifier.run(batch).logits
+                allowed += NOISE_MARGIN * self._logit_difference(noisy, self._logits[rows]).size
         if size > allowed:
             return (
                 f"the only kernel that gives this model's attention weights computes another model: a logit moves by "
@@ -184,133 +236,164 @@ class Checker:
             )
         return None
 
-    def _activations(self, layer: int | None) -> str | None:
+    def _check_activations(self, asked_layer: int | None) -> str | None:
+        classifier, model = self.classifier, self.model
+        blocks = len(model.blocks)
+        layer = asked_layer or blocks
+
         def differences() -> Iterator[Difference]:
             for rows, batch in self._batches():
-                hidden, _, context = self.classifier.run(batch, at, with_context=at < blocks)
-                yield self._relative("vectors", hidden, torch.cat([reference_vector(row) for row in rows]))
-                with self.classifier.autocast():
-                    alone = model.isolated(hidden, at)
-                    yield self._in_logits(alone, HookedModel.isolated(model, hidden, at), "the isolated tail's logits")
-                    logits = model.in_context(hidden, context.padded_left(), at) if context else alone
-                yield self._in_logits(logits, self._logits[rows], "the tail's logits")
+                hidden, _, context = classifier.run(batch, layer, with_context=layer < blocks)
+                yield self._entry_difference("vectors", hidden, torch.cat([reference_vector(row) for row in rows]))
+                with classifier.autocast():
+                    alone = model.isolated(hidden, layer)
+                    by_forward = HookedModel.isolated(model, hidden, layer)  # without an adapter's fast path
+                    yield self._logit_difference(alone, by_forward, "the isolated tail's logits")
+                    logits = model.in_context(hidden, context.padded_left(), layer) if context else alone
+                yield self._logit_difference(logits, self._logits[rows], "the tail's logits")
 
+        @cache
         def reference_vector(row: int) -> Tensor:
-            if row not in known:
-                with model.watch(at) as seen:
-                    self.classifier.reference(self._inputs[row])
-                length = int(self._rows.batch([row], seen[0].device).mask.sum())
-                states = seen[0][:, : length + self.classifier.blueprint.prompt_length]
-                known[row] = model.vector(states, torch.ones_like(states[..., 0], dtype=torch.bool))
-            return known[row]
+            with model.recording_states(layer) as seen:
+                classifier.reference(self._inputs[row])
+            length = int(self._rows.batch([row], seen[0].device).mask.sum())
+            states = seen[0][:, : length + classifier.config.prompt_length]
+            return model.vector(states, torch.ones_like(states[..., 0], dtype=torch.bool))
 
-        model, blocks = self.model, len(self.model.blocks)
-        known: dict[int, Tensor] = {}
         if not blocks:
-            return "this model has no one list of blocks that pass on a state for each token"
-        at = layer or blocks
-        fault = self._sift(differences)
-        return fault and f"this model does not run as itself from layer {at} ({fault}); another model.layer may work"
+            return "this model has no list of transformer layers that pass on a state for each token"
+        fault = self._keep_agreeing_paths(differences, unused=set())
+        if not fault:
+            return None
+        return (
+            f"this model gives other results when it is run from layer {layer} ({fault}); another model.layer may work"
+        )
 
-    def _sift(self, differences: Callable[[], Iterator[Difference]], exempt: str = "") -> str | None:
-        """Keep the shortcuts that agree. Return what is wrong if the model disagrees with none of them on."""
+    def _keep_agreeing_paths(self, differences: Callable[[], Iterator[Difference]], unused: set[str]) -> str | None:
+        """Switch off each fast path under which one of the `differences` is too large. Leave the `unused` ones be.
 
-        def measure(shortcuts: set[str]) -> list[Difference]:
-            model.shortcuts = shortcuts | (before & {exempt})
-            with frozen_weights(self.classifier.device):
+        Return what is wrong if the model differs from its reference even with all of them off.
+        """
+        model, check = self.model, self.check
+        before = set(model.fast_paths)
+        candidates = [name for name in model.offered_fast_paths if name in before - unused]
+        last_agreeing: list[Difference] = []
+
+        def measure(paths: set[str]) -> list[Difference]:
+            model.fast_paths = paths | (before & unused)
+            with model.frozen_weights():
                 return list(differences())
 
         @cache
-        def rounding() -> list[Difference]:
-            with self._nudging(NUDGE):
+        def effects_of_noise() -> list[Difference]:
+            with self._adding_noise(NOISE):
                 return measure(set())
 
-        def fault(shortcuts: set[str]) -> str | None:
+        def fault_with(paths: set[str]) -> str | None:
             try:
-                found = measure(shortcuts)
+                found = measure(paths)
                 for index, (what, size, allowed) in enumerate(found):
-                    if shortcuts and not size <= allowed:
-                        allowed += SPARE * rounding()[index].size
-                    if not size <= allowed:  # which NaN is not either
+                    if paths and not size <= allowed:  # `not <=` also catches NaN
+                        allowed += NOISE_MARGIN * effects_of_noise()[index].size
+                    if not size <= allowed:
                         return f"{what} differ by {size:.2g}, where rounding explains {allowed:.2g}"
             except Exception as error:
-                return _fault(error)
-            agreed[:] = found
+                return _as_fault(error)
+            last_agreeing[:] = found
             return None
 
-        model, check, before = self.model, self.check, set(self.model.shortcuts)
-        names = [name for name in model.offered_shortcuts if name in before - {exempt}]
-        agreed: list[Difference] = []
         try:
-            if why := fault(set()):
-                return why
-            # Those of every model mostly agree, so they are first tried together.
-            kept = set(names) & set(HookedModel.offered_shortcuts)
-            kept = set() if kept and fault(kept) else kept
-            for name in (name for name in names if name not in kept):
-                if why := fault(kept | {name}):
-                    self._switch_off(name, why)
+            if fault := fault_with(set()):
+                return fault
+            # The paths that every model has mostly agree, so they are first tried together.
+            kept = set(candidates) & set(HookedModel.offered_fast_paths)
+            if kept and fault_with(kept):
+                kept = set()
+            for name in [name for name in candidates if name not in kept]:
+                if fault := fault_with(kept | {name}):
+                    self._switch_off(name, fault)
                 else:
                     kept.add(name)
         finally:
-            model.shortcuts = before - check.switched_off.keys()
-        check.shortcuts += [name for name in names if name in kept and name not in check.shortcuts]
-        check.largest_difference = max(
-            [check.largest_difference, *(size for what, size, _ in agreed if "logits" in what)]
-        )
-        if gradients := [size for what, size, _ in agreed if what == "gradients"]:
-            check.largest_gradient_difference = max(gradients)
+            model.fast_paths = before - check.switched_off.keys()
+
+        check.shortcuts += [name for name in candidates if name in kept and name not in check.shortcuts]
+        in_logits = [size for what, size, _ in last_agreeing if "logits" in what]
+        check.largest_difference = max([check.largest_difference, *in_logits])
+        in_gradients = [size for what, size, _ in last_agreeing if what == "gradients"]
+        if in_gradients:
+            check.largest_gradient_difference = max(in_gradients)
         return None
 
+    def _switch_off(self, fast_path: str, reason: str) -> None:
+        self.model.fast_paths.discard(fast_path)
+        self.check.switched_off[fast_path] = reason
+        self.check.shortcuts = [other for other in self.check.shortcuts if other != fast_path]
+
     @contextmanager
-    def _nudging(self, share: float) -> Iterator[None]:
-        """Move each block's input by this share of itself, to show how far the model magnifies rounding."""
+    def _adding_noise(self, share: float) -> Iterator[None]:
+        """Move each block's input up or down by this share of itself, to show how far the model magnifies rounding."""
+
+        def add_noise(states: Tensor) -> Tensor:
+            signs = torch.arange(states.numel(), device=states.device).view(states.shape).sin().sign()
+            return states * (1 + share * signs).to(states.dtype)
+
         with ExitStack() as hooks:
             for block in self.model.blocks:
-                hooks.enter_context(on_input(block, partial(_nudged, share=share)))
+                hooks.enter_context(on_input(block, add_noise))
             yield
 
-    def _switch_off(self, name: str, why: str) -> None:
-        self.model.shortcuts.discard(name)
-        self.check.switched_off[name] = why
-        self.check.shortcuts = [other for other in self.check.shortcuts if other != name]
-
-    def _in_logits(self, found: Tensor, expected: Tensor, what: str = "logits") -> Difference:
-        sizes = torch.cat([self._logits, expected]).nan_to_num(0, 0, 0)
-        spread = (sizes - sizes.mean(dim=1, keepdim=True)).abs().max()
-        rounding = OFFSET_ROUNDING * self.tolerance / TOLERANCE[torch.float32] * sizes.abs().max()
+    def _logit_difference(self, found: Logits, expected: Logits, what: str = "logits") -> Difference:
+        """Return the largest gap in a logit. What is allowed grows with the logits' spread, and their size."""
+        logits = torch.cat([self._logits, expected]).nan_to_num(0, 0, 0)
+        spread = (logits - logits.mean(dim=1, keepdim=True)).abs().max()
+        rounding = OFFSET_ROUNDING * self.tolerance / TOLERANCE[torch.float32] * logits.abs().max()
         return Difference(what, _largest_gap(found, expected), float(self.tolerance * spread + rounding))
 
-    def _relative(self, what: str, found: Tensor, expected: Tensor) -> Difference:
+    def _entry_difference(self, what: str, found: Tensor, expected: Tensor) -> Difference:
+        """Return the largest gap in an entry, as a share of the largest entry."""
         largest = float(expected.nan_to_num(0, 0, 0).abs().max())
         return Difference(what, _largest_gap(found, expected) / (largest or 1), ENTRY_TOLERANCE[self.classifier.dtype])
 
-    def _batches(self, *, shortest: bool = False) -> Iterator[tuple[list[int], Batch]]:
-        """Yield two rows at a time: unequal ones, which need padding, and a text with its edited copy."""
-        edited = len(self._rows) - 1
-        first = [1, 2] if shortest else [0, 1]
-        pairs = [first[: 1 + self.pads_longest], *([] if shortest else [[2, edited], [min(3, edited - 1), 1]])]
+    def _batches(self, *, short_only: bool = False) -> Iterator[tuple[list[int], Batch]]:
+        """Yield two rows at a time, with their batch: unequal ones, which need padding, and a text with its copy."""
+        first = [SHORTEST, SHORT] if short_only else [LONGEST, SHORTEST]
+        pairs = [first[:1] if self.is_short_of_memory else first]
+        if not short_only:
+            edited = len(self._rows) - 1
+            pairs += [[SHORT, edited], [edited - 1, SHORTEST]]
         return ((rows, self._rows.batch(rows, self.classifier.device)) for rows in pairs)
 
     @cached_property
     def _rows(self) -> Tokenized:
-        """The texts, then the third with two tokens replaced by padding, as removal methods edit it."""
-        rows = self.classifier.tokenize(self.texts).select([*range(len(self.texts)), 2])
-        return replace(rows, ids=[*rows.ids[:-1], rows.ids[-1].index_fill(0, _edited(rows), rows.pad_id)])
+        """The texts, and then the short one with two tokens replaced by padding, as removal methods edit it."""
+        rows = self.classifier.tokenize(self.texts).select([*range(len(self.texts)), SHORT])
+        return replace(rows, ids=[*rows.ids[:-1], rows.ids[-1].index_fill(0, _edited_positions(rows), rows.pad_id)])
 
     @cached_property
     def _inputs(self) -> list[dict[str, Tensor]]:
+        """The same rows, as the reference takes them."""
         inputs = [self.classifier.encode(text) for text in self.texts]
-        ids = inputs[2]["input_ids"]
-        return [*inputs, inputs[2] | {"input_ids": ids.index_fill(1, _edited(self._rows).to(ids), self._rows.pad_id)}]
+        ids = inputs[SHORT]["input_ids"]
+        edited = ids.index_fill(1, _edited_positions(self._rows).to(ids), self._rows.pad_id)
+        return [*inputs, inputs[SHORT] | {"input_ids": edited}]
 
     @cached_property
-    def _logits(self) -> Tensor:
+    def _logits(self) -> Logits:
+        """The reference's logits for each row."""
         return torch.cat([self.classifier.reference(inputs) for inputs in self._inputs])
 
 
-def cure_for(dtype: torch.dtype) -> str:
-    """Say what to do about a model that does not run."""
+def pick_check_texts(texts: Sequence[str], special_tokens: Sequence[str]) -> list[str]:
+    """Return the longest text, the shortest, a short one, and one that spells a special token if there is any."""
+    ordered = sorted(texts, key=len)
+    picked = [ordered[-1], ordered[0], ordered[len(ordered) // 4]]
+    with_special_token = next((text for text in ordered if any(token in text for token in special_tokens)), None)
+    return [*picked, with_special_token] if with_special_token else picked
+
+
+def advice_for(dtype: torch.dtype) -> str:
+    """Return what a user can do about a model that does not run in this precision."""
     if dtype != torch.float32:
         return "Try model.precision=float32."
     return (
@@ -319,33 +402,21 @@ def cure_for(dtype: torch.dtype) -> str:
     )
 
 
-def telling_texts(texts: Sequence[str], special_tokens: Sequence[str]) -> list[str]:
-    """Pick the longest text, the shortest, a short one, and any that holds a special token."""
-    ordered = sorted(texts, key=len)
-    marked = (text for text in ordered if any(token in text for token in special_tokens))
-    return [ordered[-1], ordered[0], ordered[len(ordered) // 4], *filter(None, [next(marked, None)])]
-
-
-def _edited(rows: Tokenized) -> Tensor:
+def _edited_positions(rows: Tokenized) -> Tensor:
     """Return the middle and the last content position of the last row."""
     positions = rows.content[-1].nonzero()[:, 0]
     return positions[[len(positions) // 2, -1]] if len(positions) else positions
 
 
-def _nudged(states: Tensor, share: float) -> Tensor:
-    signs = torch.arange(states.numel(), device=states.device).view(states.shape).sin().sign()
-    return states * (1 + share * signs).to(states.dtype)
-
-
 def _largest_gap(found: Tensor, expected: Tensor) -> float:
-    """Where the reference itself overflows, the stage that meets the text says so."""
+    """Return the largest absolute difference. Skip overflows of the reference: the stage that meets them says so."""
     if found.shape != expected.shape:
         return torch.inf
     return float((found.float() - expected.float()).abs().where(expected.isfinite(), 0).max())
 
 
-def _fault(error: Exception) -> str:
-    """Any error of a model's code shows that it cannot be run this way. Lack of memory and bad settings do not."""
+def _as_fault(error: Exception) -> str:
+    """Return an error of the model's code as the reason why a check fails. Raise lack of memory and bad settings."""
     if is_out_of_memory(error) or (isinstance(error, UserError) and not isinstance(error, InapplicableError)):
         raise error
     return f"{describe(error):.200}".rstrip(".")

@@ -14,6 +14,7 @@ OTHER_TASKS = re.compile(
     r"|MultipleChoice|NextSentencePrediction))$"
 )
 PRETRAINING = ("ForMaskedLM", "ForCausalLM", "ForPreTraining", "LMHeadModel", "ForConditionalGeneration")
+# Names of weights that are no part of a classification head, and of files that may hold one.
 IN_TRUNK = re.compile(r"\.\d+\.\D.*\.|emb|wte|wpe|bias|pool|seq_relationship|lm_head|predictions")
 HEAD_FILE = re.compile(r".*(head|classif|linear|score).*\.(pkl|pickle|joblib|pt|pth|bin|safetensors)|\d+_Dense")
 
@@ -21,42 +22,41 @@ HEAD_FILE = re.compile(r".*(head|classif|linear|score).*\.(pkl|pickle|joblib|pt|
 def trained_classes(checkpoint: Checkpoint) -> list[str] | None:
     """Return the classes of the checkpoint's own head, or None if it has none.
 
-    The name of its class decides if it is a usual one. Else its weights do, if they are at hand or it names labels.
+    If the config names a class of transformers, that decides. Otherwise the weights' names and shapes do, but those of
+    a hub model are read only if its config names some class or labels.
     """
     config = checkpoint.config
     names = config.get("architectures") or []
     if not any(name.endswith("ForSequenceClassification") for name in names):
-        is_other_task = any(is_stock(name, config) and OTHER_TASKS.search(name) for name in names)
-        if is_other_task and not _has_outgrown_its_config(checkpoint):
+        is_other_task = any(_has_stock_name(name, config) and OTHER_TASKS.search(name) for name in names)
+        if is_other_task and not _has_unlisted_head(checkpoint):
             return None
         if checkpoint.commit and not names and "id2label" not in config:
             return None
         if not any(_is_head(name, shape) for name, shape in checkpoint.weight_shapes().items()):
             return None
     labels = config.get("id2label") or {index: f"LABEL_{index}" for index in range(config.get("num_labels", 2))}
-    classes, ids = [str(labels[key]) for key in sorted(labels, key=int)], config.get("label2id") or {}
+    classes = [str(labels[key]) for key in sorted(labels, key=int)]
+    ids = config.get("label2id") or {}
     is_unnamed = classes == [f"LABEL_{index}" for index in range(len(classes))]
     if is_unnamed and sorted(map(str, ids.values())) == sorted(map(str, range(len(classes)))):
         return sorted(ids, key=lambda name: int(ids[name]))  # some training scripts set only these
     return classes
 
 
-def is_stock(name: str, config: dict[str, object]) -> bool:
-    """Whether a class is named as transformers would name one for this config."""
-    family = re.sub(r"[-_]|text$", "", str(config.get("model_type")))
-    return bool(re.match(rf"{re.escape(family)}(text)?(for|model|lmhead)", name.lower()))
-
-
 class Output(NamedTuple):
-    """One output of a head over whose outputs a softmax means nothing."""
+    """The one output that is explained, of a head for regression or for several labels."""
 
     position: int
     is_score: bool
-    """If not, it is the logit of a sigmoid."""
+    """Whether it is a regression's score. If not, it is the logit of a sigmoid."""
 
 
 def explained_output(checkpoint: Checkpoint, outputs: list[str], label: str | None, name: str) -> Output | None:
-    """Return the output to explain, or None for a head that picks one class."""
+    """Return the output to explain, or None for a head that picks one class.
+
+    `outputs` names the head's outputs, and `label` is `dataset.explain_label`. Messages call the model `name`.
+    """
     problem = checkpoint.config.get("problem_type")
     if label is None:
         require(
@@ -74,7 +74,7 @@ def explained_output(checkpoint: Checkpoint, outputs: list[str], label: str | No
 
 
 def require_no_separate_head(checkpoint: Checkpoint) -> None:
-    """Refuse to put a new head unasked on a model that keeps its own in another file, as SetFit does."""
+    """Raise if the model keeps its head in another file, as SetFit does. It would otherwise get a new one unasked."""
     if checkpoint.commit:
         files = [name for name in ("model_head.pkl",) if checkpoint.file(name)]
     else:
@@ -86,7 +86,13 @@ def require_no_separate_head(checkpoint: Checkpoint) -> None:
     )
 
 
-def _has_outgrown_its_config(checkpoint: Checkpoint) -> bool:
+def _has_stock_name(name: str, config: dict[str, object]) -> bool:
+    """Return whether a class is named as transformers would name one for this config."""
+    family = re.sub(r"[-_]|text$", "", str(config.get("model_type")))
+    return bool(re.match(rf"{re.escape(family)}(text)?(for|model|lmhead)", name.lower()))
+
+
+def _has_unlisted_head(checkpoint: Checkpoint) -> bool:
     """Return whether a folder has a classifier's weights beside its base model's config, as `torch.save` leaves."""
     if not checkpoint.commit and checkpoint.config["architectures"][0].endswith((*PRETRAINING, "Model")):
         with suppress(UnavailableError):  # loading them says why they cannot be read
@@ -95,6 +101,6 @@ def _has_outgrown_its_config(checkpoint: Checkpoint) -> bool:
 
 
 def _is_head(name: str, shape: tuple[int, ...]) -> bool:
-    """A matrix outside the embeddings and the blocks, which is named like a head or narrows its input."""
+    """Return whether a weight is a matrix outside the trunk that is named like a head or narrows its input."""
     is_matrix = len(shape) == 2 and not IN_TRUNK.search(name)
     return is_matrix and (name.startswith(("classifier", "score")) or shape[0] < shape[1])

@@ -1,16 +1,25 @@
-"""What a method or a metric can need of a subject, and the one match between the two."""
+"""What a method or a metric can need from a model and its data. Needs no torch."""
 
 from collections.abc import Iterable, Mapping
 
 from benchmark.errors import InapplicableError, require_choice
 
-NEEDS = ("removal", "embeddings", "gradients", "relevance", "attention", "activations", "rationales")
-"""Logits of edited ids; the states that enter the first block; gradients by those; gradients that keep the sum rule
-of relevance propagation; attention weights; a vector at a layer with the tail above it; gold words in the data."""
+NEEDS = (
+    "removal",  # logits of edited token ids
+    "embeddings",  # the states that enter the first block
+    "gradients",  # gradients with respect to those states
+    "relevance",  # gradients under the rules of relevance propagation, which keep its sum rule
+    "attention",  # attention weights
+    "activations",  # a text's vector at one layer, and the way from there to the logits
+    "rationales",  # gold words in the data
+)
 
 
 def require_offered(needs: Iterable[str], lacking: Mapping[str, str], who: str = "This method") -> None:
-    """Raise unless all `needs` are offered. `lacking` gives the reason for each that is not."""
+    """Raise `InapplicableError` if one of `needs` is among `lacking`, which maps each unmet need to the reason.
+
+    The message names `who` as the one with the need.
+    """
     for need in needs:
         require_choice("method.needs entry", need, NEEDS)
         if need in lacking:

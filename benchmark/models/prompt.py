@@ -1,82 +1,114 @@
-"""A user's prompt, and how a text is filled into it. Needs no torch."""
+"""A user's prompt for a language model, and how a text is filled into it. Needs no torch."""
+
+from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from benchmark.errors import UserError, describe, require
-from benchmark.models import PAIR
+from benchmark.models.texts import PAIR
 
-FIELDS = ("{text}", "{text_pair}")
+if TYPE_CHECKING:
+    from benchmark.models.tokens import Tokenizer
+
+TEXT_FIELD, PAIR_FIELD = FIELDS = ("{text}", "{text_pair}")
 ANY_FIELD = re.compile(f"({'|'.join(map(re.escape, FIELDS))})")
-MARKS = ("\ue000", "\ue001")  # private characters, which show where a chat template puts each text
+MARKS = ("\ue000", "\ue001")  # private-use characters, which show where a chat template puts each text
+OPENING = re.compile(r"""([\n\t(\[{“‘„«]|(^|\s)["'])\Z""")  # ends in a bracket, an opening quote or a line break
 # A chat template that writes the date gets the one that Llama 3.1's has built in, or scores would differ by the day.
-DATE, TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)"""), datetime(2024, 7, 26)
+DATE_CALL = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
+FIXED_DATE = datetime(2024, 7, 26)
+# With no label words, each text has two classes of its own: its foil, and then its target.
+TARGET = 1
 
 
 class Place(NamedTuple):
-    """Where a text lies in the filled prompt."""
+    """Where a text lies in the characters of the filled prompt."""
 
     start: int
     end: int
     offset: int
-    """Where the character at `start` lies in the text, or in a pair of them as one."""
+    """Where the character at `start` lies in the text, or in the joined pair."""
 
 
 @dataclass(frozen=True)
 class Prompt:
+    """The words around a text, and the words with which the model may answer."""
+
     template: str
     """With `{text}`, and for pairs `{text_pair}`. All other braces are text. With neither, the text ends the answer."""
     label_words: list[str] = field(default_factory=list)
-    """With none, each text brings its own target and foil."""
+    """One for each class. With none, each text brings its own target and foil."""
     chat: bool = False
+    """Whether the filled template is the user's message in the tokenizer's chat template."""
     system: str | None = None
+    """The chat's system message."""
     answer_prefix: str = ""
+    """The start of the model's answer, which a label word continues."""
 
     def check(self, is_paired: bool) -> None:
-        for name, wanted in zip(FIELDS, (1, int(is_paired)), strict=True):
-            count, texts = self.template.count(name), "pairs of texts" if is_paired else "single texts"
+        """Raise unless the template has exactly the fields that single texts, or pairs, need."""
+        needed = FIELDS if is_paired else (TEXT_FIELD,)
+        inputs = "pairs of texts" if is_paired else "single texts"
+        for name in FIELDS:
+            count = self.template.count(name)
             require(
-                count == wanted,
-                f"model.prompt has {name} {count} times. For {texts} it needs {' and '.join(FIELDS[: 1 + is_paired])} "
+                count == needed.count(name),
+                f"model.prompt has {name} {count} times. For {inputs} it needs {' and '.join(needed)} "
                 "once, where the text goes.",
             )
 
     def spelled(self, word: str, text: str = "") -> str:
-        """Return a word as the model would go on with it: after a space, unless it or what precedes forbids one."""
-        from benchmark.models.words import UNSPACED_LETTER
+        """Return `word` as the model would write it after the prompt that is filled with `text`.
 
-        ending = self.answer_prefix or ("\n" if self.chat else self.template)
-        ending = ending if FIELDS[0] in self.template else FIELDS[0]
-        is_open = ending.endswith(FIELDS[0]) and re.search(r"""([\n\t(\[{“‘„«]|(^|\s)["'])\Z""", text.rstrip(" "))
-        is_joined = is_open or ending[-1].isspace() or not word[:1].isalnum() or UNSPACED_LETTER.match(word)
+        It gets a leading space, unless it is punctuation or of a script without spaces, or follows a space or an
+        opening mark.
+        """
+        from benchmark.models.words import UNSPACED_LETTER  # which imports numpy
+
+        if TEXT_FIELD in self.template:
+            ending = self.answer_prefix or ("\n" if self.chat else self.template)
+        else:
+            ending = TEXT_FIELD
+        follows_opening = ending.endswith(TEXT_FIELD) and OPENING.search(text.rstrip(" "))
+        is_joined = follows_opening or ending[-1].isspace() or not word[:1].isalnum() or UNSPACED_LETTER.match(word)
         return word if is_joined else f" {word}"
 
-    def fill(self, tokenizer: Any, text: str) -> tuple[str, list[Place]]:
-        """Return all that the model reads, and the places of the text or of both texts of a pair."""
-        sides = text.split(PAIR, 1) if FIELDS[1] in self.template else [text]
-        require(len(sides) == 2 or FIELDS[1] not in self.template, "This prompt takes pairs of texts.")
-        filled, at, places = self._rendered(tokenizer, sides), 0, {}
-        for piece in re.split(f"([{''.join(MARKS)}])", self._rendered(tokenizer, MARKS)):
+    def fill(self, tokenizer: Tokenizer, text: str) -> tuple[str, list[Place]]:
+        """Return all that the model reads for `text`, and the place in it of the text, or of both texts of a pair."""
+        takes_pairs = PAIR_FIELD in self.template
+        sides = text.split(PAIR, 1) if takes_pairs else [text]
+        require(len(sides) == 2 or not takes_pairs, "This prompt takes pairs of texts.")
+        filled = self._render(tokenizer, sides)
+
+        # Walk through the filled prompt beside one that has a mark in place of each text.
+        position = 0
+        places = {}
+        for piece in re.split(f"([{''.join(MARKS)}])", self._render(tokenizer, MARKS)):
             if piece in MARKS:
-                side = sides[index := MARKS.index(piece)]
+                index = MARKS.index(piece)
+                side = sides[index]
                 # Many chat templates trim a message, and with it a text at its start or its end.
                 forms = (side, side.lstrip(), side.rstrip(), side.strip())
-                piece = next((form for form in forms if filled.startswith(form, at)), side)
-                places[index] = Place(at, at + len(piece), index * len(sides[0] + PAIR) + side.find(piece))
+                piece = next((form for form in forms if filled.startswith(form, position)), side)
+                side_start = len(sides[0] + PAIR) if index else 0
+                places[index] = Place(position, position + len(piece), side_start + side.find(piece))
             require(
-                filled.startswith(piece, at) or not piece.strip(),
+                filled.startswith(piece, position) or not piece.strip(),
                 f"The chat template changes the text {text!r:.60}, so its tokens cannot be found. Write the whole "
                 "prompt out in model.prompt, with model.chat=false.",
             )
-            at += len(piece)
+            position += len(piece)
         require(len(places) == len(sides), "The chat template leaves out the user's message. Set model.chat=false.")
         return filled, [places[index] for index in sorted(places)]
 
-    def _rendered(self, tokenizer: Any, sides: Any) -> str:
+    def _render(self, tokenizer: Tokenizer, sides: Sequence[str]) -> str:
+        """Return the prompt with `sides` in its fields, wrapped as a chat if it is one, and the answer's start."""
         message = ANY_FIELD.sub(lambda found: sides[FIELDS.index(found[0])], self.template)
-        answer = self.answer_prefix if FIELDS[0] in self.template else self.answer_prefix + sides[0]
+        answer = self.answer_prefix if TEXT_FIELD in self.template else self.answer_prefix + sides[0]
         if not self.chat:
             return message + answer
         require(
@@ -86,11 +118,21 @@ class Prompt:
         system = [] if self.system is None else [{"role": "system", "content": self.system}]
         messages = [*system, {"role": "user", "content": message}]
         try:
-            dated = DATE.sub(lambda call: repr(TODAY.strftime(call[2])), tokenizer.get_chat_template())
-            rendered = tokenizer.apply_chat_template(
+            dated = DATE_CALL.sub(lambda call: repr(FIXED_DATE.strftime(call[2])), tokenizer.get_chat_template())
+            chat = tokenizer.apply_chat_template(
                 messages, chat_template=dated, add_generation_prompt=True, tokenize=False
             )
         except Exception as error:  # a template raises what it likes, as Gemma 2's does for a system message
-            advice = " Move model.system into model.prompt." * bool(system)
+            advice = " Move model.system into model.prompt." if system else ""
             raise UserError(f"The chat template refuses this prompt ({describe(error):.200}).{advice}") from error
-        return rendered + answer
+        return f"{chat}{answer}"
+
+
+def options_prompt(class_names: Sequence[str]) -> str:
+    """Return the built-in prompt, which follows the text. A decoder answers it with a class's number."""
+    return "\n\nOPTIONS:\n" + "".join(f"{index}({name})\n" for index, name in enumerate(class_names))
+
+
+def choice_label(target: str, foil: str) -> str:
+    """Return the name under which a choice between two next words is shown."""
+    return f"{target}, not {foil}"

@@ -1,6 +1,7 @@
-"""Relevance propagation as rules on operations: the forward pass keeps its values, and gets other derivatives.
+"""Relevance propagation (CP-LRP, AttnLRP, GIM), done by giving some operations other derivatives.
 
-With all weights frozen, a tensor depends on the input exactly if it requires a gradient. Such a tensor is *live*.
+The forward pass keeps its values, so gradient × input then gives the relevance. With all weights frozen, a tensor
+depends on the input exactly if it requires a gradient. Such a tensor is *live*.
 """
 
 from collections.abc import Callable, Iterator
@@ -28,14 +29,14 @@ ACTIVATION_CLASSES: Any = tuple(kind[0] if isinstance(kind, tuple) else kind for
 
 @dataclass(frozen=True)
 class Rules:
-    """Under all rules, a norm's denominator is a constant."""
+    """Which derivatives are changed. Under all rules, a norm's denominator is a constant."""
 
     activation_ratio: bool = True
     """Whether the slope of y = φ(x) is y/x. If not, it is the true one."""
     constant_gates: bool = False
     """Whether gates and softmaxes are constants. If not, each factor of a product gets half of its gradient."""
     temperature: float = 1.0
-    """At which a softmax's Jacobian is taken. Any but 1 needs eager attention."""
+    """The temperature at which a softmax's Jacobian is taken. Any but 1 needs eager attention."""
 
 
 CP_LRP = Rules(constant_gates=True)
@@ -52,7 +53,9 @@ def propagating(model: nn.Module, rules: Rules) -> Iterator[None]:
                 stack.callback(weight.requires_grad_, True)
                 weight.requires_grad_(False)
         mode = _Propagation(rules)
-        for module in filter(_is_formula, model.modules()):  # only these, since any hook switches packing off
+        for module in filter(
+            _is_composite_activation, model.modules()
+        ):  # only these, since any hook switches packing off
             stack.enter_context(module.register_forward_pre_hook(mode.enter_activation))
             stack.enter_context(module.register_forward_hook(mode.leave_activation))
         with mode:
@@ -61,7 +64,7 @@ def propagating(model: nn.Module, rules: Rules) -> Iterator[None]:
 
 @contextmanager
 def without_offsets(model: Any) -> Iterator[None]:
-    """Zero what a model adds whatever its input: biases, and all embeddings but those of words."""
+    """For the block, zero what a model adds whatever its input: biases, and all embeddings but those of words."""
     words = model.get_input_embeddings().weight
     tables = [module.weight for module in model.modules() if isinstance(module, nn.Embedding)]
     biases = [weight for name, weight in model.named_parameters() if name.endswith("bias")]
@@ -76,9 +79,13 @@ def without_offsets(model: Any) -> Iterator[None]:
 
 
 class _Propagation(TorchFunctionMode):
+    """Intercepts torch's operations, and runs those on live tensors under the rules."""
+
     def __init__(self, rules: Rules) -> None:
         super().__init__()
-        self.rules, self.gates, self.is_in_activation = rules, WeakIdKeyDictionary(), False
+        self.rules = rules
+        self.gates = WeakIdKeyDictionary()  # the outputs of activations, as a set
+        self.is_in_activation = False  # the steps inside a composite activation get no rules of their own
 
     def __torch_function__(self, operation: Operation, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -100,7 +107,9 @@ class _Propagation(TorchFunctionMode):
         if operation in (F.layer_norm, F.rms_norm):
             return (_layer_norm if operation is F.layer_norm else _rms_norm)(*args, **kwargs)
         if operation in ACTIVATIONS:
-            return self._activated(args[0], operation(self._before_activation(args[0]), *args[1:], **_copying(kwargs)))
+            inputs = args[0].detach() if self.rules.activation_ratio else args[0]
+            kwargs = {name: value for name, value in kwargs.items() if name != "inplace"}  # the ratio needs the input
+            return self._activated(args[0], operation(inputs, *args[1:], **kwargs))
         if operation in SOFTMAXES:
             return self._softmax(lambda scores: operation(scores, *args[1:], **kwargs), args[0])
         return operation(*args, **kwargs)
@@ -113,16 +122,15 @@ class _Propagation(TorchFunctionMode):
         self.is_in_activation = False
         return output
 
-    def _before_activation(self, inputs: Tensor) -> Tensor:
-        return inputs.detach() if self.rules.activation_ratio else inputs
-
     def _activated(self, inputs: Tensor, output: Tensor) -> Tensor:
+        """Return an activation's output with the rules' slope, and remember it as a gate."""
         if self.rules.activation_ratio:
             output = _ByRatio.apply(inputs, output.detach())
         self.gates[output] = True
         return output
 
     def _factors(self, left: Any, right: Any) -> tuple[Any, Any]:
+        """Return a product's factors. If both are live, a gate is held constant or each gets half the gradient."""
         if not (_is_live(left) and _is_live(right)):
             return left, right
         if self.rules.constant_gates and left in self.gates:
@@ -134,13 +142,14 @@ class _Propagation(TorchFunctionMode):
     def _softmax(self, softmax: Callable[[Tensor], Tensor], scores: Tensor) -> Tensor:
         if self.rules.constant_gates:
             return softmax(scores.detach())
-        if (temperature := self.rules.temperature) == 1:
+        temperature = self.rules.temperature
+        if temperature == 1:
             return softmax(scores)
         softer = softmax(_scaled(scores, temperature) / temperature)
         return softmax(scores.detach()) + (softer - softer.detach())
 
     def _attention(self, query: Tensor, key: Tensor, value: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        """The fused kernel holds two products, and queries and keys pass through both."""
+        """Run fused attention. It holds two products, so the gradients of queries and keys are halved twice."""
         assert self.rules.temperature == 1, "a temperature needs eager attention"
         if self.rules.constant_gates:
             operands = query.detach(), key.detach(), value
@@ -180,21 +189,17 @@ def _rms_norm(states: Tensor, shape: Any, weight: Tensor | None = None, eps: flo
 def _scaled(tensor: Tensor, factor: float) -> Tensor:
     """Return the same values, whose gradient is multiplied by `factor`."""
     if tensor.requires_grad:
-        (tensor := tensor.view_as(tensor)).register_hook(lambda gradient: gradient * factor)
+        tensor = tensor.view_as(tensor)
+        tensor.register_hook(lambda gradient: gradient * factor)
     return tensor
-
-
-def _copying(options: dict[str, Any]) -> dict[str, Any]:
-    """The ratio needs an activation's input, so that must not be overwritten."""
-    return {name: value for name, value in options.items() if name != "inplace"}
 
 
 def _is_live(operand: Any) -> bool:
     return isinstance(operand, Tensor) and operand.requires_grad
 
 
-def _is_formula(module: nn.Module) -> bool:
-    """Whether a module is an activation that is more than one call of those in `ACTIVATIONS`."""
+def _is_composite_activation(module: nn.Module) -> bool:
+    """Return whether a module is an activation that is more than one call of those in `ACTIVATIONS`."""
     if isinstance(module, nn.SiLU | nn.ReLU | nn.Tanh) or type(module).__name__ == "SiLUActivation":
         return False
     function = getattr(module, "act", None)

@@ -1,9 +1,12 @@
-"""The engine behind every explainer and metric that removes tokens. It edits ids, and never tokenises again."""
+"""Run a model on texts with tokens removed, for every explainer and metric that does so.
+
+It edits token ids, and never tokenises again. A *variant* is a text with some of its tokens removed.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +16,20 @@ from torch import Tensor
 
 from benchmark.errors import UserError, require
 from benchmark.models.activations import Indices, Logits
-from benchmark.models.prefix import PrefixCache, shared_start
-from benchmark.models.template import joined
+from benchmark.models.prefix import PrefixCache, shared_prefix_length
+from benchmark.models.prompt import TARGET, choice_label
+from benchmark.models.template import PromptTemplate
+from benchmark.models.texts import join_pairs
 from benchmark.models.tokens import Batch, Tokenized, baseline_id, path_start_id, replacement_id
 from benchmark.progress import progress
+from benchmark.runtime import onednn
 from benchmark.runtime.batching import Rows, in_token_batches
 from benchmark.runtime.device import replaced
-from benchmark.runtime.onednn import frozen_weights
 from benchmark.storage.journal import replayed
-from benchmark.tasks.datasets.next_token import TARGET, choice_label
 
 Removals = Bool[np.ndarray, "variant token"]
+Variant = bytes
+"""Int32 numbers: each token's id, followed by its type if there are types, and at the end any `Choice`'s two ids."""
 BATCHES_PER_ROUND = 64  # variants are gathered, sorted and run this many batches at a time
 
 
@@ -37,23 +43,28 @@ class Choice(NamedTuple):
 
 @dataclass
 class Engine:
-    """Runs a model in batches of at most `batch_tokens`, and counts the sequences that pass through it."""
+    """A classifier with a batch size, and a count of the sequences that have passed through it."""
 
     classifier: Any
-    """A `TextClassifier`. For `Inputs.logits` and `Inputs.perturbed`, any module from a `Batch` to logits does."""
+    """A `Classifier`. For `Inputs.logits` and `Inputs.perturbed`, any module from a `Batch` to logits does."""
     batch_tokens: int = 4096
+    """The most tokens in one batch."""
     forward_passes: int = 0
     backward_passes: int = 0
 
     def inputs(self, texts: Sequence[Any], names: Sequence[str] | None = None) -> "Inputs":
-        """Take texts or pairs of them. For a model of next tokens, take triples of prefix, target and foil."""
+        """Tokenise texts or pairs, or for a model of next tokens, triples of prefix, target and foil.
+
+        Error messages call the texts by their `names`, or else by their numbers.
+        """
         names = [f"text {row}" for row in range(len(texts))] if names is None else names
         choices = self._choices(texts)
-        texts = [prefix.rstrip(" ") for prefix, *_ in texts] if choices else texts
+        if choices:
+            texts = [prefix.rstrip(" ") for prefix, *_ in texts]
         tokenized = self.classifier.tokenize(texts, with_spans=True)
         for name, length in zip(names, tokenized.lengths, strict=True):
             require(length, f"{name} has no tokens.")
-        return Inputs(self, tokenized, list(names), strings=joined(texts), choices=choices)
+        return Inputs(self, tokenized, list(names), strings=join_pairs(texts), choices=choices)
 
     def replacement(self, name: str) -> int | None:
         """Return the id that a metric or a search puts for a removed token in this model, or None to delete it."""
@@ -64,33 +75,42 @@ class Engine:
         return baseline_id(self.classifier.tokenizer, name, causal=self.classifier.backbone.causal)
 
     def path_start(self, name: str) -> int:
-        """Return the id at which a gradient's path starts in this model."""
+        """Return the id at which a path of integrated gradients starts in this model."""
         return path_start_id(self.classifier.tokenizer, name, causal=self.classifier.backbone.causal)
 
     def padded_lengths(self, lengths: Iterable[int], prefix: PrefixCache | None = None) -> list[int]:
-        """Return the lengths as the model sees them: with any soft prompt, and with little of a cached prefix."""
-        prompt = getattr(self.classifier, "soft_prompt", None)
-        whole = [length + (0 if prompt is None else len(prompt)) for length in lengths]
-        return list(map(prefix.batched_as, whole)) if prefix else whole
+        """Return what rows of these lengths cost in a batch: more with a soft prompt, and less with a cached prefix."""
+        soft_prompt = getattr(self.classifier, "soft_prompt", None)
+        added = 0 if soft_prompt is None else len(soft_prompt)
+        return [prefix.batch_cost(length + added) if prefix else length + added for length in lengths]
 
     def prefix_of(self, texts: Tokenized) -> PrefixCache | None:
+        """Return an empty cache for the start that these texts share, or None if the model could not use one."""
         return self.classifier.prefix_of(texts) if hasattr(self.classifier, "prefix_of") else None
 
     def using(self, prefix: PrefixCache | None) -> AbstractContextManager[Any]:
+        """Have the passes in the block use this cache, if there is one."""
         return replaced(self.classifier.backbone, "prefix", prefix) if prefix else nullcontext()
 
+    def frozen_weights(self) -> AbstractContextManager[Any]:
+        """Promise that no weight changes in the block, which makes products quicker on some CPUs. Wrap whole loops."""
+        return onednn.frozen_weights(self.classifier.device)
+
     def _choices(self, rows: Sequence[Any]) -> list[Choice]:
-        template = getattr(self.classifier, "template", None)
-        is_next_token = template is not None and not template.prompt.label_words
+        """Return each row's choice if the model explains next tokens, and else none."""
+        template = self.classifier.template
+        is_next_token = isinstance(template, PromptTemplate) and not template.prompt.label_words
         are_triples = [not isinstance(row, str) and len(row) == 3 for row in rows]
         require(
             all(are_triples) if is_next_token else not any(are_triples),
             "Give a triple (prefix, target, foil) for each next token, and for a classifier texts or pairs of them.",
         )
-        if template is None or not is_next_token:
+        if not is_next_token:
             return []
-        token = template.first_token
-        choices = [Choice(token(row[2], row[0]), token(row[1], row[0]), choice_label(*row[1:])) for row in rows]
+        choices = [
+            Choice(template.first_token(foil, prefix), template.first_token(target, prefix), choice_label(target, foil))
+            for prefix, target, foil in rows
+        ]
         for choice in choices:
             require(choice.foil != choice.target, f"Both words of '{choice.label}' begin with the same token.")
         return choices
@@ -98,58 +118,98 @@ class Engine:
 
 @dataclass(frozen=True)
 class Inputs:
-    """Tokenised texts, bound to the model that is to be explained. All that comes back is on the CPU."""
+    """Tokenised texts, bound to the model that is to be explained. All that comes back is on the CPU.
+
+    Args:
+        engine: The model, with its batch size and its count of passes.
+        texts: The texts' token ids.
+        names: What error messages call each text.
+        title: The title of the progress bar. None shows no bar.
+        strings: The texts as they were written.
+        choices: Each text's target and foil, if next tokens are explained.
+    """
 
     engine: Engine
     texts: Tokenized
     names: list[str]
     title: str | None = None
-    """Of the progress bar. None shows none."""
-    strings: list[str] = field(default_factory=list, kw_only=True)
+    _: KW_ONLY
+    strings: list[str] = field(default_factory=list)
     """The texts as they were written. Inputs that were put together from ids have none."""
-    choices: list[Choice] = field(default_factory=list, kw_only=True)
-    """One for each text, if next tokens are explained."""
+    choices: list[Choice] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def select(self, rows: Sequence[int] | Rows) -> "Inputs":
-        columns = {name: values for name in ("names", "strings", "choices") if (values := getattr(self, name))}
-        chosen: dict[str, Any] = {name: [values[row] for row in rows] for name, values in columns.items()}
+        """Return some of the texts.
+
+        Args:
+            rows: Their indices, in the order wanted.
+        """
+        chosen: dict[str, Any] = {}
+        for name in ("names", "strings", "choices"):
+            if column := getattr(self, name):
+                chosen[name] = [column[row] for row in rows]
         return replace(self, texts=self.texts.select(rows), **chosen)
 
+    def titled(self, title: str | None) -> "Inputs":
+        """Return the same texts with another progress bar.
+
+        Args:
+            title: The bar's title. None shows no bar.
+        """
+        return replace(self, title=title)
+
+    def progress(self) -> AbstractContextManager[Callable[[int], None]]:
+        """Show the progress bar for the block, and yield a function that advances it by a number of texts."""
+        return progress(self.title, len(self)) if self.title else nullcontext(lambda _: None)
+
     def read_out(self, logits: Logits, rows: Sequence[int] | Rows) -> Logits:
-        """Return the class logits, from those that the model gave for these rows."""
+        """Return class logits: for next tokens those of each text's foil and target, and else `logits` themselves.
+
+        Args:
+            logits: The model's output for a batch.
+            rows: The index of the text that each row of the batch comes from.
+        """
         if not self.choices:
             return logits
         return logits.gather(1, torch.tensor([self.choices[row][:2] for row in rows], device=logits.device))
 
     def explained_classes(self, logits: Logits) -> Indices:
-        """Return each text's predicted class. Of next tokens the target is explained, even if the foil wins."""
+        """Return the class to explain in each text: the predicted one, or a next token's target even if the foil wins.
+
+        Args:
+            logits: The class logits of the intact texts.
+        """
         return torch.full((len(logits),), TARGET) if self.choices else logits.argmax(dim=1)
 
     def contrasted(self, logits: Logits, targets: Indices | int) -> Logits:
-        """Return logits whose target column is the number to explain, and which give the same probabilities.
+        """Return logits with the same probabilities, whose target column is the number to explain.
 
-        For a sigmoid label and a next token, that number is the target's logit less the other class's.
+        For a sigmoid label and for a next token, that is the target's logit minus the other class's.
+
+        Args:
+            logits: Class logits.
+            targets: The class to explain, for each row or for all.
         """
-        is_sigmoid = getattr(self.engine.classifier.blueprint, "output", None) is not None and logits.shape[1] == 2
+        is_sigmoid = getattr(self.engine.classifier.config, "output", None) is not None and logits.shape[1] == 2
         if not (self.choices or is_sigmoid):
             return logits
         others = 1 - torch.as_tensor(targets, device=logits.device).expand(len(logits))
         return logits - logits.gather(1, others[:, None])
 
     def label(self, row: int, target: int) -> str:
-        """Return the name of what is explained in a text."""
-        return self.choices[row].label if self.choices else self.engine.classifier.blueprint.class_names[target]
+        """Return the name of what is explained in one text.
 
-    def titled(self, title: str | None) -> "Inputs":
-        return replace(self, title=title)
-
-    def progress(self) -> AbstractContextManager[Callable[[int], None]]:
-        return progress(self.title, len(self)) if self.title else nullcontext(lambda _: None)
+        Args:
+            row: The text's index.
+            target: The class that is explained.
+        """
+        return self.choices[row].label if self.choices else self.engine.classifier.config.class_names[target]
 
     def logits(self) -> Logits:
+        """Return the class logits of the intact texts."""
         require(len(self), "There is no text to run the model on.")
         intact = (np.zeros((1, length), dtype=bool) for length in self.texts.lengths)
         return torch.cat(list(self.perturbed(intact, 0)))
@@ -157,27 +217,36 @@ class Inputs:
     def perturbed(
         self, removals: Iterable[Removals], replacement: int | None
     ) -> Iterator[Float[Tensor, "variant class"]]:
-        """Yield, text by text, the logits of its variants. A removed token becomes `replacement`; None deletes it.
+        """Yield, text by text, the class logits of its variants: its copies with some tokens removed.
 
-        Equal variants run once, also those of neighbouring texts. `removals` is read only a little ahead, so
-        memory does not grow with the number of texts. If no token is left, the model gets its start token alone.
+        Equal variants run once, also those of neighbouring texts. If no token is left, the model gets its start token
+        alone.
+
+        Args:
+            removals: For each text a boolean array of variants by tokens, which is true where a token is removed. It is
+                read only a little ahead, so memory does not grow with the number of texts.
+            replacement: The id that takes a removed token's place. None deletes the token.
         """
-        known: dict[bytes, Tensor] = {}
+        known: dict[Variant, Tensor] = {}
         prefix = self.engine.prefix_of(self.texts)
         with self.progress() as advance:
-            for texts in self._rounds(removals, replacement):
-                owners = {variant: row for row, variants in texts.items() for variant in variants}
-                new = {variant: row for variant, row in owners.items() if variant not in known}
-                known = {variant: known[variant] for variant in owners if variant in known} | self._run(new, prefix)
-                for variants in texts.values():
+            for variants_by_row in self._rounds(removals, replacement):
+                row_of = {variant: row for row, variants in variants_by_row.items() for variant in variants}
+                new = {variant: row for variant, row in row_of.items() if variant not in known}
+                known = {variant: known[variant] for variant in row_of if variant in known} | self._run(new, prefix)
+                for variants in variants_by_row.values():
                     advance(1)
                     yield torch.stack([known[variant] for variant in variants]) if variants else torch.empty(0, 0)
 
     @torch.no_grad()
     def at_baseline(self, baseline: int) -> Logits:
-        """Return the logits with the first states of `baseline` at the content's places, where a path starts.
+        """Return the class logits at the start of a path of integrated gradients.
 
-        Unlike a removal, this does not move the other tokens' positions, or the place where the head reads.
+        The text's own tokens get the first states of the baseline. Unlike a removal, this does not move the other
+        tokens' positions, or the place where the head reads.
+
+        Args:
+            baseline: The id of the baseline token.
         """
         classifier = self.engine.classifier
         logits: dict[int, Tensor] = {}
@@ -192,7 +261,11 @@ class Inputs:
         return torch.stack([logits[row] for row in range(len(self))])
 
     def in_batches(self, process: Callable[[Rows, Batch], None]) -> None:
-        """Call `process` on the intact texts, a batch at a time. Each counts as one forward pass."""
+        """Go through the intact texts a batch at a time. Each text counts as one forward pass.
+
+        Args:
+            process: Is called with the indices of a batch's texts, and the batch.
+        """
 
         def run(rows: Rows) -> None:
             process(rows, self.texts.batch(rows, self.engine.classifier.device))
@@ -203,66 +276,83 @@ class Inputs:
             in_token_batches(self.engine.padded_lengths(self.texts.lengths), self.engine.batch_tokens, run)
 
     def require_finite(self, values: Tensor, rows: Sequence[int] | Rows, what: str) -> None:
-        """Check a batch, whose first axis follows `rows`."""
-        if not (finite := values.isfinite().flatten(1).all(dim=1)).all():
+        """Raise an error that names the text, if a batch holds NaN or infinity.
+
+        Args:
+            values: A tensor whose first axis is the batch.
+            rows: The index of the text that each row of the batch comes from.
+            what: The values' name in the message, in the plural.
+        """
+        finite = values.isfinite().flatten(1).all(dim=1)
+        if not finite.all():
             raise UserError(
                 f"The {what} of {self.names[rows[int(finite.int().argmin())]]} are not finite. "
                 "Use a wider model.precision (bfloat16 or float32)."
             )
 
-    def _rounds(self, removals: Iterable[Removals], replacement: int | None) -> Iterator[dict[int, list[bytes]]]:
-        texts: dict[int, list[bytes]] = {}
+    def _rounds(self, removals: Iterable[Removals], replacement: int | None) -> Iterator[dict[int, list[Variant]]]:
+        """Yield the variants of a few texts at a time, by each text's row."""
+        variants: dict[int, list[Variant]] = {}
         tokens = 0
         for row, (ids, removed) in enumerate(zip(self.texts.ids, removals, strict=True)):
-            # A variant is its ids as bytes, each with its token type if there are any, and then any choice's.
             choice = np.array(self.choices[row][:2] if self.choices else (), dtype=np.int32).tobytes()
-            pairs = torch.stack([ids, *self.texts.types[row : row + 1]], dim=1).numpy().astype(np.int32)
+            columns = [ids, self.texts.types[row]] if self.texts.types else [ids]
+            intact = torch.stack(columns, dim=1).numpy().astype(np.int32)
             if replacement is None:
-                texts[row] = [pairs[~gone].tobytes() + choice for gone in removed]
+                variants[row] = [intact[~gone].tobytes() + choice for gone in removed]
             else:
-                blanked = np.concatenate([np.full_like(pairs[:, :1], replacement), pairs[:, 1:]], axis=1)
-                texts[row] = [np.where(gone[:, None], blanked, pairs).tobytes() + choice for gone in removed]
+                blank = np.concatenate([np.full_like(intact[:, :1], replacement), intact[:, 1:]], axis=1)
+                variants[row] = [np.where(gone[:, None], blank, intact).tobytes() + choice for gone in removed]
             tokens += removed.size
             if tokens >= BATCHES_PER_ROUND * self.engine.batch_tokens:
-                yield texts
-                texts, tokens = {}, 0
-        yield texts
+                yield variants
+                variants = {}
+                tokens = 0
+        yield variants
 
-    def _run(self, variants: dict[bytes, int], prefix: PrefixCache | None) -> dict[bytes, Tensor]:
-        """Return the logits of variants, each given with the row that it comes from."""
-        if not (keys := sorted(variants)):  # a decoder computes once the prefix that neighbours share
+    def _run(self, row_of: dict[Variant, int], prefix: PrefixCache | None) -> dict[Variant, Tensor]:
+        """Return the logits of these variants. A resumed run takes them from its journal."""
+        variants = sorted(row_of)  # a decoder computes once the start that neighbours share
+        if not variants:
             return {}
-        step = hashlib.sha256(b"|".join(keys)).hexdigest()[:16]
-        logits = replayed(step, lambda: self._logits_of(keys, [variants[key] for key in keys], prefix))
-        self.engine.forward_passes += len(keys)
-        return dict(zip(keys, logits, strict=True))
+        step = hashlib.sha256(b"|".join(variants)).hexdigest()[:16]
+        logits = replayed(step, lambda: self._logits_of(variants, [row_of[variant] for variant in variants], prefix))
+        self.engine.forward_passes += len(variants)
+        return dict(zip(variants, logits, strict=True))
 
-    def _empty_text(self) -> Tensor:
-        """Return the id and the token type that stand for no text, as a model cannot run on no token."""
-        start = self.engine.classifier.tokenizer.bos_token_id
-        return torch.tensor([[self.texts.pad_id if start is None else start, 0]])
+    def _as_texts(self, variants: list[Variant]) -> Tokenized:
+        """Return the variants as tokenised texts. An empty one gets the start token, since a model needs one token."""
+        width = 2 if self.texts.types else 1
+        tables = []
+        for variant in variants:
+            numbers = np.frombuffer(variant, np.int32)[: -2 if self.choices else None]
+            if not len(numbers):
+                start = self.engine.classifier.tokenizer.bos_token_id
+                numbers = np.array([self.texts.pad_id if start is None else start, 0][:width])
+            tables.append(torch.from_numpy(numbers.astype(np.int64)).view(-1, width))
+        ids = [table[:, 0] for table in tables]
+        types = [table[:, 1] for table in tables] if self.texts.types else []
+        content = [torch.zeros_like(row, dtype=torch.bool) for row in ids]  # no model reads it
+        return replace(self.texts, ids=ids, content=content, spans=[], types=types)
 
     @torch.no_grad()
-    def _logits_of(self, keys: list[bytes], owners: list[int], prefix: PrefixCache | None) -> Logits:
+    def _logits_of(self, variants: list[Variant], text_rows: list[int], prefix: PrefixCache | None) -> Logits:
+        """Run the model on variants. `text_rows` has the text that each comes from."""
         engine = self.engine
-        width = 1 + bool(self.texts.types)
-        numbers = (np.frombuffer(key, np.int32)[: -2 if self.choices else None] for key in keys)
-        pairs = [torch.from_numpy(row.astype(np.int64)).view(-1, width) for row in numbers]
-        pairs = [row if len(row) else self._empty_text()[:, :width] for row in pairs]
-        ids, types = [row[:, 0] for row in pairs], [row[:, 1] for row in pairs if self.texts.types]
-        content = [torch.zeros_like(row, dtype=torch.bool) for row in ids]  # no model reads it
-        texts = replace(self.texts, ids=ids, content=content, spans=[], types=types)
+        texts = self._as_texts(variants)
         found: dict[int, Tensor] = {}
-        shared = shared_start(self.texts) if prefix else 0
 
         def process(rows: Rows) -> None:
-            batch, of_texts = texts.batch(rows, engine.classifier.device), [owners[row] for row in rows]
-            logits = self.read_out(engine.classifier(batch), of_texts).float().cpu()
+            of_texts = [text_rows[row] for row in rows]
+            output = engine.classifier(texts.batch(rows, engine.classifier.device))
+            logits = self.read_out(output, of_texts).float().cpu()
             self.require_finite(logits, of_texts, "logits")
             found.update(zip(rows.tolist(), logits, strict=True))
 
-        if prefix and not all(torch.equal(row[:shared], self.texts.ids[0][:shared]) for row in ids):
-            prefix = None  # some variant has lost a part of the prompt
-        with frozen_weights(engine.classifier.device), engine.using(prefix):
+        if prefix:
+            shared = self.texts.ids[0][: shared_prefix_length(self.texts)]
+            if not all(torch.equal(ids[: len(shared)], shared) for ids in texts.ids):
+                prefix = None  # some variant has lost a part of the prompt
+        with engine.frozen_weights(), engine.using(prefix):
             in_token_batches(engine.padded_lengths(texts.lengths, prefix), engine.batch_tokens, process)
-        return torch.stack([found[row] for row in range(len(keys))])
+        return torch.stack([found[row] for row in range(len(variants))])

@@ -16,13 +16,14 @@ from benchmark.models.sae_files import SaeConfig
 
 Features = Float[Tensor, "batch feature"]
 PerText = Float[Tensor, "batch 1"]
-VECTORS = {"gated": ("b_gate", "b_mag", "r_mag"), "jumprelu": ("b_enc", "threshold")}
+# The vectors with an entry for each feature, in the architectures that have other ones than just b_enc.
+FEATURE_VECTORS = {"gated": ("b_gate", "b_mag", "r_mag"), "jumprelu": ("b_enc", "threshold")}
 
 
 class SavedSae(nn.Module):
-    """With u = (h − shift) / scale:  z = activation((u − b_dec) W_enc + b_enc)  and  û = z W_dec + b_dec.
+    """A trained sparse autoencoder, whose tensors have SAELens's names.
 
-    The tensors have SAELens's names.
+    With u = (h − shift) / scale:  z = activation((u − b_dec) W_enc + b_enc)  and  û = z W_dec + b_dec.
     """
 
     W_enc: Tensor
@@ -36,13 +37,16 @@ class SavedSae(nn.Module):
 
     def __init__(self, config: SaeConfig) -> None:
         super().__init__()
-        self.config, width, features = config, config.width, config.features
+        self.config = config
+        width, features = config.width, config.features
         shapes = {"W_enc": (width, features), "W_dec": (features, width), "b_dec": (width,)}
-        for name, shape in (shapes | dict.fromkeys(VECTORS.get(config.architecture, ["b_enc"]), (features,))).items():
+        shapes |= dict.fromkeys(FEATURE_VECTORS.get(config.architecture, ["b_enc"]), (features,))
+        for name, shape in shapes.items():
             self.register_buffer(name, torch.empty(shape))
 
     @classmethod
     def read(cls, config: SaeConfig, file: Path) -> Self:
+        """Return the autoencoder with the weights in a safetensors file of either library."""
         try:
             saved = load_file(file)
         except (SafetensorError, OSError) as error:
@@ -60,13 +64,16 @@ class SavedSae(nn.Module):
             raise UserError(f"{file} does not match its config: {' '.join(str(error).split()[6:])}") from None
         if config.rescales_by_decoder:  # folded in once, which changes no code
             norms = sae.W_dec.norm(dim=1)
-            sae.W_enc, sae.b_enc, sae.W_dec = sae.W_enc * norms, sae.b_enc * norms, sae.W_dec / norms[:, None]
+            sae.W_enc = sae.W_enc * norms
+            sae.b_enc = sae.b_enc * norms
+            sae.W_dec = sae.W_dec / norms[:, None]
         return sae
 
     def standards(self, hidden: Hidden) -> tuple[PerText, PerText]:
-        """Return the shift and the scale of each vector."""
+        """Return the shift and the scale by which each vector is standardised before it is encoded."""
         config = self.config
-        shift = hidden.mean(dim=1, keepdim=True) * bool(config.centres or config.normalisation == "layer_norm")
+        is_centred = config.centres or config.normalisation == "layer_norm"
+        shift = hidden.mean(dim=1, keepdim=True) if is_centred else hidden.new_zeros(len(hidden), 1)
         if config.normalisation == "layer_norm":
             return shift, hidden.std(dim=1, keepdim=True) + 1e-5
         if config.normalisation == "constant_norm_rescale":
@@ -74,8 +81,13 @@ class SavedSae(nn.Module):
         return shift, torch.ones_like(shift)
 
     def encode(self, hidden: Hidden) -> Features:
-        config, (shift, scale) = self.config, self.standards(hidden)
-        products = ((hidden - shift) / scale - self.b_dec * config.subtracts_decoder_bias) @ self.W_enc
+        """Return the features' activations."""
+        config = self.config
+        shift, scale = self.standards(hidden)
+        inputs = (hidden - shift) / scale
+        if config.subtracts_decoder_bias:
+            inputs = inputs - self.b_dec
+        products = inputs @ self.W_enc
         if config.architecture == "gated":
             return (products * self.r_mag.exp() + self.b_mag).relu() * (products + self.b_gate > 0)
         before = products + self.b_enc
@@ -83,6 +95,7 @@ class SavedSae(nn.Module):
             return before.relu() * (before > self.threshold)
         if config.k is None:
             return before.relu()
+        # groupmax keeps the largest of each of k groups, and topk the k largest of one.
         groups = before.view(len(before), config.k, -1) if config.architecture == "groupmax" else before[:, None]
         values, places = groups.topk(config.k // groups.shape[1], dim=2)
         return torch.zeros_like(groups).scatter(2, places, values.relu()).flatten(1)

@@ -1,4 +1,4 @@
-"""The settings of a sparse autoencoder that SAELens or sparsify has saved, and where it reads. Needs no torch."""
+"""Find a sparse autoencoder that SAELens or sparsify has saved, and read its settings and layer. Needs no torch."""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ from benchmark.models.shapes import Shape
 from benchmark.storage import hub
 from benchmark.storage.files import read_json
 
-CONFIG, SAELENS_WEIGHTS, SPARSIFY_WEIGHTS = "cfg.json", "sae_weights.safetensors", "sae.safetensors"
+CONFIG = "cfg.json"
+SAELENS_WEIGHTS = "sae_weights.safetensors"
+SPARSIFY_WEIGHTS = "sae.safetensors"
 SAELENS_ARCHITECTURES = ("standard", "topk", "jumprelu", "gated")
 NORMALISATIONS = ("none", "constant_norm_rescale", "layer_norm")
 CENTRED_RELEASE = "GPT2-Small-SAEs-Reformatted"  # the repository of gpt2-small-res-jb, whose configs do not say so
@@ -20,18 +22,21 @@ AFTER_BLOCK = re.compile(r"blocks\.(\d+)\.hook_resid_post|(?:\w+\.)*(?:layers|la
 
 @dataclass(frozen=True)
 class SaeConfig:
-    """What decides the encoding, whichever library wrote it."""
+    """The settings that decide an autoencoder's encoding, whichever library wrote them."""
 
     architecture: str
     """One of SAELens's, or sparsify's `groupmax`."""
     width: int
     features: int
     k: int | None = None
+    """How many features are active at once, for `topk` and `groupmax`."""
     subtracts_decoder_bias: bool = True
     normalisation: str = "none"
+    """One of `NORMALISATIONS`."""
     rescales_by_decoder: bool = False
+    """Whether each feature is multiplied by the norm of its row of the decoder, before the k largest are kept."""
     centres: bool | None = False
-    """It was trained on vectors whose mean over the width is 0, as TransformerLens's `center_writing_weights` gives.
+    """Whether it was trained on vectors with a mean of 0, as TransformerLens's `center_writing_weights` gives.
 
     None if its files do not say: SAELens keeps it for some releases in a table of its own.
     """
@@ -39,20 +44,23 @@ class SaeConfig:
 
 @dataclass(frozen=True)
 class SaeFiles:
-    """A folder, or `owner/name[/folder]` on the hub at one commit."""
+    """A saved autoencoder, whose weights are not read yet."""
 
     path: str
+    """A folder, or `owner/name[/folder]` on the hub."""
     commit: str | None
     config: SaeConfig
     hook: str
+    """Its library's name for the place in the model where it reads."""
     weights_name: str
 
     @classmethod
     def find(cls, path: str, revision: str | None = None) -> "SaeFiles":
+        """Read the config at `path`. On the hub, fix the commit of `revision`."""
         file, commit = _config_file(path, revision)
         try:
             saved = read_json(file)
-            if {"activation", "num_latents", "expansion_factor"} & saved.keys() and not {"d_sae"} & saved.keys():
+            if {"activation", "num_latents", "expansion_factor"} & saved.keys() and "d_sae" not in saved:
                 return cls(path, commit, _of_sparsify(saved, path), file.parent.name, SPARSIFY_WEIGHTS)
             saved |= saved.get("metadata") or {}
             hook = saved.get("hook_name") or saved.get("hook_point") or saved.get("hf_hook_name") or ""
@@ -62,6 +70,7 @@ class SaeFiles:
 
     @property
     def weights(self) -> Path:
+        """The file of weights, which is downloaded if need be."""
         if self.commit:
             return _from_hub(self.path, self.weights_name, self.commit)
         file = Path(self.path).expanduser() / self.weights_name
@@ -84,7 +93,8 @@ class SaeFiles:
                 f"{sae} has the hook '{self.hook}', by {named_by}. Concepts are read between blocks, at hooks such as "
                 "blocks.3.hook_resid_post or layers.3, and not inside one."
             )
-        layer = int(found[found.lastindex or 0]) + bool(after)
+        block = int(found[found.lastindex or 0])
+        layer = block + 1 if after else block
         require(layer > 0, f"{sae} reads before the first block, where the read-out token has not seen the text.")
         require(layer <= shape.blocks, f"{sae} has the hook '{self.hook}', and this model has {shape.blocks} blocks.")
         return layer
@@ -106,17 +116,16 @@ def _of_saelens(saved: dict[str, Any], path: str) -> SaeConfig:
         f"The SAE in {path} has normalize_activations={normalisation}, whose factor is not in its files. "
         "Load it with SAELens, which folds that into the weights, and save it again.",
     )
+    model_options = saved.get("model_from_pretrained_kwargs") or {}
     return SaeConfig(
-        architecture,
-        int(saved["d_in"]),
-        int(saved["d_sae"]),
-        int(k) if architecture == "topk" else None,  # type: ignore[arg-type]  # the caller explains a missing k
-        saved.get("apply_b_dec_to_input", True),
-        normalisation,
-        architecture == "topk" and saved.get("rescale_acts_by_decoder_norm", False),
-        (saved.get("model_from_pretrained_kwargs") or {}).get(
-            "center_writing_weights", CENTRED_RELEASE in path or None
-        ),
+        architecture=architecture,
+        width=int(saved["d_in"]),
+        features=int(saved["d_sae"]),
+        k=int(k) if architecture == "topk" else None,  # type: ignore[arg-type]  # the caller explains a missing k
+        subtracts_decoder_bias=saved.get("apply_b_dec_to_input", True),
+        normalisation=normalisation,
+        rescales_by_decoder=architecture == "topk" and saved.get("rescale_acts_by_decoder_norm", False),
+        centres=model_options.get("center_writing_weights", True if CENTRED_RELEASE in path else None),
     )
 
 
@@ -135,7 +144,9 @@ def _of_sparsify(saved: dict[str, Any], path: str) -> SaeConfig:
 
 
 def _config_file(path: str, revision: str | None) -> tuple[Path, str | None]:
-    if (folder := Path(path).expanduser()).is_dir():
+    """Return the autoencoder's config file, and its commit if it comes from the hub."""
+    folder = Path(path).expanduser()
+    if folder.is_dir():
         inner = sorted(file.parent.name for file in folder.glob(f"*/{CONFIG}"))
         advice = f"Name one of its folders: {listed(inner)}." if inner else "SAELens and sparsify both write one."
         require((folder / CONFIG).is_file(), f"method.path: {folder} has no {CONFIG}. {advice}")

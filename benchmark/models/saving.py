@@ -1,7 +1,6 @@
 """Save a model that was given in memory, and make sure that what was saved is that model."""
 
 import copy
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,16 @@ from torch import nn
 from transformers import AutoModelForSequenceClassification, PreTrainedModel
 
 from benchmark.errors import UserError, listed, require
-from benchmark.models import Trust
 from benchmark.models.checking import TOLERANCE
-from benchmark.models.classifier import SAMPLE_TEXTS
-from benchmark.models.loading import load_tokenizer, reading_checkpoint
+from benchmark.models.classifier_config import Trust
+from benchmark.models.hooks import evaluating, has_foreign_hook
 from benchmark.models.lora import merge_adapters, untie_output_layer
-from benchmark.models.patches import evaluating
-from benchmark.models.read_out import class_head
+from benchmark.models.pretrained import load_tokenizer, reading_checkpoint
+from benchmark.models.read_out import head_logits
+from benchmark.models.texts import SAMPLE_TEXTS
 from benchmark.storage.files import read_json, write_json
 
-SETTINGS = ("truncation_side", "model_input_names", "model_max_length", "split_special_tokens")
+TOKENIZER_SETTINGS = ("truncation_side", "model_input_names", "model_max_length", "split_special_tokens")
 HOOKING_LIBRARIES = ("transformers.", "peft.", "accelerate.")
 CURE = (
     "Give its class a module of its own and call register_for_auto_class('AutoModelForSequenceClassification') on it, "
@@ -29,9 +28,12 @@ CURE = (
 
 
 def save_model(model: Any, tokenizer: Any, folder: Path) -> None:
-    """Write a checkpoint with any adapter merged. The model itself stays as it is."""
+    """Write a checkpoint with any adapter merged, and raise if it loads as another model or tokenizer.
+
+    The model itself stays as it is.
+    """
     model = getattr(model, "_orig_mod", model)  # what torch.compile has wrapped
-    whole = _merged(model)
+    whole = _with_adapters_merged(model)
     require(
         isinstance(whole, PreTrainedModel),
         f"A {type(model).__name__} is no model of transformers. Make it a subclass of PreTrainedModel. {CURE}",
@@ -46,14 +48,9 @@ def save_model(model: Any, tokenizer: Any, folder: Path) -> None:
         vars(whole.config).update(before)
     _save_tokenizer(tokenizer, folder)
 
-    # A class can be loaded again if transformers has it, or if its code was saved with it.
-    kinds: Sequence[Any] = type(whole).__mro__
-    kind = next(
-        kind for kind in kinds if getattr(kind, "_auto_class", None) or kind.__module__.startswith("transformers.")
-    )
-    kind = AutoModelForSequenceClassification if kind.__name__.endswith("PreTrainedModel") else kind
+    loader = _loadable_class(whole)
     with reading_checkpoint(str(folder)), torch.random.fork_rng(devices=[]):
-        saved = kind.from_pretrained(folder, dtype=model.dtype, device_map=whole.device, use_kernels=False)
+        saved = loader.from_pretrained(folder, dtype=model.dtype, device_map=whole.device, use_kernels=False)
     expected, found = (_outputs(one, tokenizer) for one in (model, saved))
     allowed = TOLERANCE.get(model.dtype, TOLERANCE[torch.float32]) * expected.abs().max()
     require(
@@ -62,42 +59,50 @@ def save_model(model: Any, tokenizer: Any, folder: Path) -> None:
         f"own, a hook or a head with more layers. Loaded again, it gives other outputs. {CURE}",
     )
     # A few texts cannot show that these change nothing: they may act on other texts, or on gradients.
-    lost = sorted((_patched(model) - _patched(saved)) | (_layers(whole) - _layers(saved)))
+    lost = sorted((_patched_modules(model) - _patched_modules(saved)) | (_layers(whole) - _layers(saved)))
     require(
         not lost,
         f"This {type(whole).__name__} has a hook, a patched forward or a layer that its checkpoint does not hold, at "
         f"{listed(lost, 3)}. Remove it. If it changes no output and no gradient, pass the folder that save_pretrained "
         f"writes. To keep it, build it in your class's __init__. {CURE}",
     )
-    hers, ours = type(whole), type(saved)
-    if hers is not ours and (hers.forward, hers.__call__) == (ours.forward, ours.__call__):
-        config = folder / "config.json"  # a subclass that predicts as its parent does
-        write_json(config, read_json(config) | {"architectures": [ours.__name__]})
+    given, loaded = type(whole), type(saved)
+    if given is not loaded and (given.forward, given.__call__) == (loaded.forward, loaded.__call__):
+        config = folder / "config.json"  # a subclass that predicts as its parent does is saved as that
+        write_json(config, read_json(config) | {"architectures": [loaded.__name__]})
 
 
-def _patched(model: nn.Module) -> set[str]:
-    """Name the modules that have a hook or a `forward` of the user's."""
+def _loadable_class(model: nn.Module) -> Any:
+    """Return the nearest of the model's classes that can be loaded: one of transformers, or one saved with its code."""
+    nearest = next(
+        base
+        for base in type(model).__mro__
+        if getattr(base, "_auto_class", None) or base.__module__.startswith("transformers.")
+    )
+    return AutoModelForSequenceClassification if nearest.__name__.endswith("PreTrainedModel") else nearest
+
+
+def _patched_modules(model: nn.Module) -> set[str]:
+    """Return the names of the modules that have a hook or a `forward` of the user's."""
 
     def is_patched(module: nn.Module) -> bool:
-        kinds = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks
-        makers = (getattr(hook, "__module__", None) or "" for hooks in kinds for hook in hooks.values())
         own = vars(module)  # accelerate keeps the forward that it wraps, for mixed precision and for a device map
         forward = own.get("_old_forward") or own.get("_original_forward") or module.forward
         is_original = getattr(forward, "__func__", None) is type(module).forward
-        return not is_original or not all(maker.startswith(HOOKING_LIBRARIES) for maker in makers)
+        return not is_original or has_foreign_hook(module, allowed=HOOKING_LIBRARIES)
 
     return {name or "its top" for name, module in model.named_modules() if is_patched(module)}
 
 
 def _layers(model: nn.Module) -> set[str]:
-    """Name each inner module with its type, but for losses and those that do nothing in evaluation."""
+    """Return the name and type of each inner module, but for losses and those that do nothing in evaluation."""
     idle = nn.Dropout, nn.Identity, nn.modules.loss._Loss
     inner = ((name, module) for name, module in model.named_modules() if name and not isinstance(module, idle))
     return {f"{name} ({type(module).__name__})" for name, module in inner}
 
 
 def _save_tokenizer(tokenizer: Any, folder: Path) -> None:
-    """Also store the settings that were assigned after it was made, which `save_pretrained` leaves out."""
+    """Save a tokenizer, with the settings that were assigned after it was made, which `save_pretrained` leaves out."""
 
     def encodings(one: Any) -> list[dict[str, Any]]:
         calls = (SAMPLE_TEXTS[2:], SAMPLE_TEXTS[1:])  # a text and a pair
@@ -105,8 +110,11 @@ def _save_tokenizer(tokenizer: Any, folder: Path) -> None:
 
     tokenizer.save_pretrained(folder)
     load = partial(load_tokenizer, str(folder), None, Trust(remote_code=bool(tokenizer._auto_class)))
-    reloaded, file = load(), folder / "tokenizer_config.json"
-    if lost := {name: value for name in SETTINGS if (value := getattr(tokenizer, name)) != getattr(reloaded, name)}:
+    reloaded = load()
+    settings = {name: getattr(tokenizer, name) for name in TOKENIZER_SETTINGS}
+    lost = {name: value for name, value in settings.items() if value != getattr(reloaded, name)}
+    if lost:
+        file = folder / "tokenizer_config.json"
         write_json(file, read_json(file) | lost)
         reloaded = load()
     require(
@@ -116,8 +124,8 @@ def _save_tokenizer(tokenizer: Any, folder: Path) -> None:
     )
 
 
-def _merged(model: Any) -> Any:
-    """Return a copy with the adapters merged, whether peft wrapped the model or transformers took them in."""
+def _with_adapters_merged(model: Any) -> Any:
+    """Return the model, or a copy with its adapters merged, whether peft has wrapped it or transformers added them."""
     kinds = [
         config.peft_type.value for config in getattr(model, "peft_config", {}).values() if config.is_prompt_learning
     ]
@@ -132,7 +140,8 @@ def _merged(model: Any) -> Any:
     if hasattr(model, "merge_and_unload"):
         return model.merge_and_unload()
     for name, module in list(model.named_modules()):
-        if (merged := merge_adapters(module)) is not module:
+        merged = merge_adapters(module)
+        if merged is not module:
             model.set_submodule(name, merged)
     del model.peft_config
     model._hf_peft_config_loaded = False
@@ -141,9 +150,10 @@ def _merged(model: Any) -> Any:
 
 @torch.no_grad()
 def _outputs(model: Any, tokenizer: Any) -> torch.Tensor:
+    """Return the logits for a sample text, or the last states of a model with no head."""
     inputs = tokenizer(SAMPLE_TEXTS[1], return_tensors="pt").to(model.device)
     if model.config.is_encoder_decoder:
         inputs["decoder_input_ids"] = inputs["input_ids"]
     with evaluating(model):
         output = model(**inputs)
-    return (output.last_hidden_state if hasattr(output, "last_hidden_state") else class_head(output)).float()
+    return (output.last_hidden_state if hasattr(output, "last_hidden_state") else head_logits(output)).float()

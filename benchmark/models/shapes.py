@@ -15,13 +15,13 @@ UNLIMITED = 2**20  # positions
 
 
 def is_decoder(family: str) -> bool:
-    """Whether transformers has the architecture as a causal language model and not as a masked one."""
+    """Return whether transformers has the architecture as a causal language model and not as a masked one."""
     return family in DECODERS or (family not in ENCODERS and family in _families("CAUSAL_LM") - _families("MASKED_LM"))
 
 
 @cache
 def _families(task: str) -> set[str]:
-    """Read one of transformers' tables as text, since importing it would import torch."""
+    """Return the architectures that transformers has for a task. Its table is read as text, to import no torch."""
     package = find_spec("transformers")
     assert package and package.origin
     source = (Path(package.origin).parent / "models" / "auto" / "modeling_auto.py").read_text("utf-8")
@@ -31,33 +31,40 @@ def _families(task: str) -> set[str]:
 
 @dataclass(frozen=True)
 class Shape:
+    """The sizes of a transformer, from which its memory is estimated."""
+
     family: str
+    """The `model_type` of its config."""
     width: int
     blocks: int
     inner: int
+    """The width inside an MLP."""
     heads: int
     key_value_width: int
+    """The width of all heads' keys together, which is also that of their values."""
     vocabulary: int
     positions: int
     """The longest input, after reserved positions."""
     tied: bool = False
+    """Whether a decoder's output matrix is its embeddings."""
     has_decoder: bool = False
-    """It is an encoder-decoder."""
+    """Whether it is an encoder-decoder."""
     query_width: int | None = field(default=None, kw_only=True)
-    """Of all heads together, if that is not `width`."""
+    """The width of all heads' queries together, if that is not `width`."""
 
     @classmethod
     def of(cls, config: dict[str, Any]) -> "Shape":
-        """Read the sizes under their usual names."""
+        """Return the sizes in a config.json, which each architecture has under one of a few names."""
         sizes = config | (config.get("text_config") or {})
 
         def first(*names: str, default: int = 0) -> int:
-            return next((size for name in names if type(size := sizes.get(name)) is int and size > 0), default)
+            return next((size for size in map(sizes.get, names) if type(size) is int and size > 0), default)
 
         family = str(config.get("model_type"))
         width = first("hidden_size", "dim", "n_embd", "d_model", "emb_dim")
         heads = first("num_attention_heads", "n_heads", "n_head", "num_heads", "encoder_attention_heads", default=1)
         reserved = config.get("pad_token_id", 1) + 1 if family in ROBERTAS else 0
+        query_width = heads * first("head_dim")
         return cls(
             family=family,
             width=width,
@@ -69,11 +76,12 @@ class Shape:
             positions=first("max_position_embeddings", "n_positions", "max_seq_len", default=UNLIMITED) - reserved,
             tied=is_decoder(family) and config.get("tie_word_embeddings", family == "gpt2"),
             has_decoder=bool(config.get("is_encoder_decoder")),
-            query_width=None if (queries := heads * first("head_dim")) in (0, width) else queries,
+            query_width=None if query_width in (0, width) else query_width,
         )
 
     @property
     def is_known(self) -> bool:
+        """Whether it is the architecture of a built-in model."""
         return self.family in ENCODERS + DECODERS
 
     @property
@@ -82,22 +90,23 @@ class Shape:
 
     @property
     def gated(self) -> bool:
+        """Whether its MLP has a gate, and so three matrices."""
         return self.causal and self.family not in ("gpt2", "gpt_neox", "gptj")
 
     @property
     def block_parameters(self) -> int:
-        """The matrices only: biases and norms add under 0.3% at any real width."""
+        """The entries of one block's matrices. Biases and norms add under 0.3% at any real width."""
         attention = 2 * (self.query_width or self.width) + 2 * self.key_value_width
         return self.width * (attention + (3 if self.gated else 2) * self.inner)
 
     @property
     def parameters(self) -> int:
-        """Word embeddings and blocks."""
+        """The entries of the word embeddings and of the blocks."""
         return self.vocabulary * self.width + self.blocks * self.block_parameters
 
     @property
     def output_parameters(self) -> int:
-        """A decoder's output matrix, of which only the label rows stay after loading."""
+        """The entries of a decoder's output matrix, of which only the label rows stay after loading."""
         return self.vocabulary * self.width if self.causal and not self.tied else 0
 
 

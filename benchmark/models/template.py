@@ -1,179 +1,315 @@
-"""A template turns a text into ids and a content mask: the tokenizer's own for a text or a pair, or our prompt."""
+"""Templates, which turn texts into token ids and mark the tokens that are the text's own: its *content*."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise, permutations
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Int
+from torch import Tensor
 
-from benchmark.errors import UserError, require
-from benchmark.models import PAIR
-from benchmark.models.tokens import Tokenized, padding_id
+from benchmark.errors import InapplicableError, require
+from benchmark.models.prompt import PAIR_FIELD, Place, Prompt
+from benchmark.models.texts import PAIR
+from benchmark.models.tokens import Tokenized, Tokenizer, padding_id
 from benchmark.models.words import WORD
 
 TEXTS_PER_CALL = 1000
-Text = str | tuple[str, str]
+TokenIds = tuple[int, ...]
+IdsWithSpans = tuple[Int[np.ndarray, "token"], Int[np.ndarray, "token 2"]]
 
 
 class Encoding(NamedTuple):
+    """One tokenised text. The fields are those of `Tokenized`."""
+
     ids: Int[np.ndarray, "token"]
     content: Bool[np.ndarray, "token"]
     spans: Int[np.ndarray, "token 2"]
     types: Int[np.ndarray, "token"]
 
-    def only(self, kept: Any) -> "Encoding":
-        return Encoding(*(column[kept] for column in self))
+    def only(self, positions: slice | Int[np.ndarray, "kept"]) -> "Encoding":
+        """Return the tokens at these positions."""
+        return Encoding(*(column[positions] for column in self))
+
+    def truncated(self, text: str, limit: int, side: str) -> "Encoding":
+        """Drop content from the `left` or `right` until `limit` tokens remain. Of a pair, cut the longer text first."""
+        positions = np.flatnonzero(self.content)
+        in_first_text = self.spans[positions, 0] < text.find(PAIR)
+        depths = np.empty(len(positions), dtype=int)  # each token's distance from the end of its text that is kept
+        for in_one_text in (in_first_text, ~in_first_text):
+            depths[in_one_text] = np.arange(in_one_text.sum())[:: 1 if side == "right" else -1]
+        dropped = positions[np.argsort(depths, kind="stable")][limit - len(self.ids) :]
+        return self.only(np.delete(np.arange(len(self.ids)), dropped))
 
 
-def options_prompt(class_names: Sequence[str]) -> str:
-    """Return what follows the text for a decoder, which answers with a class's number."""
-    return "\n\nOPTIONS:\n" + "".join(f"{index}({name})\n" for index, name in enumerate(class_names))
+@dataclass(frozen=True)
+class PlainTemplate:
+    """A text or a pair as the tokenizer itself encodes it, or followed by the built-in prompt."""
+
+    tokenizer: Tokenizer
+    limit: int
+    """The most tokens in all. A longer text is cut on the tokenizer's `truncation_side`; other tokens stay."""
+    suffix: str = ""
+    """The prompt that follows each text, if any."""
+    skipped_id: int | None = None
+    """The id that a decoder's head skips at the end of a text. A closing special token with it is left out."""
+
+    def tokenize(self, texts: Sequence[str], *, with_spans: bool = False) -> Tokenized:
+        """Return the texts as ids, and if `with_spans`, each token's characters."""
+        encodings = []
+        shortened = 0
+        for start in range(0, len(texts), TEXTS_PER_CALL):
+            chunk = texts[start : start + TEXTS_PER_CALL]
+            whole = self._encode_with_prompt(chunk) if self.suffix else self._encode(chunk, with_spans)
+            for text, encoding in zip(chunk, whole, strict=True):
+                if len(encoding.ids) > self.limit:
+                    encoding = self._truncate(encoding, text, with_spans)
+                    shortened += 1
+                has_closing_token = encoding.content.any() and not encoding.content[-1]
+                if has_closing_token and encoding.ids[-1] == self.skipped_id:
+                    encoding = encoding.only(slice(-1))
+                encodings.append(encoding)
+        has_types = not self.suffix and "token_type_ids" in self.tokenizer.model_input_names
+        return Tokenized(
+            [torch.from_numpy(encoding.ids) for encoding in encodings],
+            [torch.from_numpy(encoding.content) for encoding in encodings],
+            shortened,
+            padding_id(self.tokenizer),
+            [encoding.spans for encoding in encodings] if with_spans else [],
+            [torch.from_numpy(encoding.types) for encoding in encodings] if has_types else [],
+            self.skipped_id,
+        )
+
+    def call_tokenizer(self, text: str, device: torch.device) -> dict[str, Tensor]:
+        """Return a model's inputs for one text or joined pair, just as a user's call of the tokenizer gives them."""
+        inputs = self.tokenizer(*text.split(PAIR, 1), truncation=True, max_length=self.limit, return_tensors="pt")
+        return dict(inputs.to(device))
+
+    def _truncate(self, encoding: Encoding, text: str, with_spans: bool) -> Encoding:
+        fixed = int((~encoding.content).sum())
+        require(
+            fixed < self.limit,
+            f"A limit of {self.limit} tokens leaves no room for the text beside {fixed} special and prompt "
+            "tokens. Raise model.max_length.",
+        )
+        if self.suffix:
+            return encoding.truncated(text, self.limit, self.tokenizer.truncation_side)
+        return self._encode([text], with_spans, self.limit)[0]
+
+    def _encode_with_prompt(self, texts: Sequence[str]) -> list[Encoding]:
+        # A pair becomes one text with a blank line in it, of the same length so that spans stay true.
+        filled = [text.replace(PAIR, "\n" * len(PAIR)) + self.suffix for text in texts]
+        encodings = []
+        for text, encoding in zip(texts, self._encode(filled, with_spans=True), strict=True):
+            # The answer follows the prompt directly, so a closing end-of-text token goes.
+            encoding = encoding.only(slice(np.flatnonzero(encoding.content)[-1] + 1))
+            # A token that spans the text's end and the prompt's start, as Llama 3's ".\n\n", belongs to the prompt.
+            starts, ends = encoding.spans.T
+            encodings.append(encoding._replace(content=encoding.content & (starts < len(text)) & (ends <= len(text))))
+        return encodings
+
+    def _encode(self, texts: Sequence[str], with_spans: bool, limit: int | None = None) -> list[Encoding]:
+        """Call the tokenizer, which truncates to `limit` by its own rules."""
+        tokenizer = self.tokenizer
+        all_sides = [text.split(PAIR, 1) for text in texts]
+        encoded = tokenizer(
+            [sides[0] if len(sides) == 1 else tuple(sides) for sides in all_sides],
+            truncation=limit is not None,
+            max_length=limit,
+            padding=False,
+            return_offsets_mapping=with_spans and tokenizer.is_fast,
+            return_special_tokens_mask=True,
+            verbose=False,
+        )
+        encodings = []
+        for row, sides in enumerate(all_sides):
+            ids = np.array(encoded["input_ids"][row], dtype=np.int64)
+            content = ~np.array(encoded["special_tokens_mask"][row], dtype=bool)
+            has_types = "token_type_ids" in encoded
+            types = np.array(encoded["token_type_ids"][row], dtype=np.int64) if has_types else np.zeros_like(ids)
+            require(
+                ids.shape == content.shape == types.shape, f"{type(tokenizer).__name__} is no tokenizer of plain text."
+            )
+            spans = np.zeros((len(ids), 2), dtype=np.int32)
+            if with_spans and tokenizer.is_fast:
+                spans[:] = np.reshape(encoded["offset_mapping"][row], (-1, 2))
+                spans[np.array(encoded.sequence_ids(row)) == 1] += len(sides[0]) + len(PAIR)
+            elif with_spans:
+                spans[content] = self._spans_by_word(sides, int(content.sum()))
+            encodings.append(Encoding(ids, content, spans, types))
+        return encodings
+
+    def _spans_by_word(self, sides: list[str], kept: int) -> Int[np.ndarray, "content 2"]:
+        """Give each of the `kept` tokens its word's span, for a tokenizer written in Python, which has no offsets."""
+        tokenize = self.tokenizer.tokenize
+        all_spans = []
+        for side, offset in zip(sides, (0, len(sides[0]) + len(PAIR)), strict=False):
+            words = [match.span() for match in WORD.finditer(side)] or [(0, len(side))]
+            # A word has the tokens that it adds to the word before it, so that the space between them counts.
+            counts = [
+                len(tokenize(side[start:end])) - len(tokenize(side[start:middle]))
+                for (start, middle), (_, end) in pairwise([(0, 0), *words])
+            ]
+            word_of_token = np.searchsorted(np.cumsum(counts), np.arange(len(tokenize(side))), side="right")
+            all_spans.append((np.array(words)[word_of_token.clip(max=len(words) - 1)] + offset).tolist())
+        excess = sum(map(len, all_spans)) - kept
+        if excess > 0:
+            all_spans = self.tokenizer.truncate_sequences(*all_spans, num_tokens_to_remove=excess)[: len(sides)]
+        spans = np.array([span for side in all_spans for span in side]).reshape(-1, 2)
+        require(
+            len(spans) == kept,
+            f"The tokenizer {type(self.tokenizer).__name__} does not tell where its tokens lie in a text.",
+        )
+        return spans
 
 
-def joined(texts: Iterable[Text]) -> list[str]:
-    """Return each text, or both texts of a pair, as one string."""
-    require(not isinstance(texts, str), "Pass a list of texts, not one string.")
-    listed = _as_list(texts)
-    for row, text in enumerate(listed):
-        if not isinstance(text, str) and not _is_tuple_of_texts(text, 2):
-            raise UserError(f"Item {row} is neither a text nor a pair of texts: {text!r:.60}.")
-    return [text if isinstance(text, str) else PAIR.join(text) for text in listed]
+@dataclass(frozen=True)
+class PromptTemplate:
+    """A text inside a user's prompt. The filled prompt is tokenised whole, as the user's own code would do."""
 
+    prompt: Prompt
+    tokenizer: Tokenizer
+    max_length: int
+    """The most tokens of a text. The prompt's do not count."""
+    positions: int
+    """The most tokens that the model reads."""
 
-def tokenize(
-    tokenizer: Any,
-    texts: Sequence[str],
-    prompt: str,
-    limit: int,
-    *,
-    with_spans: bool = False,
-    unread: int | None = None,
-) -> Tokenized:
-    """Tokenize each text, with `prompt` after it, into at most `limit` tokens.
+    def __post_init__(self) -> None:
+        if not self.tokenizer.is_fast:
+            raise InapplicableError(
+                f"A prompt needs a tokenizer that tells where its tokens lie, and {type(self.tokenizer).__name__} "
+                "does not. Save the model with a tokenizer.json."
+            )
 
-    A long text is cut on the tokenizer's `truncation_side`, and special and prompt tokens stay. A closing special
-    token with the id `unread` is left out.
-    """
-    encodings, shortened = [], 0
-    for start in range(0, len(texts), TEXTS_PER_CALL):
-        chunk = texts[start : start + TEXTS_PER_CALL]
-        # Before a prompt, a pair is one text with a blank line in it.
-        filled = [text.replace(PAIR, "\n" * len(PAIR)) + prompt for text in chunk] if prompt else chunk
-        for text, encoding in zip(chunk, _encode(tokenizer, filled, with_spans or bool(prompt)), strict=True):
-            encoding = _before_prompt(encoding, text) if prompt else encoding
+    def tokenize(self, texts: Sequence[str], *, with_spans: bool = False) -> Tokenized:
+        """Return the filled prompts as ids, and if `with_spans`, each token's characters in its text.
+
+        A long text is cut on the tokenizer's `truncation_side`, but the prefix of a next token always keeps its end.
+        """
+        side = self.tokenizer.truncation_side if self.prompt.label_words else "left"
+        room = self.positions - max(map(len, self.label_ids), default=1) + 1
+        encodings = []
+        shortened = 0
+        for text in texts:
+            encoding = self._encode(text)
+            fixed = int((~encoding.content).sum())
+            require(
+                fixed < room,
+                f"The prompt has {fixed:,} tokens, which leaves no room for a text in this model's "
+                f"{self.positions:,} positions. Shorten model.prompt.",
+            )
+            limit = min(fixed + self.max_length, room)
             if len(encoding.ids) > limit:
-                needed, shortened = int((~encoding.content).sum()), shortened + 1
-                require(
-                    needed < limit,
-                    f"A limit of {limit} tokens leaves no room for the text beside {needed} special and prompt "
-                    "tokens. Raise model.max_length.",
-                )
-                if prompt:
-                    encoding = cut_content(encoding, text, limit, tokenizer.truncation_side)
-                else:
-                    (encoding,) = _encode(tokenizer, [text], with_spans, limit)
-            is_closed = encoding.content.any() and not encoding.content[-1] and encoding.ids[-1] == unread
-            encodings.append(encoding.only(slice(-1)) if is_closed else encoding)
-    has_types = not prompt and "token_type_ids" in tokenizer.model_input_names
-    return Tokenized(
-        [torch.from_numpy(encoding.ids) for encoding in encodings],
-        [torch.from_numpy(encoding.content) for encoding in encodings],
-        shortened,
-        padding_id(tokenizer),
-        [encoding.spans for encoding in encodings if with_spans],
-        [torch.from_numpy(encoding.types) for encoding in encodings if has_types],
-        unread,
-    )
+                encoding = encoding.truncated(text, limit, side)
+                shortened += 1
+            encodings.append(encoding)
+        return Tokenized(
+            [torch.from_numpy(encoding.ids) for encoding in encodings],
+            [torch.from_numpy(encoding.content) for encoding in encodings],
+            shortened,
+            padding_id(self.tokenizer),
+            [encoding.spans for encoding in encodings] if with_spans else [],
+        )
+
+    @cached_property
+    def label_ids(self) -> list[TokenIds]:
+        """The tokens of each label word. Words that the model could not tell apart are refused."""
+        words = self.prompt.label_words
+        ids = [self._continuation(word) for word in words]
+        for word, tokens in zip(words, ids, strict=True):
+            require(
+                tokens and self.tokenizer.unk_token_id not in tokens,
+                f"model.label_words: the tokenizer has no tokens for {word!r}.",
+            )
+        for (one, first), (other, second) in permutations(zip(words, ids, strict=True), 2):
+            require(first != second, f"model.label_words: {one!r} and {other!r} have the same tokens.")
+            require(
+                first != second[: len(first)],
+                f"model.label_words: the tokens of {other!r} begin with those of {one!r}, so it could never be the "
+                "more probable. Choose other words, or end each with a full stop.",
+            )
+        return ids
+
+    def first_token(self, word: str, text: str = "") -> int:
+        """Return the token with which the model would begin `word`, after the prompt that is filled with `text`."""
+        tokens = self._continuation(self.prompt.spelled(word, text))
+        require(tokens, f"The tokenizer has no tokens for {word!r}.")
+        return tokens[0]
+
+    def merges_with_prompt(self, word: str) -> bool:
+        """Return whether the tokenizer would put the prompt's end and the start of `word` into one token."""
+        return self._ids(self._ending) + self._continuation(word) != self._ids(self._ending + word)
+
+    def _continuation(self, word: str) -> TokenIds:
+        """Return the tokens that `word` adds to the prompt, or its own if it would merge with the prompt's last."""
+        before = self._ids(self._ending)
+        whole = self._ids(self._ending + word)
+        return whole[len(before) :] if whole[: len(before)] == before else self._ids(word)
+
+    @cached_property
+    def _ending(self) -> str:
+        """The last characters of a filled prompt."""
+        sample = f"a{PAIR}a" if PAIR_FIELD in self.prompt.template else "a"
+        return self.prompt.fill(self.tokenizer, sample)[0][-100:]
+
+    @cached_property
+    def _special_ids(self) -> list[int]:
+        added = self.tokenizer.added_tokens_decoder
+        return list({token for token in added if added[token].special} - {self.tokenizer.unk_token_id})
+
+    def _ids(self, text: str) -> TokenIds:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def _ids_with_spans(self, text: str, **options: bool) -> IdsWithSpans:
+        encoded = self.tokenizer(text, return_offsets_mapping=True, verbose=False, **options)
+        ids = np.array(encoded["input_ids"], dtype=np.int64)
+        return ids, np.array(encoded["offset_mapping"], dtype=np.int64).reshape(-1, 2)
+
+    def _encode(self, text: str) -> Encoding:
+        """Tokenise the filled prompt, and find the text's tokens in it."""
+        filled, places = self.prompt.fill(self.tokenizer, text)
+        ids, spans = self._ids_with_spans(filled, add_special_tokens=not self.prompt.chat)
+        length = 1 + max(np.flatnonzero(spans[:, 1] > 0), default=-1)  # the answer follows with no closing token
+        ids, spans = ids[:length], spans[:length]
+        for place in places:
+            ids, spans = self._without_special_tokens_in(place, filled, ids, spans)
+        start_token = self.tokenizer.bos_token_id
+        is_bare_prefix = not self.prompt.label_words and not self.prompt.chat
+        if is_bare_prefix and start_token is not None and start_token not in ids[:1]:
+            ids, spans = np.insert(ids, 0, start_token), np.insert(spans, 0, 0, axis=0)
+
+        content = np.zeros(len(ids), dtype=bool)
+        spans_in_text = np.zeros_like(spans, dtype=np.int32)
+        for start, end, offset in places:
+            # A token may bring the space before the text. One with more of the prompt counts if it has text's letters.
+            overlaps = (spans[:, 0] < end) & (spans[:, 1] > start)
+            inside = (spans[:, 0] >= len(filled[:start].rstrip(" "))) & (spans[:, 1] > start) & (spans[:, 1] <= end)
+            clipped = spans.clip(start, end)
+            for position in np.flatnonzero(overlaps & ~inside):
+                inside[position] = any(character.isalnum() for character in filled[slice(*clipped[position])])
+            spans_in_text[inside] = clipped[inside] - start + offset
+            content[inside] = True
+        return Encoding(ids, content, spans_in_text, np.zeros_like(ids))
+
+    def _without_special_tokens_in(self, place: Place, filled: str, ids: np.ndarray, spans: np.ndarray) -> IdsWithSpans:
+        """If the text spells a special token, tokenise the stretch between the prompt's own ones again, as letters."""
+        is_special = np.isin(ids, self._special_ids)
+        is_spelled = is_special & (spans[:, 0] < place.end) & (spans[:, 1] > place.start)
+        if not is_spelled.any():
+            return ids, spans
+        of_prompt = np.flatnonzero(is_special & ~is_spelled)
+        spelled_at = is_spelled.argmax()
+        first = 1 + max(of_prompt[of_prompt < spelled_at], default=-1)
+        last = min(of_prompt[of_prompt > spelled_at], default=len(ids))
+        start = spans[first - 1, 1] if first else 0
+        end = spans[last, 0] if last < len(ids) else len(filled)
+        new_ids, new_spans = self._ids_with_spans(
+            filled[start:end], add_special_tokens=False, split_special_tokens=True
+        )
+        return np.r_[ids[:first], new_ids, ids[last:]], np.r_[spans[:first], new_spans + start, spans[last:]]
 
 
-def _encode(tokenizer: Any, texts: Sequence[str], with_spans: bool, limit: int | None = None) -> list[Encoding]:
-    """Call the tokenizer, which shortens to `limit` by its own rules."""
-    parts = [text.split(PAIR, 1) for text in texts]
-    encoded = tokenizer(
-        [sides[0] if len(sides) == 1 else tuple(sides) for sides in parts],
-        truncation=limit is not None,
-        max_length=limit,
-        padding=False,
-        return_offsets_mapping=with_spans and tokenizer.is_fast,
-        return_special_tokens_mask=True,
-        verbose=False,
-    )
-    encodings = []
-    for row, sides in enumerate(parts):
-        ids = np.array(encoded["input_ids"][row], dtype=np.int64)
-        content = ~np.array(encoded["special_tokens_mask"][row], dtype=bool)
-        types = np.array(encoded["token_type_ids"][row] if "token_type_ids" in encoded else 0 * ids, dtype=np.int64)
-        require(ids.shape == content.shape == types.shape, f"{type(tokenizer).__name__} is no tokenizer of plain text.")
-        spans = np.zeros((len(ids), 2), dtype=np.int32)
-        if with_spans and tokenizer.is_fast:
-            spans[:] = np.reshape(encoded["offset_mapping"][row], (-1, 2))
-            spans[np.array(encoded.sequence_ids(row)) == 1] += len(sides[0]) + len(PAIR)
-        elif with_spans:
-            spans[content] = _spans_by_word(tokenizer, sides, int(content.sum()))
-        encodings.append(Encoding(ids, content, spans, types))
-    return encodings
-
-
-def _spans_by_word(tokenizer: Any, sides: list[str], kept: int) -> Int[np.ndarray, "content 2"]:
-    """Give each token the span of its word, for a tokenizer written in Python, which reports no offsets."""
-    all_spans = []
-    for side, offset in zip(sides, (0, len(sides[0]) + len(PAIR)), strict=False):
-        words = [match.span() for match in WORD.finditer(side)] or [(0, len(side))]
-        # A word has the tokens that it adds to the word before it, so that the space between them counts.
-        counts = [
-            len(tokenizer.tokenize(side[start:end])) - len(tokenizer.tokenize(side[start:middle]))
-            for (start, middle), (_, end) in pairwise([(0, 0), *words])
-        ]
-        owners = np.searchsorted(np.cumsum(counts), np.arange(len(tokenizer.tokenize(side))), side="right")
-        all_spans.append((np.array(words)[owners.clip(max=len(words) - 1)] + offset).tolist())
-    if (excess := sum(map(len, all_spans)) - kept) > 0:
-        all_spans = tokenizer.truncate_sequences(*all_spans, num_tokens_to_remove=excess)[: len(sides)]
-    spans = np.array([span for side in all_spans for span in side]).reshape(-1, 2)
-    require(
-        len(spans) == kept, f"The tokenizer {type(tokenizer).__name__} does not tell where its tokens lie in a text."
-    )
-    return spans
-
-
-def _before_prompt(encoding: Encoding, text: str) -> Encoding:
-    """Tell the text from the prompt. The answer follows a prompt directly, so a closing end-of-text token goes."""
-    encoding = encoding.only(slice(np.flatnonzero(encoding.content)[-1] + 1))
-    # A token that spans the text's end and the prompt's start, as Llama 3's ".\n\n", belongs to the prompt.
-    starts, ends = encoding.spans.T
-    return encoding._replace(content=encoding.content & (starts < len(text)) & (ends <= len(text)))
-
-
-def cut_content(encoding: Encoding, text: str, limit: int, side: str) -> Encoding:
-    """Drop content until `limit` tokens are left. Of a pair, the longer text is cut first."""
-    positions = np.flatnonzero(encoding.content)
-    is_first = encoding.spans[positions, 0] < text.find(PAIR)
-    depths = np.empty(len(positions), dtype=int)
-    for of_one_text in (is_first, ~is_first):
-        depths[of_one_text] = np.arange(of_one_text.sum())[:: 1 if side == "right" else -1]
-    dropped = positions[np.argsort(depths, kind="stable")][limit - len(encoding.ids) :]
-    return encoding.only(np.delete(np.arange(len(encoding.ids)), dropped))
-
-
-def checked_texts(texts: Any) -> list[Any]:
-    """Return one text, or any iterable of texts, pairs or triples, as a list."""
-    listed = [texts] if isinstance(texts, str) else _as_list(texts)
-    for row, text in enumerate(listed):
-        if not _is_tuple_of_texts(text, 2, 3) and not (isinstance(text, str) and text.strip()):
-            raise UserError(f"Item {row} is neither a text nor a pair of texts: {text!r:.60}.")
-    return listed
-
-
-def _as_list(texts: Any) -> list[Any]:
-    """A table or a dict is refused, as its items would be the names of its columns."""
-    is_table = isinstance(texts, Mapping) or hasattr(texts, "columns")
-    require(
-        isinstance(texts, Iterable) and not is_table,
-        f"Pass a list of texts{', such as one column' * is_table}, not a {type(texts).__name__}.",
-    )
-    return [text.tolist() if isinstance(text, np.ndarray) else text for text in texts]
-
-
-def _is_tuple_of_texts(item: Any, *lengths: int) -> bool:
-    return isinstance(item, tuple | list) and len(item) in lengths and all(isinstance(part, str) for part in item)
+Template = PlainTemplate | PromptTemplate

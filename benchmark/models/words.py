@@ -1,6 +1,7 @@
-"""From tokens to words, by their places in the text: no tokenizer's markers are needed."""
+"""The words of a tokenised text, found by character offsets, so that no tokenizer's own markers are needed."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 import regex
 from jaxtyping import Bool, Float, Int
 
-from benchmark.models import PAIR
+from benchmark.models.texts import PAIR
 
 # Scripts written without spaces. In these a word is one character, with the marks that combine with it.
 SCRIPTS = ("Han", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
@@ -18,30 +19,32 @@ WORD = regex.compile(rf"(?=[{UNSPACED}])\X|[^\s\x1c-\x1f{UNSPACED}]+")
 
 
 class Shares(NamedTuple):
+    """A sparse matrix from tokens to words: word `words[i]` gets the fraction `sizes[i]` of token `tokens[i]`."""
+
     tokens: Int[np.ndarray, "share"]
     words: Int[np.ndarray, "share"]
     sizes: Float[np.ndarray, "share"]
 
 
-class _Words(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Words:
+    """The words that the model saw, without those that truncation cut off, and the tokens that belong to each."""
+
     words: list[str]
     spans: Int[np.ndarray, "word 2"]
+    """Each word's start and end in the characters of the text."""
     of_token: Int[np.ndarray, "token"]
-    """The last word that each token has a part in; -1 for special and prompt tokens."""
-
-
-class Words(_Words):
-    """The words that the model saw, which leaves out what shortening cut off."""
-
-    token_spans: Int[np.ndarray, "token 2"] | None = None
+    """The last word that each token overlaps; -1 for special and prompt tokens."""
+    token_spans: Int[np.ndarray, "token 2"]
 
     @cached_property
     def shares(self) -> Shares:
-        """A token that spans several words is shared among them by its characters in each."""
+        """How tokens are divided among words. One that spans several is divided by its characters in each."""
         (tokens,) = np.nonzero(self.of_token >= 0)
+        starts, ends = self.token_spans[tokens].T
         last = self.of_token[tokens]
-        starts, ends = (self.spans[last] if self.token_spans is None else self.token_spans[tokens]).T
         first = np.minimum(last, np.searchsorted(self.spans[:, 1], starts, side="right"))
+        # One entry for each token and each word from its first to its last.
         owners = np.repeat(np.arange(len(tokens)), last - first + 1)
         words = first[owners] + np.arange(len(owners)) - np.searchsorted(owners, owners)
         common = np.minimum(ends[owners], self.spans[words, 1]) - np.maximum(starts[owners], self.spans[words, 0])
@@ -54,26 +57,32 @@ class Words(_Words):
         return np.bincount(words, weights=scores[tokens] * shares, minlength=len(self.words))
 
     def of(self, tokens: Sequence[int]) -> Int[np.ndarray, "chosen"]:
-        """Return the words in which these tokens have a part."""
+        """Return the indices of the words that the tokens at these positions overlap."""
         return np.unique(self.shares.words[np.isin(self.shares.tokens, tokens)])
 
 
 def words_of(text: str, spans: Int[np.ndarray, "token 2"], content: Bool[np.ndarray, "token"]) -> Words:
-    """Find the words of a tokenised text. A token of spaces alone belongs to the next word."""
-    places = np.array([match.span() for match in WORD.finditer(text)] or [(0, len(text))])
-    first = np.searchsorted(places[:, 1], spans[:, 0], side="right").clip(max=len(places) - 1)
-    last = np.maximum(first, np.searchsorted(places[:, 0], spans[:, 1]) - 1)
-    is_seen, in_first_text = np.zeros(len(places), dtype=bool), spans[:, 0] < text.find(PAIR)
+    """Return the words of a tokenised text. A token of spaces alone belongs to the next word.
+
+    `spans` has each token's start and end in `text`, and `content` marks those that are not special or prompt tokens.
+    """
+    word_spans = np.array([match.span() for match in WORD.finditer(text)] or [(0, len(text))])
+    first = np.searchsorted(word_spans[:, 1], spans[:, 0], side="right").clip(max=len(word_spans) - 1)
+    last = np.maximum(first, np.searchsorted(word_spans[:, 0], spans[:, 1]) - 1)
+
+    # Each text of a pair is truncated on its own.
+    is_seen = np.zeros(len(word_spans), dtype=bool)
+    in_first_text = spans[:, 0] < text.find(PAIR)
     for tokens in (content & in_first_text, content & ~in_first_text):
-        is_seen[first[tokens].min(initial=len(places)) : last[tokens].max(initial=-1) + 1] = True
-    seen, numbers = places[is_seen], is_seen.cumsum() - 1
-    words = Words([text[start:end] for start, end in seen], seen, np.where(content, numbers[last], -1))
-    words.token_spans = spans
-    return words
+        is_seen[first[tokens].min(initial=len(word_spans)) : last[tokens].max(initial=-1) + 1] = True
+
+    seen = word_spans[is_seen]
+    index_among_seen = is_seen.cumsum() - 1
+    return Words([text[start:end] for start, end in seen], seen, np.where(content, index_among_seen[last], -1), spans)
 
 
 def overlapping(spans: Int[np.ndarray, "item 2"], marked: Iterable[Sequence[int]]) -> Bool[np.ndarray, "item"]:
-    """Return which spans share a character with a marked one."""
+    """Return which of `spans` share a character with one of the `marked` spans."""
     found = np.zeros(len(spans), dtype=bool)
     for start, end in marked:
         found |= (spans[:, 0] < end) & (spans[:, 1] > start)

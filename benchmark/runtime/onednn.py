@@ -1,4 +1,4 @@
-"""Quicker matrix products on a CPU, for passes during which no weight changes or needs a gradient.
+"""A fast path for matrix products on a CPU, in passes during which no weight changes or needs a gradient.
 
 PyTorch sends float32 products to MKL, which is tuned for Intel's CPUs. On others with AVX-512, oneDNN, which PyTorch
 also ships, is quicker, and more so if it can keep a weight's layout between calls. Only the rounding differs.
@@ -27,7 +27,10 @@ _is_plain = ContextVar("plain_products", default=False)
 
 
 def frozen_weights(device: torch.device) -> AbstractContextManager[Any]:
-    """Treat the weights of linear layers as constants in the block. Put it around a loop, not inside one."""
+    """Run the block's linear layers through oneDNN, if `device` prefers it. Their weights must not change meanwhile.
+
+    Put it around a loop, not inside one: it keeps copies of the weights until the block ends.
+    """
     return _FrozenWeights() if prefers_onednn(device) else nullcontext()
 
 
@@ -42,13 +45,16 @@ def plain_products() -> Iterator[None]:
 
 
 def prefers_onednn(device: torch.device) -> bool:
-    """Elsewhere the two kernels tie, so the copies are a loss. A timed trial would make rounding vary by run."""
+    """Return whether this is a non-Intel CPU with AVX-512, on which oneDNN is available.
+
+    Elsewhere the two kernels tie, so the copies are a loss. Timing them to decide would make rounding vary by run.
+    """
     cpu = torch.cpu.get_capabilities()
     return has_onednn(device) and bool(cpu.get("avx512_f")) and not cpu.get("cpu_name", "").startswith("Intel")
 
 
 def has_onednn(device: torch.device) -> bool:
-    """`torch.backends.mkldnn.enabled = False` keeps PyTorch's usual products."""
+    """Return whether this is an x86 CPU with oneDNN, and `torch.backends.mkldnn.enabled` has not been set to False."""
     backend: Any = torch.backends.mkldnn
     is_x86 = device.type == "cpu" and platform.machine() in ("x86_64", "AMD64")
     return is_x86 and backend.is_available() and backend.enabled
@@ -57,22 +63,26 @@ def has_onednn(device: torch.device) -> bool:
 def onednn_linear(
     rows: Float[Tensor, "row in"], weight: Float[Tensor, "out in"], bias: Float[Tensor, "out"] | None = None
 ) -> Float[Tensor, "row out"]:
-    """`F.linear`, with no gradient."""
+    """Return `F.linear(rows, weight, bias)`, computed by oneDNN. It has no gradient."""
     return torch.ops.mkldnn._linear_pointwise(rows.contiguous(), weight, bias, "none", [], "")
 
 
 @dataclass
 class _Matrix:
+    """A weight, the number of rows that it has multiplied so far, and any copy of it in oneDNN's layout."""
+
     weight: Float[Tensor, "out in"]
     rows: int = 0
     copy: Tensor | None = None
 
 
 class _FrozenWeights(TorchFunctionMode):
+    """Intercepts the products of linear layers, and gives those that suit it to oneDNN."""
+
     def __init__(self) -> None:
         super().__init__()
         self.matrices: dict[tuple[Any, ...], _Matrix] = {}
-        self.room = MOST_COPIED_BYTES
+        self.room = MOST_COPIED_BYTES  # left for further copies
 
     def __torch_function__(self, function: Callable[..., Any], _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is F.linear and not kwargs and _suits(*args):
@@ -82,12 +92,14 @@ class _FrozenWeights(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
     def _linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        weight, bias = weight.detach(), None if bias is None else bias.detach()
+        weight = weight.detach()
+        bias = None if bias is None else bias.detach()
         if torch.is_grad_enabled() and inputs.requires_grad:
             return _Product.apply(inputs, weight, bias, self.multiply)
         return self.multiply(inputs, weight, bias)
 
     def multiply(self, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """Return `F.linear(inputs, weight, bias)`. Copy the weight to oneDNN's layout once it has been used enough."""
         # The entry holds the weight, so no other tensor can come to lie at its address.
         matrix = self.matrices.setdefault((weight.data_ptr(), weight.shape, weight.stride()), _Matrix(weight))
         rows = inputs.reshape(-1, inputs.shape[-1])
@@ -96,18 +108,20 @@ class _FrozenWeights(TorchFunctionMode):
             matrix.copy = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), ROWS_BEFORE_COPY)
             self.room -= weight.nbytes
         laid_out = weight if matrix.copy is None else matrix.copy
-        spare = -len(rows) % max(ROW_STEP, 2 ** len(rows).bit_length() // (2 * ROW_STEP))
+        step = max(ROW_STEP, 2 ** len(rows).bit_length() // (2 * ROW_STEP))  # grows with the number of rows
+        spare = -len(rows) % step
         outputs = onednn_linear(F.pad(rows, (0, 0, 0, spare)) if spare else rows, laid_out, bias)[: len(rows)]
         # Not `view`: autograd would refuse to let the model change a view from `_Product` in place.
         return torch.ops.aten._unsafe_view(outputs, (*inputs.shape[:-1], len(weight)))
 
 
 def is_dense(matrix: Tensor) -> bool:
-    """oneDNN is hundreds of times slower on a matrix with gaps, such as some of another's columns."""
+    """Return whether a matrix lies in memory with no gaps. On one with gaps, oneDNN is hundreds of times slower."""
     return matrix.is_contiguous() or matrix.T.is_contiguous()
 
 
 def _suits(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
+    """Return whether oneDNN may compute this product, and whether it is large enough to gain from that."""
     return (
         _is_parameter(weight)
         and inputs.dtype == weight.dtype == torch.float32
@@ -122,12 +136,12 @@ def _suits(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
 
 
 def _is_parameter(tensor: Tensor) -> bool:
-    """Only parameters, and views of them, are constants: any other operand may have come from the input."""
+    """Return whether a tensor is a parameter or a view of one. Any other operand may have come from the input."""
     return isinstance(tensor if tensor._base is None else tensor._base, torch.nn.Parameter)
 
 
 class _Product(torch.autograd.Function):
-    """The kernel has no derivative and no rule for `vmap` of its own. Both are the same product again."""
+    """oneDNN's product with the derivative and the `vmap` rule that it lacks. Both are the same product again."""
 
     @staticmethod
     def forward(inputs: Tensor, weight: Tensor, bias: Tensor | None, multiply: Callable[..., Tensor]) -> Tensor:

@@ -1,4 +1,4 @@
-"""Decoders read the last token: with a classification head, or by the next-token logits of the label tokens."""
+"""Adapters for decoders, whose head reads the last token: a classification head, or a language model's own."""
 
 from typing import Any, ClassVar
 
@@ -12,15 +12,19 @@ from benchmark.models.activations import Hidden, Indices, Logits
 from benchmark.models.fast.adapter import Adapter
 from benchmark.models.fast.packing import Slots
 from benchmark.models.hooked import EMBEDDINGS, Context, Reading, States
-from benchmark.models.patches import is_patched
+from benchmark.models.hooks import is_patched
 from benchmark.models.tokens import Batch
 
 
 class Decoder(Adapter):
+    """What the decoders' adapters share. A subclass names its final norm, and implements `lone_token`."""
+
     auto_class = AutoModelForCausalLM
     blocks_name = "layers"
     norm_name: ClassVar[str]
-    position, causal = "last", True
+    """The name in the trunk of the norm after the last block."""
+    position = "last"
+    causal = True
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
@@ -38,13 +42,14 @@ class Decoder(Adapter):
     def run(
         self, batch: Batch, layer: int | None = None, *, embeddings: States | None = None, with_context: bool = False
     ) -> Reading:
-        """With the `tail` shortcut, a context is the keys and values of the blocks above `layer`."""
-        if layer is None and "packing" in self.shortcuts and self.blocks[-1].training and self.own_head is None:
-            # The head's gradients then come from one token of each text, as in a packed pass, and round alike.
+        """As `HookedModel.run`. With the fast path `tail`, a context is the keys and values of the upper blocks."""
+        if layer is None and "packing" in self.fast_paths and self.blocks[-1].training and self.own_head is None:
+            # While tuning, the head runs on one token of each text, so that it rounds as in a packed pass.
             _, last = self._pass(batch, EMBEDDINGS, embeddings, len(self.blocks))
             assert last is not None
-            return Reading(hidden := self.vector(last, batch.mask), self.logits(hidden), None)
-        if not with_context or "tail" not in self.shortcuts:
+            hidden = self.vector(last, batch.mask)
+            return Reading(hidden, self.run_head(hidden), None)
+        if not with_context or "tail" not in self.fast_paths:
             return super().run(batch, layer, embeddings=embeddings, with_context=with_context)
         cache: Any = DynamicCache()
         logits, states = self._pass(batch, EMBEDDINGS, embeddings, layer, cache=cache, use_cache=True)
@@ -55,24 +60,25 @@ class Decoder(Adapter):
         return Reading(self.vector(states, batch.mask), logits, context)
 
     def in_context(self, hidden: Hidden, context: Context, layer: int | None = None) -> Logits:
-        if "tail" not in self.shortcuts:
+        if "tail" not in self.fast_paths:
             return super().in_context(hidden, context, layer)
         # Earlier tokens cannot see the change, so one token runs against their stored keys and values.
-        cache, pairs = DynamicCache(), context.values.permute(2, 3, 0, 4, 1, 5)
+        cache = DynamicCache()
+        pairs = context.values.permute(2, 3, 0, 4, 1, 5)  # block pair batch head token channel
         skipped = len(self.blocks) - len(pairs)  # these blocks' entries only tell the model the length
         for index, (keys, values) in enumerate([*[pairs[0]] * skipped, *pairs]):
             cache.update(keys, values, index)
         inputs = {
-            "input_ids": self.blank(context.mask.new_ones(len(hidden), 1)).ids,
+            "input_ids": self.dummy_batch(context.mask.new_ones(len(hidden), 1)).ids,
             "attention_mask": F.pad(context.mask, (0, 1), value=True).long(),
             "position_ids": context.mask.sum(dim=1, keepdim=True),
         }
-        with self._starting_at(skipped, hidden[:, None]), self.watch(len(self.blocks)) as last:
+        with self._starting_at(skipped, hidden[:, None]), self.recording_states(len(self.blocks)) as last:
             self.trunk(**inputs, cache=cache, use_cache=True)
-        return self.logits(last[0][:, 0])
+        return self.run_head(last[0][:, 0])
 
     def _last_block(self, block: Any, slots: Slots, read_out: Indices, options: dict[str, Any]) -> Hidden:
-        """The MLP, which is two thirds of a block or more, runs on the read-out tokens alone."""
+        """Run the last block with its MLP, which is two thirds of it or more, on the `read_out` slots alone."""
         wanted = read_out.unique()  # equal rows share a slot
 
         def spread(_mlp: nn.Module, _inputs: Any, output: States) -> States:
@@ -86,17 +92,24 @@ class Decoder(Adapter):
 
 
 class Gpt2(Decoder):
-    blocks_name, norm_name = "h", "ln_f"
+    """GPT-2, in which one matrix gives the queries, then the keys, then the values."""
+
+    blocks_name = "h"
+    norm_name = "ln_f"
 
     def lone_token(self, block: Any, hidden: Hidden) -> Hidden:
-        fused, width = block.attn.c_attn, hidden.shape[1]
+        fused = block.attn.c_attn
+        width = hidden.shape[1]
         value = torch.addmm(fused.bias[-width:], block.ln_1(hidden), fused.weight[:, -width:])
         hidden = hidden + block.attn.c_proj(value)
         return hidden + block.mlp(block.ln_2(hidden))
 
 
 class GptJ(Decoder):
-    blocks_name, norm_name = "h", "ln_f"
+    """GPT-J, whose attention and MLP run side by side."""
+
+    blocks_name = "h"
+    norm_name = "ln_f"
 
     def lone_token(self, block: Any, hidden: Hidden) -> Hidden:
         normed = block.ln_1(hidden)
@@ -104,10 +117,13 @@ class GptJ(Decoder):
 
 
 class GptNeoX(Decoder):
+    """GPT-NeoX and Pythia, in which one matrix gives the query, key and value of each head in turn."""
+
     norm_name = "final_layer_norm"
 
     def lone_token(self, block: Any, hidden: Hidden) -> Hidden:
-        fused, per_head = block.attention.query_key_value, (-1, 3, block.attention.head_size)
+        fused = block.attention.query_key_value
+        per_head = (-1, 3, block.attention.head_size)
         weight = fused.weight.unflatten(0, per_head)[:, 2].flatten(0, 1)
         bias = None if fused.bias is None else fused.bias.unflatten(0, per_head)[:, 2].flatten()
         attended = hidden + block.attention.dense(F.linear(block.input_layernorm(hidden), weight, bias))
@@ -115,7 +131,7 @@ class GptNeoX(Decoder):
 
 
 class Llama(Decoder):
-    """Also Mistral and SmolLM2."""
+    """Llama, Mistral and SmolLM2, in which several heads share their keys and values."""
 
     norm_name = "norm"
 

@@ -1,4 +1,4 @@
-"""Encoders: the stock classification head reads the first token."""
+"""Adapters for encoders, whose classification head reads the first token."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -15,7 +15,10 @@ from benchmark.models.tokens import Ids, Mask
 
 
 class BlockParts(NamedTuple):
-    """A block is `x ← attention_norm(x + output(A·value(x)))`, then `x ← mlp_norm(x + down(activation(up(x))))`."""
+    """The layers of an encoder's block, whatever the architecture calls them.
+
+    With weights A: x ← attention_norm(x + output(A·value(x))), then x ← mlp_norm(x + down(activation(up(x)))).
+    """
 
     value: nn.Linear
     output: nn.Linear
@@ -27,24 +30,34 @@ class BlockParts(NamedTuple):
 
 
 class Encoder(Adapter):
+    """What the encoders' adapters share: a last block that computes the first token alone."""
+
     blocks_name = "encoder.layer"
-    position, causal = "first", False
+    position = "first"
+    causal = False
 
     @abstractmethod
-    def parts(self, block: Any) -> BlockParts: ...
+    def parts(self, block: Any) -> BlockParts:
+        """Return the layers of one block."""
 
-    def _matching(self, block: Any) -> tuple[Any, nn.Linear, nn.Linear]:
+    def _attention_layers(self, block: Any) -> tuple[Any, nn.Linear, nn.Linear]:
         """Return the self-attention module, and its query and key layers."""
         return block.attention.self, block.attention.self.query, block.attention.self.key
 
     def _last_block(self, block: Any, slots: Slots, read_out: Indices, options: dict[str, Any]) -> Hidden:
-        """One query needs no keys and no values: q·Kx = Kᵀq·x, and Σ a·Vx = V Σ a·x. The key's bias cancels."""
-        (attention, query, key), parts, hidden = self._matching(block), self.parts(block), slots[read_out]
-        packing, by_head = options["packing"], (-1, attention.attention_head_size)
-        sought = torch.einsum("bhc,hcd->bhd", query(hidden).unflatten(1, by_head), key.weight.unflatten(0, by_head))
+        """Run the last block for the `read_out` slots alone, without computing any token's key or value.
+
+        For a single query q, q·Kx = Kᵀq·x and Σ a·Vx = V Σ a·x. The key's bias cancels in the softmax.
+        """
+        attention, query, key = self._attention_layers(block)
+        parts = self.parts(block)
+        packing = options["packing"]
+        by_head = (-1, attention.attention_head_size)
+        hidden = slots[read_out]
+        queries = torch.einsum("bhc,hcd->bhd", query(hidden).unflatten(1, by_head), key.weight.unflatten(0, by_head))
         states = packing.unpack(slots)[:, None]  # to the kernel, the heads are the queries of one wide head
         mixed, _ = options["kernel"](
-            attention, sought[:, None], states, states, packing.visible(), scaling=attention.scaling
+            attention, queries[:, None], states, states, packing.visible(), scaling=attention.scaling
         )
         values = torch.einsum("bhd,hcd->bhc", mixed[:, :, 0], parts.value.weight.unflatten(0, by_head)).flatten(1)
         values = values if parts.value.bias is None else values + parts.value.bias
@@ -53,6 +66,8 @@ class Encoder(Adapter):
 
 
 class Bert(Encoder):
+    """BERT and MiniLM, whose head begins with the pooler."""
+
     @property
     def head(self) -> nn.Sequential:
         pooler = self.trunk.pooler
@@ -72,7 +87,7 @@ class Bert(Encoder):
 
 
 class Roberta(Bert):
-    """Also XLM-R and CamemBERT."""
+    """RoBERTa, XLM-R and CamemBERT, whose positions start after the padding id."""
 
     @property
     def head(self) -> nn.Sequential:
@@ -84,13 +99,14 @@ class Roberta(Bert):
 
 
 class Deberta(Bert):
-    offered_shortcuts = tuple(
-        name for name in Adapter.offered_shortcuts if name != "packing"
-    )  # its attention is its own
+    """DeBERTa-v2 and v3. They cannot be packed, since their attention calls no kernel that we could swap."""
+
+    offered_fast_paths = tuple(name for name in Adapter.offered_fast_paths if name != "packing")
 
     @property
     def head(self) -> nn.Sequential:
-        pooler, activation = self.model.pooler, ACT2FN[self.model.config.pooler_hidden_act]
+        pooler = self.model.pooler
+        activation = ACT2FN[self.model.config.pooler_hidden_act]
         return nn.Sequential(pooler.dropout, pooler.dense, activation, self.model.dropout, self.model.classifier)
 
     def _value(self, block: Any) -> nn.Linear:
@@ -98,6 +114,8 @@ class Deberta(Bert):
 
 
 class DistilBert(Encoder):
+    """DistilBERT, which has BERT's block under other names."""
+
     blocks_name = "transformer.layer"
 
     @property
@@ -112,5 +130,5 @@ class DistilBert(Encoder):
         mlp = block.ffn.lin1, block.ffn.activation, block.ffn.lin2, block.output_layer_norm
         return BlockParts(block.attention.v_lin, block.attention.out_lin, block.sa_layer_norm, *mlp)
 
-    def _matching(self, block: Any) -> tuple[Any, nn.Linear, nn.Linear]:
+    def _attention_layers(self, block: Any) -> tuple[Any, nn.Linear, nn.Linear]:
         return block.attention, block.attention.q_lin, block.attention.k_lin

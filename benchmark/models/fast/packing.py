@@ -1,7 +1,7 @@
-"""Stock blocks on a batch's tokens laid end to end, so that neither padding nor a shared prefix costs a product.
+"""Packing: a batch's tokens laid end to end as one row, so that neither padding nor a shared prefix is computed.
 
-All of a block but its attention treats each token alone. Attention is shown the padded batch again or, after a cached
-prefix, the slots under a mask.
+A *slot* is a place in that row. All of a block but its attention treats each token alone, and so runs on the slots as
+it is. For attention we unpack them to the padded batch again or, after a cached prefix, mask the one row.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from transformers import AttentionInterface
 
 from benchmark.models.prefix import PrefixCache
 
-PACKED = "glassbench_packed"
+PACKED = "glassbench_packed"  # the name under which transformers knows `_attend`
 COPYING_COST = 3  # attention on padded rows takes this many times as long for a score, with its copies of the keys
 MOST_SLOTS = 2048  # under one mask, whose memory grows with their square
 Slots = Float[Tensor, "slot ..."]
@@ -27,7 +27,7 @@ Kernel = Callable[..., tuple[Tensor, Any]]
 
 @dataclass(frozen=True)
 class Packing:
-    """A slot is a token that has to be computed."""
+    """The mapping between the tokens of a padded batch and the slots in which they are computed."""
 
     mask: Bool[Tensor, "batch token"]
     causal: bool
@@ -37,13 +37,14 @@ class Packing:
     """The first token of each slot, in the flattened batch."""
     hides_padding: bool
     """Whether some token would attend to padding without a mask."""
-    _masks: dict[tuple[int | None, int], Tensor] = field(default_factory=dict, kw_only=True, compare=False)
+    _masks: dict[tuple[int | None, int], Tensor] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, states: Float[Tensor, "batch token hidden"], mask: Bool[Tensor, "batch token"], causal: bool) -> Self:
-        """In a causal model, a row takes over the slots of the row above for as long as the two are the same.
+        """Return the packing of a batch.
 
-        Not if the states need gradients, which differ from row to row.
+        In a `causal` model, a row shares the slots of the row above for as long as their states are the same. It does
+        not if the states need gradients, which differ from row to row.
         """
         is_shared = torch.zeros_like(mask)
         if causal and not states.requires_grad:
@@ -57,6 +58,7 @@ class Packing:
 
     @property
     def is_trivial(self) -> bool:
+        """Whether every position of the batch has a slot of its own."""
         return len(self.sources) == self.mask.numel()
 
     def pack(self, padded: Padded) -> Slots:
@@ -64,30 +66,32 @@ class Packing:
         return flat if self.is_trivial else flat.index_select(0, self.sources)
 
     def unpack(self, packed: Slots) -> Padded:
-        return (packed if self.is_trivial else packed.index_select(0, self.slots.flatten())).unflatten(
-            0, self.mask.shape
-        )
+        flat = packed if self.is_trivial else packed.index_select(0, self.slots.flatten())
+        return flat.unflatten(0, self.mask.shape)
 
-    def at(self, positions: Int[Tensor, "batch"]) -> Int[Tensor, "batch"]:
+    def slots_at(self, positions: Int[Tensor, "batch"]) -> Int[Tensor, "batch"]:
         """Return the slot of one position in each row."""
         return self.slots.gather(1, positions[:, None])[:, 0]
 
     def visible(self, window: int | None = None, before: int = 0) -> Bool[Tensor, "batch 1 query key"] | None:
         """Return the keys that each query sees, or None if the kernel needs no mask to know that.
 
-        `before` further keys, those of a cached prefix, precede each row's own.
+        `window` is the length of any sliding window. `before` keys of a cached prefix precede each row's own.
         """
-        length, keys = before + self.mask.shape[1], F.pad(self.mask, (before, 0), value=True)[:, None, None]
+        length = before + self.mask.shape[1]
+        keys = F.pad(self.mask, (before, 0), value=True)[:, None, None]
         if not self.hides_padding and not before and (window is None or window >= length):
             return None
         if not self.causal:
             return keys
-        distance = (positions := torch.arange(length, device=keys.device))[before:, None] - positions
+        positions = torch.arange(length, device=keys.device)
+        distance = positions[before:, None] - positions
         return (keys & (distance >= 0) & (distance < (window or length))) | (distance == 0)  # no row may be empty
 
     def attends_packed(self, before: int) -> bool:
-        """Whether it is quicker to attend among all slots at once than to copy a prefix's keys into every row."""
-        slots, (rows, length) = len(self.sources), self.mask.shape
+        """Return whether attending among all slots at once beats copying a prefix's `before` keys into every row."""
+        slots = len(self.sources)
+        rows, length = self.mask.shape
         is_quicker = slots * (before + slots) <= COPYING_COST * rows * length * (before + length)
         return is_quicker and rows > 1 and slots <= MOST_SLOTS
 
@@ -105,7 +109,10 @@ class Packing:
 
 @contextmanager
 def packed_attention(config: Any) -> Iterator[Kernel]:
-    """Have the blocks call `_attend`, and yield the kernel that they had. Give them both it and a packing."""
+    """Have the blocks of the model with this config call `_attend`, and yield the kernel that they had.
+
+    Call each block with the keywords `kernel` and `packing`, and optionally `prefix`, which it passes on.
+    """
     implementation = config._attn_implementation
     config._attn_implementation = PACKED
     try:
@@ -126,14 +133,14 @@ def _attend(
     prefix: PrefixCache | None = None,
     **rest: Any,
 ) -> tuple[Tensor, None]:
-    """Queries, keys and values come as 1 × head × slot × channel."""
+    """Run the model's own `kernel` on packed queries, keys and values, which come as 1 × head × slot × channel."""
     window = rest.get("sliding_window")
     if prefix is not None and prefix.states is not None and packing.attends_packed(prefix.length):
-        key, value = prefix.joined(module, key, value)
+        key, value = prefix.prepend(module, key, value)
         return kernel(module, query, key, value, packing.visible_slots(window, prefix.length), **rest)[0], None
     query, key, value = (packing.unpack(states[0].transpose(0, 1)).transpose(1, 2) for states in (query, key, value))
     if prefix is not None:
-        key, value = prefix.joined(module, key, value)
+        key, value = prefix.prepend(module, key, value)
     visible = packing.visible(window, before=key.shape[2] - query.shape[2])
     attended, _ = kernel(module, query, key, value, visible, **rest)
     return packing.pack(attended)[None], None
