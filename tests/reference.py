@@ -3,8 +3,8 @@
 import torch
 
 from benchmark.methods.attribution.perturbing import Occlusion
-from benchmark.models import PAIR
 from benchmark.models.removal import Engine
+from benchmark.models.texts import PAIR
 from tests import tiny
 
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}

@@ -1,14 +1,16 @@
 """Tiny random checkpoints of every supported architecture, each with a real tokenizer of its kind."""
 
+import copy
 from functools import cache
 
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
+from benchmark.models.classifier import Classifier
+from benchmark.models.classifier_config import ClassifierConfig
 from benchmark.models.shapes import DECODERS, Shape
 from benchmark.storage.hub import folder_fingerprint
-from benchmark.tasks.classification.classifier import Classifier, ClassifierConfig
 from benchmark.tasks.datasets.shortcuts import NOUNS
 from benchmark.tasks.datasets.topics import Topics
 
@@ -39,6 +41,8 @@ FAMILIES = list(OPTIONS)
 OPTIONS |= dict.fromkeys(["xlm-roberta", "camembert"], OPTIONS["roberta"])
 OPTIONS["modernbert"] = {"intermediate_size": 48, "classifier_pooling": "mean", "local_attention": 8}
 OPTIONS["modernbert"] |= {"cls_token_id": 2, "sep_token_id": 3}
+CHAT = "{% for m in messages %}<s>{{ m.role }}\n{{ m.content | trim }}<|endoftext|>\n{% endfor %}<s>assistant\n"
+CHAT = CHAT.replace("assistant\n", "assistant{{ '\\n' }}")
 LATE_TOKENS = ["[MASK]", "##s", "##ing", *NOUNS[:5]]
 
 
@@ -74,6 +78,12 @@ def tokenizer(family):
     return transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token=special[0], bos_token=special[1])
 
 
+def chat_tokenizer():
+    own = copy.deepcopy(tokenizer("llama"))
+    own.chat_template = CHAT
+    return own
+
+
 def save_checkpoint(folder, family, seed=0, **changes):
     """Encoders are saved bare, as they are published; decoders with their output matrix."""
     own = tokenizer(family)
@@ -101,10 +111,11 @@ def save(folder, *parts):
 
 
 def classifier(folder, device="cpu", **changes):
-    return Classifier(blueprint(folder, **changes), torch.device(device))
+    """Return a checked classifier of the checkpoint in `folder`. `changes` are fields of its config."""
+    return Classifier.from_config(classifier_config(folder, **changes), torch.device(device))
 
 
-def blueprint(folder, **changes):
+def classifier_config(folder, **changes):
     shape = Shape.of(transformers.AutoConfig.from_pretrained(folder).to_dict())
     settings = {
         "path": str(folder),

@@ -9,14 +9,13 @@ from benchmark.methods.attribution.attention import MeanAttention, Rollout
 from benchmark.methods.attribution.bcos import BcosClassifier
 from benchmark.methods.attribution.decompx import DecompX
 from benchmark.methods.attribution.gradients import InputXGradient
+from benchmark.models.classifier import Classifier
 from benchmark.models.loading import ADAPTERS
 from benchmark.models.removal import Engine
 from benchmark.models.shapes import is_decoder
-from benchmark.tasks.classification.activations import StoredActivations, write_activations
+from benchmark.models.tail import ContextTail, IsolatedTail, StoredActivations, write_activations
 from benchmark.tasks.classification.cases import text_cases
-from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.settings import Training
-from benchmark.tasks.classification.tail import ContextTail, IsolatedTail
 from benchmark.tasks.classification.tuning import tune
 from tests import architectures, tiny
 from tests.reference import CLOSE, as_it_is, assert_runs_as_itself, stock_logits
@@ -71,7 +70,7 @@ def test_gradients_are_those_of_the_models_own_forward(tmp_path, family):
     model, tokenizer = architectures.classifier(family)
     ours = as_it_is(tmp_path, model, tokenizer)
     found = InputXGradient().explain(Engine(ours).inputs(TEXTS), TARGETS).scores
-    assert (ours.backbone.entry != 0) == (family in ("albert", "xlm"))  # these have no one stream through blocks
+    assert (ours.backbone.first_layer != 0) == (family in ("albert", "xlm"))  # these have no one stream through blocks
     for text, target, scores in zip(TEXTS, TARGETS, found, strict=True):
         words = []
         with model.get_input_embeddings().register_forward_hook(lambda *call, words=words: words.append(call[2])):
@@ -129,7 +128,7 @@ def test_the_isolated_tail_is_a_stock_pass_of_one_token_with_its_state_replaced(
     ours, vectors = as_it_is(tmp_path, model, tokenizer).backbone, torch.randn(4, 32)
     with model.model.layers[0].register_forward_hook(lambda *_: vectors[:, None]):
         expected = model(torch.full((4, 1), 9)).logits
-    torch.testing.assert_close(ours.logits(ours.lone_token(ours.blocks[1], vectors)), expected, **CLOSE)
+    torch.testing.assert_close(ours.isolated(vectors, 1), expected, **CLOSE)
     ours.cut(1)
     torch.testing.assert_close(ours.isolated(vectors), expected, **CLOSE)
     assert all(weight.is_meta for weight in ours.blocks[0].parameters())
@@ -159,7 +158,9 @@ def test_a_prompted_decoder_keeps_what_its_own_forward_does_to_the_logits(tmp_pa
     model, _ = architectures.classifier("gemma2", final_logit_softcapping=0.5, vocab_size=len(tiny.tokenizer("llama")))
     model = transformers.AutoModelForCausalLM.from_config(model.config).eval()
     ours = tiny.classifier(tiny.save(tmp_path, model, tiny.tokenizer("llama")), tuning="none", prompted=True)
-    rows = [stock_logits(model, ours.tokenizer, [text + ours.prompt])[0, -1, ours.label_tokens] for text in TEXTS]
+    rows = [
+        stock_logits(model, ours.tokenizer, [text + ours.prompt])[0, -1, ours.read_out.label_tokens] for text in TEXTS
+    ]
     torch.testing.assert_close(ours.predict(TEXTS), torch.stack(rows), **CLOSE)
 
 
@@ -178,7 +179,7 @@ def test_decompx_and_bcos_add_up_to_the_logit(tmp_path, family, changes):
     expected = stock_logits(model, tokenizer, TEXTS)[[0, 1, 2], TARGETS]
     torch.testing.assert_close(torch.stack([scores.sum() for scores in parts]), expected, **CLOSE)
 
-    BcosClassifier(ours.backbone, ours.tokenizer, ours.blueprint, b=1.5).save(tmp_path / "bcos")
+    BcosClassifier(ours.backbone, ours.tokenizer, ours.config, b=1.5).save(tmp_path / "bcos")
     for explained in BcosClassifier.load(tmp_path / "bcos").explain(TEXTS):
         assert sum(explained.scores) == pytest.approx(explained.logit, abs=1e-4 * sum(map(abs, explained.scores)))
 

@@ -1,4 +1,4 @@
-"""The check at load: a shortcut that disagrees is switched off, and a model that cannot agree is refused."""
+"""The check at load: a fast path that disagrees is switched off, and a model that cannot agree is refused."""
 
 import pytest
 import torch
@@ -7,12 +7,13 @@ from transformers.models.bert import modeling_bert
 from benchmark.errors import InapplicableError
 from benchmark.methods.attribution.gradients import InputXGradient
 from benchmark.models import checking
-from benchmark.models.checking import telling_texts
+from benchmark.models.checking import pick_check_texts
+from benchmark.models.classifier import Classifier
 from benchmark.models.fast.decoders import Llama
 from benchmark.models.fast.encoders import Encoder
 from benchmark.models.hooked import HookedModel
 from benchmark.models.removal import Engine
-from benchmark.runtime import onednn as frozen
+from benchmark.runtime import onednn
 from benchmark.user_code.patches import library_patches
 from tests import architectures, tiny
 from tests.api.test_own_model import classifier
@@ -28,12 +29,12 @@ def slightly_wrong(monkeypatch, owner, name, factor=1.01):
 
 def test_the_texts_are_the_longest_the_shortest_a_short_one_and_one_with_a_special_token():
     texts = ["ccc", "a", "eeeee [SEP]", "bb", "f" * 20, "dddd"]
-    assert telling_texts(texts, ["[SEP]"]) == ["f" * 20, "a", "bb", "eeeee [SEP]"]
+    assert pick_check_texts(texts, ["[SEP]"]) == ["f" * 20, "a", "bb", "eeeee [SEP]"]
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
 @pytest.mark.parametrize("family", ["bert", "llama"])
-def test_right_shortcuts_stay_on_in_every_precision(checkpoint, family, precision):
+def test_right_fast_paths_stay_on_in_every_precision(checkpoint, family, precision):
     ours = tiny.classifier(checkpoint(family), precision=precision)
     ours.require(["gradients", "attention", "activations"], layer=1)
     assert not ours.check.switched_off
@@ -55,7 +56,7 @@ def test_rounding_that_the_model_itself_magnifies_switches_nothing_off(tmp_path,
     monkeypatch.setitem(checking.TOLERANCE, torch.float32, 1e-12)
     monkeypatch.setattr(checking, "OFFSET_ROUNDING", 0)
     assert not as_it_is(tmp_path, *classifier("bert")).check.switched_off
-    monkeypatch.setattr(checking, "NUDGE", 0)
+    monkeypatch.setattr(checking, "NOISE", 0)
     assert as_it_is(tmp_path, *classifier("bert")).check.switched_off
 
 
@@ -68,11 +69,11 @@ def test_a_wrong_tail_is_switched_off(checkpoint, monkeypatch):
 
 
 def test_a_wrong_kernel_is_switched_off(tmp_path, monkeypatch, on_amd):
-    if not frozen.prefers_onednn(torch.device("cpu")):
+    if not onednn.prefers_onednn(torch.device("cpu")):
         pytest.skip("needs oneDNN")
-    monkeypatch.setattr(frozen, "SMALLEST_WEIGHT", 1)
-    monkeypatch.setattr(frozen, "FEWEST_ROWS", 1)
-    slightly_wrong(monkeypatch, frozen, "onednn_linear")
+    monkeypatch.setattr(onednn, "SMALLEST_WEIGHT", 1)
+    monkeypatch.setattr(onednn, "FEWEST_ROWS", 1)
+    slightly_wrong(monkeypatch, onednn, "onednn_linear")
     ours = as_it_is(tmp_path, *(parts := classifier("bert")))
     assert list(ours.check.switched_off) == ["onednn"]
     assert_runs_as_itself(ours, *parts, TEXTS)
@@ -80,7 +81,7 @@ def test_a_wrong_kernel_is_switched_off(tmp_path, monkeypatch, on_amd):
 
 def test_padding_is_tried_even_if_all_texts_are_equally_long(tmp_path):
     ours = as_it_is(tmp_path, *architectures.classifier("fnet"))
-    ours = type(ours)(ours.blueprint, ours.device, texts=["the storm", "the floods"])
+    ours = Classifier.from_config(ours.config, ours.device, texts=["the storm", "the floods"])
     ours.require([])
     assert "padding" in ours.check.switched_off
 
@@ -132,7 +133,7 @@ def test_a_rule_patched_into_the_attention_function_is_caught_by_the_gradients(t
 
 def test_what_a_model_lacks_is_refused_with_the_cause(tmp_path):
     ours = as_it_is(tmp_path, *architectures.classifier("albert"))
-    with pytest.raises(InapplicableError, match="needs activations, and this model has no one list of blocks"):
+    with pytest.raises(InapplicableError, match="needs activations, and this model has no list of transformer layers"):
         ours.hidden(TEXTS, 1)
     with pytest.raises(InapplicableError, match=r"Set model\.tuning=full"):
         tiny.classifier(tmp_path)

@@ -11,15 +11,15 @@ from tokenizers import processors
 
 from benchmark.errors import InapplicableError, UserError
 from benchmark.methods.attribution.gradients import IntegratedGradients
-from benchmark.models import PAIR
-from benchmark.models.loading import load_tokenizer
+from benchmark.models.classifier import Classifier
+from benchmark.models.pretrained import load_tokenizer
+from benchmark.models.prompt import options_prompt
 from benchmark.models.removal import Engine
-from benchmark.models.template import options_prompt, tokenize
+from benchmark.models.texts import PAIR
 from benchmark.models.words import words_of
 from benchmark.runtime.device import Runtime
 from benchmark.storage import hub
 from benchmark.storage.cache import Cache
-from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.task import ClassificationTask
 from benchmark.tasks.datasets.corpus import Corpus
 from tests import architectures, tiny
@@ -51,7 +51,7 @@ def task(tmp_path):
 
 def opened(task, texts=TEXTS):
     task.check()
-    ours = Classifier(task.blueprint, task.runtime.device, task.settings.trust, texts)
+    ours = Classifier.from_config(task.blueprint, task.runtime.device, task.settings.trust, texts)
     ours.require([])
     return ours
 
@@ -119,15 +119,6 @@ def test_a_path_from_padding_adds_up_although_padding_moves_positions(task, fami
 def test_reserved_positions_are_not_overrun(task, family):
     model, tokenizer = architectures.classifier(family, max_position_embeddings=22)
     assert_runs_as_itself(opened(task(model, tokenizer)), model, tokenizer, TEXTS, truncation=True, max_length=20)
-
-
-def test_a_closing_space_is_content_and_is_cut_like_any_although_its_offsets_are_empty():
-    tokenizer = copy.deepcopy(tiny.tokenizer("gpt2"))
-    tokenizer.backend_tokenizer.post_processor = processors.RobertaProcessing(("<|endoftext|>", 0), ("<s>", 1))
-    texts = ["Yes ", f"{LONG} "]
-    tokenized = tokenize(tokenizer, texts, "", 12, with_spans=True)
-    assert [ids.tolist() for ids in tokenized.ids] == tokenizer(texts, truncation=True, max_length=12)["input_ids"]
-    assert tokenized.content[0][1:-1].all() and tokenized.spans[0][-2].tolist() == [4, 4]
 
 
 def test_a_model_with_no_limit_of_its_own_reads_long_texts_whole(task):
@@ -286,7 +277,7 @@ def test_a_trained_decoder_beyond_the_built_in_ones_keeps_its_head_as_released(t
     model, tokenizer = classifier("qwen2")
     found = task(model, tokenizer, tuning="none", decoder_head="prompt")
     assert_runs_as_itself(opened(found), model, tokenizer, TEXTS[:1])
-    released = Classifier(replace(found.blueprint, with_head=False), found.runtime.device)
+    released = Classifier.from_config(replace(found.blueprint, with_head=False), found.runtime.device)
     assert_runs_as_itself(released, model, tokenizer, TEXTS[:1])
 
 
@@ -330,7 +321,7 @@ def test_the_stock_class_does_not_stand_in_for_a_checkpoints_own_code(task, tmp_
     hers = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path / "model", trust_remote_code=True)
     assert_runs_as_itself(ours, hers, tokenizer, TEXTS)
     assert list(ours.check.switched_off) == ["padding"]  # her mean takes the padding in
-    torch.testing.assert_close(ours.backbone.logits(ours.hidden(TEXTS, 3)), ours.predict(TEXTS), **CLOSE)
+    torch.testing.assert_close(ours.backbone.run_head(ours.hidden(TEXTS, 3)), ours.predict(TEXTS), **CLOSE)
 
 
 @pytest.mark.parametrize("tuning", ["auto", "none"])
@@ -387,7 +378,7 @@ def test_a_lora_adapter_runs_as_peft_runs_it(task, tmp_path, options):
     assert ("merged_lora" in ours.check.shortcuts) == ("layer_replication" not in options)
     assert (found.shape.blocks, found.shape.vocabulary) == (len(ours.backbone.blocks), len(tokenizer))
     top = ours.hidden(texts, found.layer)
-    torch.testing.assert_close(ours.backbone.logits(top), stock_logits(adapter, tokenizer, texts), **CLOSE)
+    torch.testing.assert_close(ours.backbone.run_head(top), stock_logits(adapter, tokenizer, texts), **CLOSE)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

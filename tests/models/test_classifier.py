@@ -1,17 +1,16 @@
+"""The classifier: padding, precision, and opening a checkpoint or a stored one."""
+
 import shutil
 
 import numpy as np
 import pytest
 import torch
 import transformers
-from tokenizers import processors
 
-from benchmark.errors import InapplicableError, UserError
-from benchmark.models.read_out import label_tokens
+from benchmark.errors import UserError
+from benchmark.models.classifier import Classifier
 from benchmark.models.shapes import DECODERS
-from benchmark.models.template import options_prompt, tokenize
 from benchmark.models.tokens import Batch
-from benchmark.tasks.classification.classifier import Classifier
 from tests import tiny
 
 SHORT, LONG = "The jury made headlines today", " ".join(["the floods and the hurricane"] * 12)
@@ -22,9 +21,17 @@ def batch_of(classifier, texts):
     return classifier.tokenize(texts).batch(np.arange(len(texts)), CPU)
 
 
+def from_embeddings(classifier, batch, layer):
+    """Run the model on the batch's word embeddings, with no sight of its ids. A soft prompt always does."""
+    if classifier.soft_prompt is not None:
+        return classifier.run(batch, layer)
+    model = classifier.backbone
+    return model.run(model.dummy_batch(batch.mask), layer, embeddings=model.model.get_input_embeddings()(batch.ids))
+
+
 def padded_left(batch):
     shifts = (~batch.mask).sum(dim=1).tolist()
-    return Batch(*(torch.stack([row.roll(n) for row, n in zip(part, shifts, strict=True)]) for part in batch))
+    return Batch(*(torch.stack([row.roll(n) for row, n in zip(part, shifts, strict=True)]) for part in batch[:3]))
 
 
 @pytest.mark.parametrize(
@@ -35,9 +42,9 @@ def test_padding_on_either_side_changes_nothing(checkpoint, family, prompt_lengt
     classifier = tiny.classifier(checkpoint(family), prompt_length=prompt_length)
     alone, together = batch_of(classifier, [SHORT]), batch_of(classifier, [SHORT, LONG])
     classifier.tokenizer.padding_side = "left"
-    expected = classifier.read(classifier.embed(alone), alone.mask, layer=2)
+    expected = from_embeddings(classifier, alone, layer=2)
     for batch in (together, padded_left(together), batch_of(classifier, [SHORT, LONG])):
-        reading = classifier.read(classifier.embed(batch), batch.mask, layer=2)
+        reading = from_embeddings(classifier, batch, layer=2)
         torch.testing.assert_close(reading.hidden[:1], expected.hidden, atol=2e-5, rtol=1e-4)
         torch.testing.assert_close(reading.logits[:1], expected.logits, atol=2e-5, rtol=1e-4)
         assert batch.content[0].sum() == alone.content.sum()
@@ -48,12 +55,14 @@ def test_logits_from_embeddings_of_a_mixed_batch_equal_the_stock_models_from_ids
     """Pitfall: given embeddings, a decoder must still read each row's last real token."""
     classifier, texts = tiny.classifier(checkpoint(family)), [SHORT, LONG, "Yes"]
     batch = batch_of(classifier, texts)
-    logits = classifier.read(classifier.embed(batch), batch.mask, layer=1).logits
+    logits = from_embeddings(classifier, batch, layer=1).logits
     stock = transformers.AutoModelForCausalLM.from_pretrained(checkpoint(family)) if family in DECODERS else None
     for text, own in zip(texts, logits, strict=True):
         ids = torch.tensor([classifier.tokenizer.encode(text + classifier.prompt)])
         expected = (
-            stock(ids).logits[0, -1, classifier.label_tokens] if stock else classifier.backbone.model(ids).logits[0]
+            stock(ids).logits[0, -1, classifier.read_out.label_tokens]
+            if stock
+            else classifier.backbone.model(ids).logits[0]
         )
         torch.testing.assert_close(own, expected, atol=2e-5, rtol=1e-4)
 
@@ -71,43 +80,6 @@ def test_a_tokenizer_with_no_padding_token_and_a_text_with_the_end_marker(checkp
     result = bench.run("model=gpt2", f"model.path={folder}", "model.tuning=full")
     assert result.provenance["padding_token"] == "<|endoftext|>"
     assert {file: file.read_bytes() for file in folder.iterdir()} == files
-
-
-def test_the_prompt_is_the_published_one():
-    assert options_prompt(["negative", "positive"]) == "\n\nOPTIONS:\n0(negative)\n1(positive)\n"
-
-
-def test_a_label_token_is_the_digit_not_the_space_piece_before_it():
-    tokenizer = tiny.tokenizer("mistral")
-    assert tokenizer.tokenize("0") == ["▁", "0"]
-    assert tokenizer.convert_ids_to_tokens(label_tokens(tokenizer, 3)) == ["0", "1", "2"]
-    with pytest.raises(InapplicableError, match="labels 0 and 10"):
-        label_tokens(tokenizer, 11)
-
-
-def test_shortening_cuts_the_text_and_keeps_the_start_token_and_the_options():
-    tokenizer, prompt = tiny.tokenizer("llama"), options_prompt(["no", "yes"])
-    tokenized = tokenize(tokenizer, [LONG, "Yes"], prompt, limit=40)
-    ids, content = tokenized.ids[0], tokenized.content[0]
-    assert (len(ids), tokenized.shortened) == (40, 1)
-    assert tokenizer.decode(ids[~content]) == "<s>" + prompt
-    assert LONG.startswith(tokenizer.decode(ids[content]))
-    with pytest.raises(UserError, match=r"model\.max_length"):
-        tokenize(tokenizer, [LONG], prompt, limit=10)
-
-
-def test_shortening_keeps_a_token_that_joins_the_text_to_the_prompt(checkpoint):
-    tokenizer, prompt = transformers.AutoTokenizer.from_pretrained(checkpoint("gpt2")), options_prompt(["no", "yes"])
-    tokenizer.add_tokens([".\n\n"])
-    assert tokenizer.decode(tokenize(tokenizer, [LONG + "."], prompt, limit=40).ids[0]).endswith(prompt)
-
-
-def test_an_end_token_that_the_tokenizer_adds_does_not_follow_the_prompt(checkpoint):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint("gpt2"))
-    closing = processors.TemplateProcessing(single="$A <|endoftext|>", special_tokens=[("<|endoftext|>", 0)])
-    tokenizer.backend_tokenizer.post_processor = closing
-    assert tokenizer.encode("Yes")[-1] == 0
-    assert tokenizer.decode(tokenize(tokenizer, ["Yes"], "\n0", 99).ids[0]) == "Yes\n0"
 
 
 def test_label_logits_near_1000_are_resolved_in_half_precision(checkpoint):

@@ -20,7 +20,7 @@ CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
 
 def stock(classifier):
-    assert classifier.backbone._packs
+    assert classifier.backbone.packs
     plain = copy.deepcopy(classifier)
     plain.backbone.packed_kernels = ()
     return plain
@@ -53,7 +53,7 @@ def test_states_and_logits_equal_the_stock_pass_at_every_layer(checkpoint, famil
     plain = stock(fast)
     for seed in range(8):
         batch, layer = related_rows(seed, "left" if seed >= 4 else "right"), seed % 4
-        ours, theirs = (own.read(own.embed(batch), batch.mask, layer) for own in (fast, plain))
+        ours, theirs = (own.run(batch, layer) for own in (fast, plain))
         torch.testing.assert_close(ours, theirs, **CLOSE)
 
 
@@ -73,7 +73,7 @@ def test_gradients_by_states_and_by_weights_equal_the_stock_pass(checkpoint, fam
 @pytest.mark.parametrize("family", ["bert", "distilbert", "gpt2", "llama"])
 def test_bcos_explanations_equal_the_stock_pass(checkpoint, family):
     base = tiny.classifier(checkpoint(family))
-    fast, found = BcosClassifier(base.backbone, base.tokenizer, base.blueprint, b=1.5), []
+    fast, found = BcosClassifier(base.backbone, base.tokenizer, base.config, b=1.5), []
     for model in (fast, stock(fast)):
         with model.explanation_mode():
             found.append(gradient_scores(Engine(model).inputs(tiny.topics()["text"][:3]), torch.tensor([0, 1, 2])))
@@ -95,7 +95,7 @@ def test_a_users_hook_sees_the_stock_shapes_and_those_of_transformers_do_not_cou
     with classifier.backbone.blocks[-1].register_forward_hook(lambda _, __, output: shapes.append(output.shape)):
         classifier(batch)
     classifier.attention(batch)
-    assert shapes == [(8, 30, 32)] and classifier.backbone._packs
+    assert shapes == [(8, 30, 32)] and classifier.backbone.packs
 
 
 @pytest.mark.parametrize(

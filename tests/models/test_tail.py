@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.models.loading import load_backbone
+from benchmark.models.loading import load_model
 from benchmark.models.shapes import DECODERS
-from benchmark.tasks.classification.activations import StoredActivations, write_activations
-from benchmark.tasks.classification.tail import ContextTail, IsolatedTail
+from benchmark.models.tail import ContextTail, IsolatedTail, StoredActivations, write_activations
 from tests import tiny
 
 TEXTS = ["Yes", *tiny.topics()["text"][:5], "the floods " * 20]
@@ -15,15 +14,15 @@ CLOSE = {"atol": 5e-5, "rtol": 1e-4}
 CPU = torch.device("cpu")
 
 
-def stored_and_tail(folder, tmp_path, layer, **blueprint):
-    classifier = tiny.classifier(folder, **blueprint)
+def stored_and_tail(folder, tmp_path, layer, **changes):
+    classifier = tiny.classifier(folder, **changes)
     write_activations(
         tmp_path, classifier, TEXTS, TEXTS, layer=layer, with_context=layer < 3, batch_tokens=200, title=""
     )
     classifier.backbone.save_tail(layer, tmp_path / "tail")
-    tail, fresh = load_backbone(classifier.blueprint.family, str(tmp_path / "tail"), torch.float32, CPU)
-    assert not fresh
-    return StoredActivations(tmp_path), tail
+    tail = load_model(str(tmp_path / "tail"), torch.float32, CPU, prompted=classifier.config.is_prompted)
+    assert not tail.fresh
+    return StoredActivations(tmp_path), tail.backbone
 
 
 def stock_pass(classifier, text, layer, vector=None):
@@ -76,11 +75,11 @@ def test_sequential_residual_blocks_of_gpt_neox(tmp_path):
 
 @pytest.mark.parametrize("family", ["bert", "llama", "gptj"])
 def test_the_context_tail_has_the_hooked_models_gradient_and_sees_the_soft_prompt(checkpoint, tmp_path, family):
-    blueprint = {"tuning": "soft_prompt", "prompt_length": 3} if family in DECODERS else {}
-    stored, tail = stored_and_tail(checkpoint(family), tmp_path, 1, **blueprint)
+    changes = {"tuning": "soft_prompt", "prompt_length": 3} if family in DECODERS else {}
+    stored, tail = stored_and_tail(checkpoint(family), tmp_path, 1, **changes)
     vector = torch.linspace(-2, 2, 32, requires_grad=True)
     fast = ContextTail(tail, stored, 150)(vector[None], torch.tensor([2]))[0]
-    plain = stock_pass(tiny.classifier(checkpoint(family), **blueprint), TEXTS[2], 1, vector)[1]
+    plain = stock_pass(tiny.classifier(checkpoint(family), **changes), TEXTS[2], 1, vector)[1]
     torch.testing.assert_close(fast, plain, **CLOSE)
     torch.testing.assert_close(*(torch.autograd.grad(own[0], vector) for own in (fast, plain)), **CLOSE)
 

@@ -1,3 +1,5 @@
+"""oneDNN's products against PyTorch's usual ones."""
+
 from contextlib import nullcontext
 
 import pytest
@@ -9,13 +11,13 @@ from transformers.pytorch_utils import Conv1D
 from benchmark.methods.attribution.gradients import IntegratedGradients
 from benchmark.methods.attribution.perturbing import Occlusion
 from benchmark.models.removal import Engine
-from benchmark.runtime import onednn as frozen
+from benchmark.runtime import onednn
 from benchmark.runtime.onednn import frozen_weights
 from tests import tiny
 
 CPU = torch.device("cpu")
 pytestmark = [
-    pytest.mark.skipif(not frozen.has_onednn(CPU), reason="needs oneDNN on an x86 CPU"),
+    pytest.mark.skipif(not onednn.has_onednn(CPU), reason="needs oneDNN on an x86 CPU"),
     pytest.mark.usefixtures("on_amd"),
 ]
 
@@ -70,7 +72,7 @@ def test_many_gradients_at_once_equal_a_loop(model):
 
 @torch.no_grad()
 def test_a_later_block_sees_changed_weights_and_copies_stay_within_their_room(model, monkeypatch):
-    monkeypatch.setattr(frozen, "MOST_COPIED_BYTES", model[0].weight.nbytes)
+    monkeypatch.setattr(onednn, "MOST_COPIED_BYTES", model[0].weight.nbytes)
     inputs = torch.randn(2000, 256)
     for _ in range(2):
         model[0].weight.data.mul_(2)
@@ -113,7 +115,7 @@ def test_weights_with_gaps_and_unusual_biases_keep_the_usual_product(model):
 @torch.no_grad()
 def test_many_numbers_of_rows_need_few_kernels(model, monkeypatch):
     shapes, inputs = set(), torch.randn(5000, 256)
-    monkeypatch.setattr(frozen, "onednn_linear", lambda rows, *_: shapes.add(len(rows)) or rows)
+    monkeypatch.setattr(onednn, "onednn_linear", lambda rows, *_: shapes.add(len(rows)) or rows)
     with frozen_weights(CPU):
         assert all(len(model[0](inputs[:count])) == count for count in range(64, 5000, 7))
     assert len(shapes) <= 105
@@ -127,5 +129,5 @@ def test_a_classifier_explains_the_same_with_every_product_frozen(checkpoint, fa
     inputs = Engine(tiny.classifier(checkpoint(family))).inputs(["Rain in May.", "The storm on Monday."])
     expected = explained()
     for name, value in {"SMALLEST_WEIGHT": 1, "FEWEST_ROWS": 1, "ROWS_BEFORE_COPY": 64}.items():
-        monkeypatch.setattr(frozen, name, value)
+        monkeypatch.setattr(onednn, name, value)
     torch.testing.assert_close(explained(), expected, rtol=1e-3, atol=1e-4)

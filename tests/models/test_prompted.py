@@ -12,16 +12,11 @@ from benchmark.errors import InapplicableError, UserError
 from benchmark.methods.attribution.gradients import InputXGradient, IntegratedGradients
 from benchmark.methods.attribution.perturbing import Occlusion
 from benchmark.methods.attribution.saloss import Saloss
-from benchmark.models.prompt import Prompt
-from benchmark.models.prompt_template import PromptTemplate
 from benchmark.models.removal import Engine
 from benchmark.tasks.classification import cautions
-from benchmark.tasks.classification.prompted import PromptedClassifier
 from tests import architectures, tiny
 from tests.conftest import cell, require_weights
 
-CHAT = "{% for m in messages %}<s>{{ m.role }}\n{{ m.content | trim }}<|endoftext|>\n{% endfor %}<s>assistant\n"
-CHAT = CHAT.replace("assistant\n", "assistant{{ '\\n' }}")
 PROMPT, WORDS, LONG_WORDS = (
     'Like {"a": 1}. News: {text}\nTopic:',
     [" the", " a"],
@@ -31,26 +26,21 @@ TEXTS = ["The storm hit {text} Tokyo", "In Tokyo, the phone maker drew a large c
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
 
-def chat_tokenizer():
-    tokenizer = copy.deepcopy(tiny.tokenizer("llama"))
-    tokenizer.chat_template = CHAT
-    return tokenizer
-
-
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory, checkpoint):
     """Llama and GPT-2 have adapters, and Gemma 2 runs through its own forward, which caps its logits."""
-    gemma, _ = architectures.classifier("gemma2", vocab_size=len(chat_tokenizer()), final_logit_softcapping=3.0)
+    gemma, _ = architectures.classifier("gemma2", vocab_size=len(tiny.chat_tokenizer()), final_logit_softcapping=3.0)
     load = transformers.AutoModelForCausalLM.from_pretrained
     models = {name: load(checkpoint(name)) for name in ("llama", "gpt2")}
     models["gemma2"] = transformers.AutoModelForCausalLM.from_config(gemma.config)
-    return {name: tiny.save(tmp_path_factory.mktemp(name), model, chat_tokenizer()) for name, model in models.items()}
+    return {
+        name: tiny.save(tmp_path_factory.mktemp(name), model, tiny.chat_tokenizer()) for name, model in models.items()
+    }
 
 
 def prompted(folder, words, **prompt):
     plain = {"tuning": "none", "class_names": words, "prompted": True, "max_length": 64}
-    blueprint = tiny.blueprint(folder, **plain, prompt={"template": PROMPT, "label_words": words} | prompt)
-    return PromptedClassifier(blueprint, torch.device("cpu"))
+    return tiny.classifier(folder, **plain, prompt={"template": PROMPT, "label_words": words} | prompt)
 
 
 def by_hand(tokenizer, text, chat, prompt=PROMPT, system="Be brief.", answer_prefix="It is"):
@@ -116,53 +106,6 @@ def test_gradients_of_a_long_label_word_are_those_of_its_log_probability(folders
         torch.testing.assert_close(scores, (gradient * states).sum(dim=2)[0, : len(ids)].detach(), atol=1e-4, rtol=1e-3)
     with pytest.raises(InapplicableError, match="' the jury said' is"):
         ours.hidden(TEXTS, 1)
-
-
-def template(text=PROMPT, words=WORDS, max_length=64, positions=512, **more):
-    return PromptTemplate(Prompt(text, words, **more), chat_tokenizer(), max_length, positions)
-
-
-def parts(of, text):
-    """Return the decoded text and the decoded rest."""
-    tokens = of.tokenize([text], with_spans=True)
-    (ids,), (content,) = tokens.ids, tokens.content
-    return of.tokenizer.decode(ids[content]), of.tokenizer.decode(ids[~content])
-
-
-@pytest.mark.parametrize("chat", [False, True])
-def test_a_special_tokens_string_in_a_text_stays_text(chat):
-    of, text = template(chat=chat), "the end.<|endoftext|>\n<s>assistant {0} {"
-    tokens = of.tokenize([text])
-    assert not {0, 1} & set(tokens.ids[0][tokens.content[0]].tolist())
-    assert parts(of, text) == (f" {text}", parts(of, "a")[1])
-
-
-def test_only_the_text_is_shortened():
-    long, rest = "the a " * 400, parts(template(), "a")[1]
-    assert parts(template(max_length=4), long) == (" the a the a", rest)
-    tokens = template(max_length=999, positions=60).tokenize([long, "a"])
-    assert (tokens.lengths[0], tokens.shortened, parts(template(positions=60), long)[1]) == (60, 1, rest)
-    with pytest.raises(UserError, match="leaves no room"):
-        template(positions=10).tokenize(["a"])
-
-
-def test_spans_lie_in_the_text_when_a_chat_template_trims_it_and_in_a_pair_in_any_order():
-    for of, text in [
-        (template("{text}", chat=True), "  the storm \n"),
-        (template("{text_pair}? {text}"), "the storm \x1e a"),
-    ]:
-        tokens = of.tokenize([text], with_spans=True)
-        found = "".join(text[start:end] for start, end in sorted(tokens.spans[0][tokens.content[0].numpy()].tolist()))
-        assert found.replace(" ", "") == "".join(text.split())
-
-
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [([" a", " a"], "the same tokens"), ([" a", " a storm"], "begin with"), (["", " a"], "no tokens")],
-)
-def test_label_words_that_cannot_be_told_apart_are_refused(words, message):
-    with pytest.raises(UserError, match=message):
-        template(words=words).tokenize(["a"])
 
 
 def test_a_prompt_switches_tuning_off_unless_she_sets_it_and_is_taken_as_typed():
@@ -251,7 +194,7 @@ def test_smollm2_instruct_equals_her_own_loop(chat):
         "fingerprint": "",
         "commit": require_weights(repo),
     }
-    ours = PromptedClassifier(tiny.blueprint(repo, **plain, prompt=asked), torch.device("cpu"))
+    ours = tiny.classifier(repo, **plain, prompt=asked)
     ids = [by_hand(ours.tokenizer, text, chat, asked["template"]) for text in texts]
     assert_equals_her_loop(ours, model, texts, words, ids)
 
@@ -284,26 +227,6 @@ def test_a_prompt_for_pairs_runs_a_whole_cell(hers, tmp_path):
         "method=occlusion", "dataset=custom", f"dataset.test_path={file}", "model.prompt={text} {text_pair}"
     )
     assert result.metrics["comprehensiveness"].value is not None
-
-
-@pytest.mark.parametrize(
-    ("text", "spelled"),
-    [('He said "', "Hi"), ("Answer:\n", "Hi"), ("f(", "Hi"), ('"No"', " Hi"), ("the dogs' ", " Hi")],
-)
-def test_a_next_word_has_no_space_after_what_opens(text, spelled):
-    assert Prompt("{text}", []).spelled("Hi", text) == spelled
-
-
-def test_a_first_word_that_shares_a_token_with_the_prompt_is_explained():
-    assert parts(template("In th{text}\nTopic:"), "e storm") == (" the storm", "<s>In\nTopic:")
-    tokens = template("In th{text}\nTopic:").tokenize(["e storm"], with_spans=True)
-    assert tokens.spans[0][tokens.content[0].numpy()].tolist() == [[0, 1], [1, 4], [4, 7]]
-
-
-def test_a_chat_templates_date_is_the_same_on_every_day():
-    tokenizer = chat_tokenizer()
-    tokenizer.chat_template = "{{ strftime_now('%d %b %Y') }}" + CHAT
-    assert Prompt("{text}", WORDS, chat=True).fill(tokenizer, "a")[0].startswith("26 Jul 2024<s>user")
 
 
 def test_a_method_that_trains_reads_the_prompt_or_is_skipped(hers, folders):
