@@ -10,7 +10,7 @@ from jaxtyping import Bool, Int
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from benchmark.errors import UserError, require
+from benchmark.errors import UserError
 from benchmark.runtime.batching import Rows
 
 if TYPE_CHECKING:
@@ -158,10 +158,10 @@ def replacement_id(tokenizer: Tokenizer, name: str, *, causal: bool = False) -> 
         markers = [getattr(tokenizer, f"{role}_token_id") for role in ("bos", "eos", "cls", "sep")]
         return None if causal or token in markers else token
     token = tokenizer.convert_tokens_to_ids(name)
-    require(
-        token is not None and tokenizer.convert_ids_to_tokens(token) == name,
-        f"Cannot replace tokens by '{name}': it is not pad, mask, unk or delete, nor in the model's vocabulary.",
-    )
+    if not isinstance(token, int) or tokenizer.convert_ids_to_tokens(token) != name:
+        raise UserError(
+            f"Cannot replace tokens by '{name}': it is not pad, mask, unk or delete, nor in the model's vocabulary."
+        )
     return token
 
 

@@ -40,7 +40,7 @@ def assert_tails_give_the_logits(ours, expected, folder):
 @pytest.mark.longest(seconds=60)
 @pytest.mark.exhaustive(but=["named"])
 @pytest.mark.parametrize("families", [[*NAMED, *UNUSUAL], architectures.ARCHITECTURES], ids=["named", "all"])
-def test_every_architecture_runs_as_itself_or_is_refused(tmp_path, subtests, families):
+def test_every_architecture_runs_as_itself_or_is_refused(tmp_path, trained, subtests, families):
     unbuilt, occluded, with_concepts = [], set(), set()
     for family in families:
         try:
@@ -51,7 +51,8 @@ def test_every_architecture_runs_as_itself_or_is_refused(tmp_path, subtests, fam
             continue
         with subtests.test(family):
             try:
-                ours = as_it_is(tmp_path / family, model, tokenizer)
+                ours, _, _ = trained(family)
+                (tmp_path / family).mkdir()
                 assert_runs_as_itself(ours, model, tokenizer, TEXTS)
                 occluded.add(family)
                 assert_tails_give_the_logits(ours, expected, tmp_path / family)
@@ -66,9 +67,8 @@ def test_every_architecture_runs_as_itself_or_is_refused(tmp_path, subtests, fam
 
 
 @pytest.mark.parametrize("family", [*NAMED, "albert", "xlm"])
-def test_gradients_are_those_of_the_models_own_forward(tmp_path, family):
-    model, tokenizer = architectures.classifier(family)
-    ours = as_it_is(tmp_path, model, tokenizer)
+def test_gradients_are_those_of_the_models_own_forward(trained, family):
+    ours, model, tokenizer = trained(family)
     found = InputXGradient().explain(Engine(ours).inputs(TEXTS), TARGETS).scores
     assert (ours.backbone.first_layer != 0) == (family in ("albert", "xlm"))  # these have no one stream through blocks
     for text, target, scores in zip(TEXTS, TARGETS, found, strict=True):
@@ -81,9 +81,8 @@ def test_gradients_are_those_of_the_models_own_forward(tmp_path, family):
 
 
 @pytest.mark.parametrize("family", [*NAMED, "convbert"])
-def test_attention_is_the_models_own_in_a_batch_of_mixed_lengths(tmp_path, family):
-    model, tokenizer = architectures.classifier(family, classifier_pooling="mean")
-    ours = as_it_is(tmp_path, model, tokenizer)
+def test_attention_is_the_models_own_in_a_batch_of_mixed_lengths(trained, family):
+    ours, model, tokenizer = trained(family, classifier_pooling="mean") if family == "modernbert" else trained(family)
     assert ("padding" in ours.check.switched_off) == (family == "convbert")  # its convolutions run over the padding
     inputs = Engine(ours).inputs(TEXTS)
     means, rolled = (method.explain(inputs, TARGETS).scores for method in (MeanAttention(), Rollout()))
@@ -98,8 +97,8 @@ def test_attention_is_the_models_own_in_a_batch_of_mixed_lengths(tmp_path, famil
 
 
 @pytest.mark.parametrize(("family", "mixed"), [("qwen3", "self_attn.o_proj"), ("modernbert", "attn.Wo")])
-def test_attention_times_values_is_what_the_heads_compute(tmp_path, family, mixed):
-    ours, seen = as_it_is(tmp_path, *architectures.classifier(family)), []
+def test_attention_times_values_is_what_the_heads_compute(trained, family, mixed):
+    ours, seen = trained(family)[0], []
     (case,) = text_cases(Engine(ours).inputs(TEXTS[2:]))
     outputs = torch.from_numpy(case.attention(2, "all") @ case.values(2, "all")).transpose(0, 1).flatten(1)
     with (
@@ -111,9 +110,8 @@ def test_attention_times_values_is_what_the_heads_compute(tmp_path, family, mixe
 
 
 @torch.no_grad()
-def test_a_head_that_pools_is_read_at_its_pooled_vector(tmp_path):
-    model, tokenizer = architectures.classifier("modernbert", classifier_pooling="mean")
-    ours = as_it_is(tmp_path, model, tokenizer)
+def test_a_head_that_pools_is_read_at_its_pooled_vector(tmp_path, trained):
+    ours, model, tokenizer = trained("modernbert", classifier_pooling="mean")
     outputs = [model.model(**tokenizer(text, return_tensors="pt"), output_hidden_states=True) for text in TEXTS]
     torch.testing.assert_close(ours.hidden(TEXTS, 2), torch.cat([one[0].mean(dim=1) for one in outputs]), **CLOSE)
     below = torch.cat([one.hidden_states[1].mean(dim=1) for one in outputs])
@@ -123,9 +121,9 @@ def test_a_head_that_pools_is_read_at_its_pooled_vector(tmp_path):
 
 @pytest.mark.parametrize("family", ["gemma2", "modernbert"])
 @torch.no_grad()
-def test_the_isolated_tail_is_a_stock_pass_of_one_token_with_its_state_replaced(tmp_path, family):
-    model, tokenizer = architectures.classifier(family)
-    ours, vectors = as_it_is(tmp_path, model, tokenizer).backbone, torch.randn(4, 32)
+def test_the_isolated_tail_is_a_stock_pass_of_one_token_with_its_state_replaced(trained, family):
+    classifier, model, _ = trained(family)
+    ours, vectors = classifier.backbone, torch.randn(4, 32)
     with model.model.layers[0].register_forward_hook(lambda *_: vectors[:, None]):
         expected = model(torch.full((4, 1), 9)).logits
     torch.testing.assert_close(ours.isolated(vectors, 1), expected, **CLOSE)
@@ -172,9 +170,8 @@ def test_a_prompted_decoder_keeps_what_its_own_forward_does_to_the_logits(tmp_pa
         ("modernbert", {"classifier_pooling": "cls", "norm_bias": True, "attention_bias": True, "mlp_bias": True}),
     ],
 )
-def test_decompx_and_bcos_add_up_to_the_logit(tmp_path, family, changes):
-    model, tokenizer = architectures.classifier(family, **changes)
-    ours = as_it_is(tmp_path, model, tokenizer)
+def test_decompx_and_bcos_add_up_to_the_logit(tmp_path, trained, family, changes):
+    ours, model, tokenizer = trained(family, **changes)
     parts = DecompX().explain(Engine(ours, 30).inputs(TEXTS), TARGETS).scores
     expected = stock_logits(model, tokenizer, TEXTS)[[0, 1, 2], TARGETS]
     torch.testing.assert_close(torch.stack([scores.sum() for scores in parts]), expected, **CLOSE)

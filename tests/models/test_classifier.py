@@ -15,6 +15,7 @@ from tests import tiny
 
 SHORT, LONG = "The jury made headlines today", " ".join(["the floods and the hurricane"] * 12)
 CPU = torch.device("cpu")
+BRIEF = ["dataset.train_size=100", "method.concepts=2"]
 
 
 def batch_of(classifier, texts):
@@ -37,9 +38,9 @@ def padded_left(batch):
 @pytest.mark.parametrize(
     ("family", "prompt_length"), [*((family, 0) for family in tiny.FAMILIES), ("llama", 3), ("gpt2", 3)]
 )
-def test_padding_on_either_side_changes_nothing(checkpoint, family, prompt_length):
+def test_padding_on_either_side_changes_nothing(built_in, family, prompt_length):
     """Pitfall: a five-word text alone, and beside a sixty-word one."""
-    classifier = tiny.classifier(checkpoint(family), prompt_length=prompt_length)
+    classifier = built_in(family, prompt_length=prompt_length) if prompt_length else built_in(family)
     alone, together = batch_of(classifier, [SHORT]), batch_of(classifier, [SHORT, LONG])
     classifier.tokenizer.padding_side = "left"
     expected = from_embeddings(classifier, alone, layer=2)
@@ -51,9 +52,9 @@ def test_padding_on_either_side_changes_nothing(checkpoint, family, prompt_lengt
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
-def test_logits_from_embeddings_of_a_mixed_batch_equal_the_stock_models_from_ids(checkpoint, family):
+def test_logits_from_embeddings_of_a_mixed_batch_equal_the_stock_models_from_ids(built_in, checkpoint, family):
     """Pitfall: given embeddings, a decoder must still read each row's last real token."""
-    classifier, texts = tiny.classifier(checkpoint(family)), [SHORT, LONG, "Yes"]
+    classifier, texts = built_in(family), [SHORT, LONG, "Yes"]
     batch = batch_of(classifier, texts)
     logits = from_embeddings(classifier, batch, layer=1).logits
     stock = transformers.AutoModelForCausalLM.from_pretrained(checkpoint(family)) if family in DECODERS else None
@@ -77,7 +78,7 @@ def test_a_tokenizer_with_no_padding_token_and_a_text_with_the_end_marker(checkp
     torch.testing.assert_close(classifier(batch)[:1], classifier(alone), atol=2e-5, rtol=1e-4)
     assert (classifier.tokenizer.pad_token, len(classifier.tokenizer)) == (None, len(tiny.tokenizer("gpt2")))
 
-    result = bench.run("model=gpt2", f"model.path={folder}", "model.tuning=full")
+    result = bench.run("model=gpt2", f"model.path={folder}", "model.tuning=full", *BRIEF)
     assert result.provenance["padding_token"] == "<|endoftext|>"
     assert {file: file.read_bytes() for file in folder.iterdir()} == files
 
@@ -122,7 +123,7 @@ def test_an_incomplete_checkpoint_is_refused(checkpoint, tmp_path, damage, messa
 
 def test_a_stored_classifier_refuses_a_base_model_that_has_changed(bench, tmp_path):
     folder = tiny.save_checkpoint(tmp_path / "base", "bert")
-    stored = bench.run(f"model.path={folder}").subject_path
+    stored = bench.run(f"model.path={folder}", *BRIEF).subject_path
     expected = Classifier.load(stored).predict([SHORT])
     moved = shutil.copytree(folder, tmp_path / "moved")
     tiny.save_checkpoint(folder, "bert", seed=1)

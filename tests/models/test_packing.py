@@ -48,8 +48,8 @@ def test_a_worked_packing():
 
 @pytest.mark.parametrize("family", PACKED)
 @torch.no_grad()
-def test_states_and_logits_equal_the_stock_pass_at_every_layer(checkpoint, family):
-    fast = tiny.classifier(checkpoint(family))
+def test_states_and_logits_equal_the_stock_pass_at_every_layer(built_in, family):
+    fast = built_in(family)
     plain = stock(fast)
     for seed in range(8):
         batch, layer = related_rows(seed, "left" if seed >= 4 else "right"), seed % 4
@@ -58,7 +58,7 @@ def test_states_and_logits_equal_the_stock_pass_at_every_layer(checkpoint, famil
 
 
 @pytest.mark.parametrize("family", PACKED)
-def test_gradients_by_states_and_by_weights_equal_the_stock_pass(checkpoint, family):
+def test_gradients_by_states_and_by_weights_equal_the_stock_pass(built_in, family):
     def gradients(classifier):
         states = classifier.first_states(batch).detach().requires_grad_()
         (by_states,) = torch.autograd.grad(classifier.from_first_states(states, batch.mask).square().sum(), states)
@@ -66,13 +66,13 @@ def test_gradients_by_states_and_by_weights_equal_the_stock_pass(checkpoint, fam
         by_weights = torch.autograd.grad(classifier(batch).square().mean(), weights, materialize_grads=True)
         return by_states, by_weights
 
-    fast, batch = tiny.classifier(checkpoint(family)), related_rows(0)
+    fast, batch = built_in(family, "gradients"), related_rows(0)
     torch.testing.assert_close(gradients(fast), gradients(stock(fast)), atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("family", ["bert", "distilbert", "gpt2", "llama"])
-def test_bcos_explanations_equal_the_stock_pass(checkpoint, family):
-    base = tiny.classifier(checkpoint(family))
+def test_bcos_explanations_equal_the_stock_pass(built_in, family):
+    base = built_in(family)
     fast, found = BcosClassifier(base.backbone, base.tokenizer, base.config, b=1.5), []
     for model in (fast, stock(fast)):
         with model.explanation_mode():
@@ -81,8 +81,8 @@ def test_bcos_explanations_equal_the_stock_pass(checkpoint, family):
 
 
 @torch.no_grad()
-def test_a_soft_prompt_is_computed_once_for_a_batch(checkpoint, monkeypatch):
-    fast, batch, made = tiny.classifier(checkpoint("llama"), tuning="soft_prompt", prompt_length=6), related_rows(1), []
+def test_a_soft_prompt_is_computed_once_for_a_batch(built_in, monkeypatch):
+    fast, batch, made = built_in("llama", tuning="soft_prompt", prompt_length=6), related_rows(1), []
     monkeypatch.setattr(Packing, "of", lambda *given, of=Packing.of: made.append(of(*given)) or made[-1])
     torch.testing.assert_close(fast(batch), stock(fast)(batch), **CLOSE)
     assert made[0].slots[:, :6].tolist() == [list(range(6))] * 8
@@ -90,8 +90,8 @@ def test_a_soft_prompt_is_computed_once_for_a_batch(checkpoint, monkeypatch):
 
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 @torch.no_grad()
-def test_a_users_hook_sees_the_stock_shapes_and_those_of_transformers_do_not_count(checkpoint, family):
-    classifier, batch, shapes = tiny.classifier(checkpoint(family)), related_rows(2), []
+def test_a_users_hook_sees_the_stock_shapes_and_those_of_transformers_do_not_count(built_in, family):
+    classifier, batch, shapes = built_in(family), related_rows(2), []
     with classifier.backbone.blocks[-1].register_forward_hook(lambda _, __, output: shapes.append(output.shape)):
         classifier(batch)
     classifier.attention(batch)
@@ -129,8 +129,8 @@ def repeat(backbone):
 
 @pytest.mark.parametrize("change", [adapt, patch, repeat])
 @torch.no_grad()
-def test_a_users_change_to_the_model_counts(checkpoint, change):
-    classifier, batch = tiny.classifier(checkpoint("bert")), related_rows(4)
+def test_a_users_change_to_the_model_counts(built_in, change):
+    classifier, batch = built_in("bert"), related_rows(4)
     before = classifier(batch)
     change(classifier.backbone)
     found = classifier(batch)
@@ -140,8 +140,8 @@ def test_a_users_change_to_the_model_counts(checkpoint, change):
 
 
 @torch.no_grad()
-def test_equal_rows_keep_their_own_tangents_and_a_global_hook_sees_every_block(checkpoint):
-    fast, mask, seen = tiny.classifier(checkpoint("gpt2")), torch.ones(2, 5, dtype=torch.bool), []
+def test_equal_rows_keep_their_own_tangents_and_a_global_hook_sees_every_block(built_in):
+    fast, mask, seen = built_in("gpt2"), torch.ones(2, 5, dtype=torch.bool), []
     states, tangents = torch.randn(1, 5, 32).repeat(2, 1, 1), torch.randn(2, 5, 32)
     with sdpa_kernel(SDPBackend.MATH):
         found = [

@@ -23,6 +23,7 @@ PROMPT, WORDS, LONG_WORDS = (
     [" the storm", " a", " the jury said"],
 )
 TEXTS = ["The storm hit {text} Tokyo", "In Tokyo, the phone maker drew a large crowd on Monday", "Yes"]
+TARGETS = torch.tensor([0, 1, 0])
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
 
@@ -199,25 +200,33 @@ def test_smollm2_instruct_equals_her_own_loop(chat):
     assert_equals_her_loop(ours, model, texts, words, ids)
 
 
-@pytest.mark.parametrize(
-    ("family", "words"), [("llama", WORDS), ("gpt2", LONG_WORDS), ("mistral", WORDS), ("gpt_neox", WORDS)]
-)
-@pytest.mark.parametrize("copying_cost", [0, 1000], ids=["padded", "packed"])
-def test_a_long_prompt_runs_once_and_gives_the_stock_scores(checkpoint, family, words, copying_cost, monkeypatch):
-    monkeypatch.setattr("benchmark.models.fast.packing.COPYING_COST", copying_cost)
-    fast = prompted(checkpoint(family), words, template="The jury said the storm hit Tokyo. " * 3 + PROMPT)
+def three_explanations(classifier):
+    methods = Occlusion(), IntegratedGradients(3, tolerance=None), InputXGradient()
+    return [method.explain(Engine(classifier, 200).inputs(TEXTS), TARGETS).scores for method in methods]
+
+
+@pytest.fixture(scope="module", params=["llama", "gpt2", "mistral", "gpt_neox"])
+def with_long_prompt(request, checkpoint):
+    """A checked classifier, and the scores that it gives with no packing."""
+    words = LONG_WORDS if request.param == "gpt2" else WORDS
+    fast = prompted(checkpoint(request.param), words, template="The jury said the storm hit Tokyo. " * 3 + PROMPT)
     fast.require(["gradients"])
     (plain := copy.deepcopy(fast)).backbone.packed_kernels = ()
-    length, targets = fast.prefix_of(fast.tokenize(TEXTS)).length, torch.tensor([0, 1, 0])
-    for method in (Occlusion(), IntegratedGradients(3, tolerance=None), InputXGradient()):
-        ours, theirs = (method.explain(Engine(own, 200).inputs(TEXTS), targets).scores for own in (fast, plain))
-        torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)
+    return fast, three_explanations(plain)
+
+
+@pytest.mark.parametrize("copying_cost", [0, 1000], ids=["padded", "packed"])
+def test_a_long_prompt_runs_once_and_gives_the_stock_scores(with_long_prompt, copying_cost, monkeypatch):
+    monkeypatch.setattr("benchmark.models.fast.packing.COPYING_COST", copying_cost)
+    fast, expected = copy.deepcopy(with_long_prompt)
+    length = fast.prefix_of(fast.tokenize(TEXTS)).length
+    torch.testing.assert_close(three_explanations(fast), expected, atol=1e-3, rtol=1e-3)
 
     starts, read = [], fast.backbone._read_slots
     fast.backbone._read_slots = lambda *own, **named: starts.append(int(own[2].min())) or read(*own, **named)
     for method in (Occlusion(), IntegratedGradients(3, tolerance=None)):
         starts.clear()
-        method.explain(Engine(fast, 100).inputs(TEXTS), targets)
+        method.explain(Engine(fast, 100).inputs(TEXTS), TARGETS)
         assert (starts[0], set(starts[1:])) == (0, {length})
 
 

@@ -60,9 +60,8 @@ def test_an_activation_written_as_a_formula_counts_as_one(rules):
 
 
 @pytest.mark.parametrize("family", CONSERVING)
-def test_the_sum_rule_holds(tmp_path, family):
-    model, tokenizer = architectures.classifier(family)
-    ours = as_it_is(tmp_path, model, tokenizer)
+def test_the_sum_rule_holds(trained, family):
+    ours, _, _ = trained(family)
     before = ours.predict(TEXTS)
     ours.require(["relevance"])
     assert "relevance" in ours.check.offers
@@ -109,9 +108,9 @@ def plain_llama(model, ids, name):
 
 
 @pytest.mark.parametrize(("method", "name"), [(CpLrp(), "cp"), (AttnLrp(), "attn"), (Gim(), "gim")])
-def test_scores_equal_those_of_a_llama_written_out_by_hand(tmp_path, method, name):
-    model, tokenizer = architectures.classifier("llama")
-    inputs = Engine(as_it_is(tmp_path, model, tokenizer)).inputs(TEXTS)
+def test_scores_equal_those_of_a_llama_written_out_by_hand(trained, method, name):
+    ours, model, _ = trained("llama")
+    inputs = Engine(ours).inputs(TEXTS)
     found = method.explain(inputs, TARGETS)
     for ids, content, target, scores in zip(inputs.texts.ids, inputs.texts.content, TARGETS, found.scores, strict=True):
         states, logits = plain_llama(model, ids[None], name)

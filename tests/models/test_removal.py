@@ -12,8 +12,8 @@ from tests import additive, tiny
 
 @pytest.mark.parametrize("family", ["roberta", "gpt2"])
 @pytest.mark.parametrize("replacement", [0, 7, None])
-def test_packed_variants_equal_one_pass_each(checkpoint, family, replacement):
-    classifier, generator = tiny.classifier(checkpoint(family)), np.random.default_rng(0)
+def test_packed_variants_equal_one_pass_each(built_in, family, replacement):
+    classifier, generator = built_in(family), np.random.default_rng(0)
     inputs = Engine(classifier, batch_tokens=150).inputs(["Rain.", *tiny.topics()["text"][:3]])
     removals = [(generator.random((5, len(own))) < 0.4) & own.numpy() for own in inputs.texts.content]
     for ids, removed, logits in zip(inputs.texts.ids, removals, inputs.perturbed(removals, replacement), strict=True):

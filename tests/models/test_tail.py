@@ -14,8 +14,8 @@ CLOSE = {"atol": 5e-5, "rtol": 1e-4}
 CPU = torch.device("cpu")
 
 
-def stored_and_tail(folder, tmp_path, layer, **changes):
-    classifier = tiny.classifier(folder, **changes)
+def stored_and_tail(classifier, tmp_path, layer):
+    """Store the classifier's activations, and load its saved tail. Saving cuts the classifier down."""
     write_activations(
         tmp_path, classifier, TEXTS, TEXTS, layer=layer, with_context=layer < 3, batch_tokens=200, title=""
     )
@@ -48,9 +48,9 @@ def stock_pass(classifier, text, layer, vector=None):
 
 @pytest.mark.parametrize("layer", [1, 2, 3])
 @pytest.mark.parametrize("family", tiny.FAMILIES)
-def test_activations_and_both_tails_equal_the_stock_model(checkpoint, tmp_path, family, layer):
-    stored, tail = stored_and_tail(checkpoint(family), tmp_path, layer)
-    classifier = tiny.classifier(checkpoint(family))
+def test_activations_and_both_tails_equal_the_stock_model(built_in, tmp_path, family, layer):
+    stored, tail = stored_and_tail(built_in(family), tmp_path, layer)
+    classifier = built_in(family)
     hidden, logits = map(torch.stack, zip(*(stock_pass(classifier, text, layer) for text in TEXTS), strict=True))
     torch.testing.assert_close(stored.hidden(), hidden, **CLOSE)
     torch.testing.assert_close(stored.logits, logits, **CLOSE)
@@ -68,25 +68,25 @@ def test_activations_and_both_tails_equal_the_stock_model(checkpoint, tmp_path, 
 
 def test_sequential_residual_blocks_of_gpt_neox(tmp_path):
     folder = tiny.save_checkpoint(tmp_path / "model", "gpt_neox", use_parallel_residual=False)
-    tail, vector = stored_and_tail(folder, tmp_path, 1)[1], torch.linspace(-2, 2, 32)
+    tail, vector = stored_and_tail(tiny.classifier(folder), tmp_path, 1)[1], torch.linspace(-2, 2, 32)
     expected = stock_pass(tiny.classifier(folder), None, 1, vector)[1]
     torch.testing.assert_close(IsolatedTail(tail)(vector[None], torch.tensor([0]))[0], expected, **CLOSE)
 
 
 @pytest.mark.parametrize("family", ["bert", "llama", "gptj"])
-def test_the_context_tail_has_the_hooked_models_gradient_and_sees_the_soft_prompt(checkpoint, tmp_path, family):
+def test_the_context_tail_has_the_hooked_models_gradient_and_sees_the_soft_prompt(built_in, tmp_path, family):
     changes = {"tuning": "soft_prompt", "prompt_length": 3} if family in DECODERS else {}
-    stored, tail = stored_and_tail(checkpoint(family), tmp_path, 1, **changes)
+    stored, tail = stored_and_tail(built_in(family, **changes), tmp_path, 1)
     vector = torch.linspace(-2, 2, 32, requires_grad=True)
     fast = ContextTail(tail, stored, 150)(vector[None], torch.tensor([2]))[0]
-    plain = stock_pass(tiny.classifier(checkpoint(family), **changes), TEXTS[2], 1, vector)[1]
+    plain = stock_pass(built_in(family, **changes), TEXTS[2], 1, vector)[1]
     torch.testing.assert_close(fast, plain, **CLOSE)
     torch.testing.assert_close(*(torch.autograd.grad(own[0], vector) for own in (fast, plain)), **CLOSE)
 
 
-def test_a_batch_that_runs_out_of_memory_is_read_again_in_parts(checkpoint, tmp_path):
-    expected = stored_and_tail(checkpoint("llama"), tmp_path, 2)[0]
-    classifier = tiny.classifier(checkpoint("llama"))
+def test_a_batch_that_runs_out_of_memory_is_read_again_in_parts(built_in, tmp_path):
+    expected = stored_and_tail(built_in("llama"), tmp_path, 2)[0]
+    classifier = built_in("llama")
 
     def limit(module, inputs):
         if np.prod(inputs[0].shape[:2]) > 150:

@@ -8,10 +8,10 @@ from tests import tiny
 
 
 @pytest.mark.parametrize("family", ["bert", "gpt2", "mistral"])
-def test_pieces_join_into_words_and_keep_their_total(checkpoint, family):
+def test_pieces_join_into_words_and_keep_their_total(built_in, family):
     """Pitfall: WordPiece, byte-level BPE and SentencePiece each mark pieces in another way."""
     text = "the  violining storms, on Monday"
-    texts = tiny.classifier(checkpoint(family)).tokenize([text], with_spans=True)
+    texts = built_in(family).tokenize([text], with_spans=True)
     content, scores = texts.content[0].numpy(), np.random.default_rng(0).normal(size=texts.lengths[0])
     words = words_of(text, texts.spans[0], content)
     assert words.words == text.split()
@@ -38,9 +38,9 @@ def test_a_word_of_an_unspaced_script_is_a_character_with_its_marks(text, expect
     assert words.sum(np.array([1.0])).sum() == pytest.approx(1)
 
 
-def test_words_end_where_a_shortened_text_does_and_unspaced_scripts_split(checkpoint):
+def test_words_end_where_a_shortened_text_does_and_unspaced_scripts_split(built_in):
     text = "the storm on Monday"
-    texts = tiny.classifier(checkpoint("bert"), max_length=4).tokenize([text], with_spans=True)
+    texts = built_in("bert", max_length=4).tokenize([text], with_spans=True)
     assert words_of(text, texts.spans[0], texts.content[0].numpy()).words == ["the", "storm"]
     words = words_of("天気 ok", np.array([[0, 1], [1, 2], [3, 5]]), np.ones(3, dtype=bool))
     assert words.words == ["天", "気", "ok"]
