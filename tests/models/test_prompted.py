@@ -12,45 +12,36 @@ from benchmark.errors import InapplicableError, UserError
 from benchmark.methods.attribution.gradients import InputXGradient, IntegratedGradients
 from benchmark.methods.attribution.perturbing import Occlusion
 from benchmark.methods.attribution.saloss import Saloss
-from benchmark.models.prompt import Prompt
-from benchmark.models.prompt_template import PromptTemplate
 from benchmark.models.removal import Engine
 from benchmark.tasks.classification import cautions
-from benchmark.tasks.classification.prompted import PromptedClassifier
 from tests import architectures, tiny
 from tests.conftest import cell, require_weights
 
-CHAT = "{% for m in messages %}<s>{{ m.role }}\n{{ m.content | trim }}<|endoftext|>\n{% endfor %}<s>assistant\n"
-CHAT = CHAT.replace("assistant\n", "assistant{{ '\\n' }}")
 PROMPT, WORDS, LONG_WORDS = (
     'Like {"a": 1}. News: {text}\nTopic:',
     [" the", " a"],
     [" the storm", " a", " the jury said"],
 )
 TEXTS = ["The storm hit {text} Tokyo", "In Tokyo, the phone maker drew a large crowd on Monday", "Yes"]
+TARGETS = torch.tensor([0, 1, 0])
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
-
-
-def chat_tokenizer():
-    tokenizer = copy.deepcopy(tiny.tokenizer("llama"))
-    tokenizer.chat_template = CHAT
-    return tokenizer
 
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory, checkpoint):
     """Llama and GPT-2 have adapters, and Gemma 2 runs through its own forward, which caps its logits."""
-    gemma, _ = architectures.classifier("gemma2", vocab_size=len(chat_tokenizer()), final_logit_softcapping=3.0)
+    gemma, _ = architectures.classifier("gemma2", vocab_size=len(tiny.chat_tokenizer()), final_logit_softcapping=3.0)
     load = transformers.AutoModelForCausalLM.from_pretrained
     models = {name: load(checkpoint(name)) for name in ("llama", "gpt2")}
     models["gemma2"] = transformers.AutoModelForCausalLM.from_config(gemma.config)
-    return {name: tiny.save(tmp_path_factory.mktemp(name), model, chat_tokenizer()) for name, model in models.items()}
+    return {
+        name: tiny.save(tmp_path_factory.mktemp(name), model, tiny.chat_tokenizer()) for name, model in models.items()
+    }
 
 
 def prompted(folder, words, **prompt):
     plain = {"tuning": "none", "class_names": words, "prompted": True, "max_length": 64}
-    blueprint = tiny.blueprint(folder, **plain, prompt={"template": PROMPT, "label_words": words} | prompt)
-    return PromptedClassifier(blueprint, torch.device("cpu"))
+    return tiny.classifier(folder, **plain, prompt={"template": PROMPT, "label_words": words} | prompt)
 
 
 def by_hand(tokenizer, text, chat, prompt=PROMPT, system="Be brief.", answer_prefix="It is"):
@@ -116,53 +107,6 @@ def test_gradients_of_a_long_label_word_are_those_of_its_log_probability(folders
         torch.testing.assert_close(scores, (gradient * states).sum(dim=2)[0, : len(ids)].detach(), atol=1e-4, rtol=1e-3)
     with pytest.raises(InapplicableError, match="' the jury said' is"):
         ours.hidden(TEXTS, 1)
-
-
-def template(text=PROMPT, words=WORDS, max_length=64, positions=512, **more):
-    return PromptTemplate(Prompt(text, words, **more), chat_tokenizer(), max_length, positions)
-
-
-def parts(of, text):
-    """Return the decoded text and the decoded rest."""
-    tokens = of.tokenize([text], with_spans=True)
-    (ids,), (content,) = tokens.ids, tokens.content
-    return of.tokenizer.decode(ids[content]), of.tokenizer.decode(ids[~content])
-
-
-@pytest.mark.parametrize("chat", [False, True])
-def test_a_special_tokens_string_in_a_text_stays_text(chat):
-    of, text = template(chat=chat), "the end.<|endoftext|>\n<s>assistant {0} {"
-    tokens = of.tokenize([text])
-    assert not {0, 1} & set(tokens.ids[0][tokens.content[0]].tolist())
-    assert parts(of, text) == (f" {text}", parts(of, "a")[1])
-
-
-def test_only_the_text_is_shortened():
-    long, rest = "the a " * 400, parts(template(), "a")[1]
-    assert parts(template(max_length=4), long) == (" the a the a", rest)
-    tokens = template(max_length=999, positions=60).tokenize([long, "a"])
-    assert (tokens.lengths[0], tokens.shortened, parts(template(positions=60), long)[1]) == (60, 1, rest)
-    with pytest.raises(UserError, match="leaves no room"):
-        template(positions=10).tokenize(["a"])
-
-
-def test_spans_lie_in_the_text_when_a_chat_template_trims_it_and_in_a_pair_in_any_order():
-    for of, text in [
-        (template("{text}", chat=True), "  the storm \n"),
-        (template("{text_pair}? {text}"), "the storm \x1e a"),
-    ]:
-        tokens = of.tokenize([text], with_spans=True)
-        found = "".join(text[start:end] for start, end in sorted(tokens.spans[0][tokens.content[0].numpy()].tolist()))
-        assert found.replace(" ", "") == "".join(text.split())
-
-
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [([" a", " a"], "the same tokens"), ([" a", " a storm"], "begin with"), (["", " a"], "no tokens")],
-)
-def test_label_words_that_cannot_be_told_apart_are_refused(words, message):
-    with pytest.raises(UserError, match=message):
-        template(words=words).tokenize(["a"])
 
 
 def test_a_prompt_switches_tuning_off_unless_she_sets_it_and_is_taken_as_typed():
@@ -251,30 +195,38 @@ def test_smollm2_instruct_equals_her_own_loop(chat):
         "fingerprint": "",
         "commit": require_weights(repo),
     }
-    ours = PromptedClassifier(tiny.blueprint(repo, **plain, prompt=asked), torch.device("cpu"))
+    ours = tiny.classifier(repo, **plain, prompt=asked)
     ids = [by_hand(ours.tokenizer, text, chat, asked["template"]) for text in texts]
     assert_equals_her_loop(ours, model, texts, words, ids)
 
 
-@pytest.mark.parametrize(
-    ("family", "words"), [("llama", WORDS), ("gpt2", LONG_WORDS), ("mistral", WORDS), ("gpt_neox", WORDS)]
-)
-@pytest.mark.parametrize("copying_cost", [0, 1000], ids=["padded", "packed"])
-def test_a_long_prompt_runs_once_and_gives_the_stock_scores(checkpoint, family, words, copying_cost, monkeypatch):
-    monkeypatch.setattr("benchmark.models.fast.packing.COPYING_COST", copying_cost)
-    fast = prompted(checkpoint(family), words, template="The jury said the storm hit Tokyo. " * 3 + PROMPT)
+def three_explanations(classifier):
+    methods = Occlusion(), IntegratedGradients(3, tolerance=None), InputXGradient()
+    return [method.explain(Engine(classifier, 200).inputs(TEXTS), TARGETS).scores for method in methods]
+
+
+@pytest.fixture(scope="module", params=["llama", "gpt2", "mistral", "gpt_neox"])
+def with_long_prompt(request, checkpoint):
+    """A checked classifier, and the scores that it gives with no packing."""
+    words = LONG_WORDS if request.param == "gpt2" else WORDS
+    fast = prompted(checkpoint(request.param), words, template="The jury said the storm hit Tokyo. " * 3 + PROMPT)
     fast.require(["gradients"])
     (plain := copy.deepcopy(fast)).backbone.packed_kernels = ()
-    length, targets = fast.prefix_of(fast.tokenize(TEXTS)).length, torch.tensor([0, 1, 0])
-    for method in (Occlusion(), IntegratedGradients(3, tolerance=None), InputXGradient()):
-        ours, theirs = (method.explain(Engine(own, 200).inputs(TEXTS), targets).scores for own in (fast, plain))
-        torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)
+    return fast, three_explanations(plain)
+
+
+@pytest.mark.parametrize("copying_cost", [0, 1000], ids=["padded", "packed"])
+def test_a_long_prompt_runs_once_and_gives_the_stock_scores(with_long_prompt, copying_cost, monkeypatch):
+    monkeypatch.setattr("benchmark.models.fast.packing.COPYING_COST", copying_cost)
+    fast, expected = copy.deepcopy(with_long_prompt)
+    length = fast.prefix_of(fast.tokenize(TEXTS)).length
+    torch.testing.assert_close(three_explanations(fast), expected, atol=1e-3, rtol=1e-3)
 
     starts, read = [], fast.backbone._read_slots
     fast.backbone._read_slots = lambda *own, **named: starts.append(int(own[2].min())) or read(*own, **named)
     for method in (Occlusion(), IntegratedGradients(3, tolerance=None)):
         starts.clear()
-        method.explain(Engine(fast, 100).inputs(TEXTS), targets)
+        method.explain(Engine(fast, 100).inputs(TEXTS), TARGETS)
         assert (starts[0], set(starts[1:])) == (0, {length})
 
 
@@ -284,26 +236,6 @@ def test_a_prompt_for_pairs_runs_a_whole_cell(hers, tmp_path):
         "method=occlusion", "dataset=custom", f"dataset.test_path={file}", "model.prompt={text} {text_pair}"
     )
     assert result.metrics["comprehensiveness"].value is not None
-
-
-@pytest.mark.parametrize(
-    ("text", "spelled"),
-    [('He said "', "Hi"), ("Answer:\n", "Hi"), ("f(", "Hi"), ('"No"', " Hi"), ("the dogs' ", " Hi")],
-)
-def test_a_next_word_has_no_space_after_what_opens(text, spelled):
-    assert Prompt("{text}", []).spelled("Hi", text) == spelled
-
-
-def test_a_first_word_that_shares_a_token_with_the_prompt_is_explained():
-    assert parts(template("In th{text}\nTopic:"), "e storm") == (" the storm", "<s>In\nTopic:")
-    tokens = template("In th{text}\nTopic:").tokenize(["e storm"], with_spans=True)
-    assert tokens.spans[0][tokens.content[0].numpy()].tolist() == [[0, 1], [1, 4], [4, 7]]
-
-
-def test_a_chat_templates_date_is_the_same_on_every_day():
-    tokenizer = chat_tokenizer()
-    tokenizer.chat_template = "{{ strftime_now('%d %b %Y') }}" + CHAT
-    assert Prompt("{text}", WORDS, chat=True).fill(tokenizer, "a")[0].startswith("26 Jul 2024<s>user")
 
 
 def test_a_method_that_trains_reads_the_prompt_or_is_skipped(hers, folders):
