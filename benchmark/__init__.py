@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     )
     from benchmark.errors import UserError
     from benchmark.evaluator.metric import Metric
-    from benchmark.results import Result
+    from benchmark.results.record import Result
 
 __all__ = [
     "Metric",

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from benchmark.errors import UserError, require, suggest
 from benchmark.evaluator.kind import kind_named
-from benchmark.models import Trust
+from benchmark.models.classifier_config import Trust
 from benchmark.progress import collecting_warnings, warn
-from benchmark.results import Result, find_results
-from benchmark.results.describing import family
-from benchmark.results.record import RECORD
+from benchmark.results.description import family
+from benchmark.results.folders import find_results
+from benchmark.results.record import RECORD, Result
 from benchmark.user_code.plugins import import_extension
 
 if TYPE_CHECKING:
@@ -137,7 +137,7 @@ def explain(
         >>> benchmark.explain(result, ["a dull movie"])[0].word_scores
     """
     from benchmark.models.removal import Engine
-    from benchmark.models.template import checked_texts
+    from benchmark.models.texts import checked_texts
     from benchmark.report.coloured import Explanations
 
     result = _open_finished(result)
@@ -367,7 +367,7 @@ def _loading_options(options: dict[str, Any]) -> dict[str, Any]:
 
 def _classifier(result: Result, device: str, options: dict[str, Any], method: Any = None) -> Any:
     """Load the classifier that a result explains: the shared one, or the one that its method has trained."""
-    from benchmark.tasks.classification.classifier import Classifier
+    from benchmark.models.classifier import Classifier
 
     if "own_subject" not in result.provenance:
         return Classifier.load(result.subject_path, device, **options)

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from benchmark.evaluator.explained import Explained as Explained
     from benchmark.evaluator.kind import Kind as Kind
     from benchmark.evaluator.metric import NotMeasuredError as NotMeasuredError
+    from benchmark.evaluator.metric import Scores as Scores
     from benchmark.evaluator.scorer import Scorer as Scorer
-    from benchmark.evaluator.scores import Scores as Scores
     from benchmark.kinds.concepts.explained import ExplainedConcepts as ExplainedConcepts
     from benchmark.kinds.concepts.explanation import Concepts as Concepts
     from benchmark.kinds.forecasts.explanation import Forecasts as Forecasts
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from benchmark.methods.forecast.base import Forecaster as Forecaster
     from benchmark.models.removal import Inputs as Inputs
     from benchmark.report.coloured import Explanation as Explanation
-    from benchmark.report.overview import Overview as Overview
+    from benchmark.report.table import Overview as Overview
 
 _HOMES = {
     "Method": "methods.base",

@@ -11,12 +11,11 @@ from omegaconf import MISSING, SI
 
 from benchmark.evaluator.settings import EvaluatorSettings
 from benchmark.tasks.classification.settings import ClassifierSettings
-from benchmark.tasks.datasets.blimp import BlimpSettings
 from benchmark.tasks.datasets.built_in import TextSettings
 from benchmark.tasks.datasets.clinc import ClincSettings
 from benchmark.tasks.datasets.corpus import SampleSettings
-from benchmark.tasks.datasets.custom import CustomSettings
-from benchmark.tasks.datasets.next_token import NextTokenSettings
+from benchmark.tasks.datasets.next_token import BlimpSettings, NextTokenSettings
+from benchmark.tasks.datasets.sources import CustomSettings
 from benchmark.tasks.parentheses.data import ParenthesesSettings
 from benchmark.tasks.parentheses.settings import PopulationSettings
 from benchmark.tasks.recommendation.data import MovieLensSettings
@@ -160,7 +159,7 @@ class NextTokenDataset(NextTokenSettings, Choice):
 class BlimpDataset(BlimpSettings, Choice):
     """BLiMP's minimal pairs, as next-token examples."""
 
-    _target_: str = "benchmark.tasks.datasets.blimp.Blimp"
+    _target_: str = "benchmark.tasks.datasets.next_token.Blimp"
 
 
 @dataclass

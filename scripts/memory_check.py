@@ -27,8 +27,8 @@ from benchmark.methods.attribution.attention import MeanAttention
 from benchmark.methods.attribution.gradients import IntegratedGradients
 from benchmark.models.removal import Engine
 from benchmark.models.shapes import PUBLISHED, Shape
+from benchmark.models.tail import write_activations
 from benchmark.runtime.device import GB, release_memory
-from benchmark.tasks.classification.activations import write_activations
 from benchmark.tasks.classification.memory import Footprint
 from benchmark.tasks.classification.settings import ClassifierSettings, Training
 from benchmark.tasks.classification.tuning import tune

@@ -35,7 +35,7 @@ def splits() -> list[pd.DataFrame]:
 
 
 def accuracy(concepts: FittedConcepts, texts: pd.Series, labels: pd.Series, remove: list[int]) -> float:
-    names = np.array(concepts.classifier.blueprint.class_names)
+    names = np.array(concepts.classifier.config.class_names)
     return float((names[concepts.predict(texts, remove=remove).argmax(dim=1)] == labels).mean())
 
 

@@ -18,9 +18,9 @@ from omegaconf import OmegaConf
 import benchmark
 from benchmark import extend
 from benchmark.choices import DESCRIPTIVE
+from benchmark.cli.listing import read_choice
 from benchmark.conf.method_schema import AnyMethod
 from benchmark.config.composer import Composer
-from benchmark.config.outline import outline
 from benchmark.evaluator.catalogue import catalogues
 from benchmark.evaluator.kind import built_in_kinds
 from benchmark.methods.concepts.fitted import FittedConcepts
@@ -143,7 +143,7 @@ def methods_page(composer: Composer) -> Iterator[str]:
         "Choose one with `+method=NAME`. Two defaults are those of `scale=small` and `scale=paper`, on the method's "
         "default model and dataset. [Choosing](../choosing.md) compares the methods."
     )
-    outlines = {name: outline(composer.folders, "method", name) for name in composer.choices("method")}
+    outlines = {name: read_choice(composer.folders, "method", name) for name in composer.choices("method")}
     for kind in built_in_kinds():
         yield f"## {title_of(kind.name)}"
         first_with: dict[Any, str] = {}
@@ -184,7 +184,7 @@ def metrics_page() -> Iterator[str]:
 def catalogue_page(composer: Composer) -> Iterator[str]:
     yield "# Models, datasets and presets"
     for group, title, columns in CATALOGUE:
-        outlines = {name: outline(composer.folders, group, name) for name in composer.choices(group)}
+        outlines = {name: read_choice(composer.folders, group, name) for name in composer.choices(group)}
         rows = (
             (f"`{name}`", found["description"], *(f"`{found[key]}`" if found.get(key) else "" for key in columns))
             for name, found in outlines.items()

@@ -9,7 +9,7 @@ import torch
 import benchmark
 from benchmark import UserError, extend
 from benchmark.extend import NotMeasuredError, metric
-from benchmark.report.tracking import flat_figures
+from benchmark.report.tracking.run import flat_figures
 from benchmark.user_code import plugins
 from tests import manual
 
@@ -40,7 +40,7 @@ def test_an_installed_package_adds_a_method_and_a_metric(bench, cli, tmp_path, m
     (comparison,) = benchmark.compare(bench.output_dir)
     assert comparison.definitions["top_word_drop"].label == "Top word"
     assert sum(row.summaries["top_word_drop"].p_value is not None for row in comparison.rows) == 2
-    (result,) = benchmark.results.find_results(bench.output_dir / "window")
+    (result,) = benchmark.results.folders.find_results(bench.output_dir / "window")
     assert {"top_word_drop_low", "control/random_tokens/top_word_drop"} <= flat_figures(result).keys()
     assert "masking the one strongest word" in (result.path / "report.html").read_text("utf-8")
 
@@ -68,7 +68,7 @@ def test_a_new_kind_is_one_folder(bench, cli, tmp_path, monkeypatch, forget):
     )
     code, printed = cli("--config-dir", folder, *bench.defaults, "method=nearest", "evaluator.imports=[neighbours]")
     assert (code, "Same class" in printed) == (0, True), printed
-    (result,) = benchmark.results.find_results(bench.output_dir)
+    (result,) = benchmark.results.folders.find_results(bench.output_dir)
     subject = bench.job().task.subject()
     nearest = [int((subject.train.hidden - vector).norm(dim=1).argmin()) for vector in subject.test.hidden]
     agreement = (subject.train.predicted[nearest] == subject.test.predicted).double().mean().item()

@@ -9,8 +9,9 @@ import benchmark
 from benchmark.methods.attribution.decompx import DecompX
 from benchmark.methods.attribution.gradients import InputXGradient, IntegratedGradients
 from benchmark.methods.attribution.perturbing import Occlusion
+from benchmark.models.classifier import Classifier
+from benchmark.models.classifier_config import ClassifierConfig
 from benchmark.models.removal import Engine
-from benchmark.tasks.classification.classifier import Classifier, ClassifierConfig
 from tests.conftest import require_weights
 
 pytestmark = pytest.mark.real

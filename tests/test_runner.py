@@ -15,8 +15,8 @@ from safetensors.torch import load_file, save_file
 from benchmark.errors import InapplicableError, NotEnoughMemoryError, UserError
 from benchmark.evaluator.evaluator import Evaluator
 from benchmark.methods.concepts.base import ConceptMethod
-from benchmark.results import Result
-from benchmark.tasks.classification.classifier import Classifier
+from benchmark.models.classifier import Classifier
+from benchmark.results.record import Result
 from benchmark.tasks.classification.subject import ClassifierSubject
 from tests import tiny
 from tests.conftest import Bench

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmark.results import find_results
+from benchmark.results.folders import find_results
 from benchmark.storage.files import read_json
 
 SIMULATOR, ROOT = os.environ.get("GLASSBENCH_TEST_CUDA_SIMULATOR"), Path(__file__).parents[1]

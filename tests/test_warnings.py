@@ -12,8 +12,8 @@ import transformers
 import benchmark
 from benchmark.evaluator.bootstrap import mean_where_defined
 from benchmark.progress import collecting_warnings, warn
-from benchmark.results import Result
-from benchmark.results.cautions import winning_controls
+from benchmark.results.record import Result
+from benchmark.results.verdicts import winning_controls
 from benchmark.storage.cache import Cache
 from benchmark.tasks.classification.cautions import of_predictions
 from tests import tiny

@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> int:
 
 def _validate(entity: str, project: str) -> None:
     """Build each workspace offline, and list its sections."""
-    from benchmark.report.dashboards import workspaces
+    from benchmark.report.tracking.dashboards import workspaces
 
     for workspace in workspaces(entity, project):
         workspace._to_model()  # what `save` would send; the library has no public way to it
@@ -44,7 +44,7 @@ def _validate(entity: str, project: str) -> None:
 def _save(entity: str | None, project: str) -> None:
     import wandb
 
-    from benchmark.report.dashboards import workspaces
+    from benchmark.report.tracking.dashboards import workspaces
 
     try:
         with connected("online"):

@@ -25,14 +25,13 @@ from benchmark.config.composer import Composer
 from benchmark.errors import describe
 from benchmark.progress import say
 from benchmark.report.terminal import show
-from benchmark.report.tracking import is_enabled
-from benchmark.report.uploading import has_login
-from benchmark.results import Result
+from benchmark.report.tracking import has_login, is_enabled
+from benchmark.results.record import Result
 from benchmark.runner import Job
-from benchmark.runtime.cards import has_driver, why_no_cuda
-from benchmark.runtime.device import GB, Runtime, seeded
+from benchmark.runtime.contexts import seeded
+from benchmark.runtime.device import GB, Runtime, has_driver, why_no_cuda
 from benchmark.storage.hub import TIMEOUT_SECONDS
-from benchmark.storage.locks import is_held, sole_writer
+from benchmark.storage.locks import is_held, write_lock
 from benchmark.sweep.slurm_queue import PROGRAMS, queue_states
 
 OK, NOTE, FAILED = "ok", "note", "FAILED"
@@ -129,7 +128,7 @@ def _check_cache(runtime: Runtime) -> Finding:
 
     with tempfile.TemporaryDirectory(dir=runtime.cache.folder("doctor")) as folder:
         entry = Path(folder) / "entry"
-        with sole_writer(entry, "the check"):
+        with write_lock(entry, "the check"):
             was_held = is_held(entry)
         if not was_held or is_held(entry):
             return Finding(FAILED, "Locks do not work in cache_dir. Set it to another file system.")

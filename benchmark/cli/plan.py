@@ -11,11 +11,10 @@ from benchmark.errors import InapplicableError, UserError
 from benchmark.report.terminal import plain_table, show, show_table
 from benchmark.results.record import RECORD, Result
 from benchmark.runner import Cell, Job
-from benchmark.runtime.cards import has_driver
-from benchmark.runtime.device import BATCH_TOKENS, GB
-from benchmark.storage.hub import asking_once
+from benchmark.runtime.device import BATCH_TOKENS, GB, has_driver
+from benchmark.runtime.memory import Stage
+from benchmark.storage.hub import remembering_answers
 from benchmark.sweep.search import find_search
-from benchmark.tasks.base import Stage
 
 PER_TEXT_STAGES = ("explain", "evaluate", "controls")  # their time grows with the number of texts
 
@@ -42,7 +41,7 @@ class CellPlan:
         return [*columns, f"{peak.memory / GB:.2f}", peak.name, f"{disk / GB:.2f}", _minutes(self.seconds)]
 
 
-@asking_once()
+@remembering_answers()
 def main(arguments: list[str]) -> int:
     """Print a row for each cell that the overrides name."""
     command = parse(arguments)

@@ -6,17 +6,16 @@ from pathlib import Path
 
 from benchmark.errors import UserError, describe, require
 from benchmark.progress import warn
+from benchmark.report.contents import across_tables
+from benchmark.report.folder import write_report
 from benchmark.report.formatting import LEADS, LEGEND
-from benchmark.report.overview import across_tables
 from benchmark.report.page import write_page
-from benchmark.report.page_file import has_whole_page
 from benchmark.report.paper import write_paper
-from benchmark.report.tables import write_report
 from benchmark.report.terminal import show, show_comparison, show_overview
-from benchmark.results import Result, find_results
 from benchmark.results.compare import Comparison, compare
-from benchmark.results.describing import family
-from benchmark.results.record import REPORT
+from benchmark.results.description import family
+from benchmark.results.folders import find_results, has_whole_page
+from benchmark.results.record import REPORT, Result
 from benchmark.results.runs import find_missing, without_mended
 from benchmark.storage.files import require_writable
 

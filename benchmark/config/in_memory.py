@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmark.config.arguments import quoted_path
 from benchmark.errors import UserError, require, suggest
-from benchmark.storage.files import INPUTS, digest, file_digest, require_writable, staged
+from benchmark.storage.files import INPUTS, atomic_folder, digest, file_digest, require_writable
 
 ACCEPTED = {
     "model": "a built-in name, a hub id such as 'owner/name', a folder, a text-classification pipeline, or a Hugging "
@@ -130,7 +130,7 @@ def _save_by_content(inputs: Path, write: Callable[[Path], None]) -> Path:
         files = sorted(Path(scratch).iterdir())
         folder = inputs / digest({file.name: file_digest(file) for file in files if file.is_file()})
         if not all((folder / file.name).exists() for file in files):
-            with staged(folder) as draft:
+            with atomic_folder(folder) as draft:
                 for file in files:
                     file.rename(draft / file.name)
     return folder

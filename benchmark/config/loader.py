@@ -25,7 +25,7 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf, _utils, base, grammar_parser
 
 from benchmark.config.arguments import GROUPS
-from benchmark.runtime.device import replaced
+from benchmark.runtime.contexts import replaced
 
 CONFIG_PATH = "pkg://benchmark.conf"
 VERSION_BASE = "1.3"  # the release of Hydra whose defaults we take

@@ -21,8 +21,7 @@ from benchmark.models.shapes import Shape
 from benchmark.models.template import PlainTemplate, PromptTemplate, Template
 from benchmark.models.texts import PAIR, SAMPLE_TEXTS
 from benchmark.models.tokens import Tokenizer, require_embedded
-from benchmark.runtime.cards import tf32
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded, tf32
 
 MERGE_CHECK_TOKENS = 64  # of each text on which the merging of a LoRA adapter is checked
 IN_BLOCK = re.compile(r"\b(layers?|h|blocks?)\.\d+\.")

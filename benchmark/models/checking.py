@@ -21,8 +21,7 @@ from benchmark.models.hooks import evaluating, on_input
 from benchmark.models.prefix import SHORTEST_PREFIX, PrefixCache, shared_prefix_length
 from benchmark.models.relevance import CP_LRP, propagating, without_offsets
 from benchmark.models.tokens import Batch, Mask, Tokenized
-from benchmark.runtime.cards import tf32
-from benchmark.runtime.device import replaced
+from benchmark.runtime.contexts import replaced, tf32
 
 VERSION = 2
 # The largest difference that rounding explains, as a share of the largest value.

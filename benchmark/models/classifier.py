@@ -26,7 +26,7 @@ from benchmark.models.template import PlainTemplate, PromptTemplate, Template, T
 from benchmark.models.texts import PAIR, SAMPLE_TEXTS, Text, join_pairs
 from benchmark.models.tokens import Batch, Mask, Tokenized, require_embedded
 from benchmark.runtime.batching import Rows, in_token_batches
-from benchmark.runtime.device import replaced
+from benchmark.runtime.contexts import replaced
 from benchmark.storage.files import write_json
 
 # The checks that cover a need, where that is not just the one of its own name.

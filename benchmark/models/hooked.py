@@ -25,7 +25,7 @@ from benchmark.models.prefix import PrefixCache
 from benchmark.models.read_out import head_logits, last_position, next_token_logits
 from benchmark.models.tokens import Batch, BatchParts, Ids, Mask
 from benchmark.runtime import onednn
-from benchmark.runtime.device import replaced
+from benchmark.runtime.contexts import replaced
 
 States = Float[Tensor, "batch token hidden"]
 EMBEDDINGS = -1  # as a layer: the word embeddings, before positions are added

@@ -22,7 +22,7 @@ from benchmark.models.hooked import HookedModel
 from benchmark.models.lora import Lora, merge_adapters, untie_output_layer
 from benchmark.models.pretrained import reading_checkpoint
 from benchmark.models.shapes import ROBERTAS
-from benchmark.runtime.cards import tf32
+from benchmark.runtime.contexts import tf32
 from benchmark.storage.hub import source_of
 
 ADAPTERS: dict[str, type[HookedModel]] = {

@@ -24,8 +24,8 @@ from benchmark.models.tokens import Batch, Tokenized, baseline_id, path_start_id
 from benchmark.progress import progress
 from benchmark.runtime import onednn
 from benchmark.runtime.batching import Rows, in_token_batches
-from benchmark.runtime.device import replaced
-from benchmark.storage.journal import replayed
+from benchmark.runtime.contexts import replaced
+from benchmark.storage.checkpoints import replayed
 
 Removals = Bool[np.ndarray, "variant token"]
 Variant = bytes

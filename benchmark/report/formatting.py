@@ -114,4 +114,4 @@ def setting(result: Result) -> str:
 def method_settings(result: Result) -> str:
     """Write the settings that decide what a method's scores are worth, as in `samples=9, baseline=pad`."""
     method = result.config.get("method", {})
-    return ", ".join(f"{key}={method[key]}" for key in kind_named(result.kind).telling_settings if key in method)
+    return ", ".join(f"{key}={method[key]}" for key in kind_named(result.kind).shown_settings if key in method)

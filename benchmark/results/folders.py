@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from benchmark.errors import UserError, require
-from benchmark.evaluator.scores import Scores
+from benchmark.evaluator.metric import Scores
 from benchmark.progress import warn
 from benchmark.results.record import DISTINCT, EXAMPLES, RECORD, REPORT, RESAMPLES, RUNS, Result
 from benchmark.storage.files import flatten

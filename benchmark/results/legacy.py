@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchmark.evaluator.catalogue import catalogues
-from benchmark.evaluator.kind import DEFAULT
+from benchmark.evaluator.kind import DEFAULT_KIND
 from benchmark.evaluator.metric import Definition, Metric
 from benchmark.progress import as_sentence
 from benchmark.storage.files import read_json
@@ -36,7 +36,7 @@ def infer_family(kind: str) -> str:
 
     `kind` is what the method called its explanation. Only a concept method may choose a name that is not registered.
     """
-    return kind if kind in catalogues() else DEFAULT
+    return kind if kind in catalogues() else DEFAULT_KIND
 
 
 def infer_subject_files(folder: Path) -> list[Path]:

@@ -42,8 +42,8 @@ def fit_into_memory(plan: Plan, spread: Spread, runtime: Runtime, model: str) ->
     stage = _shrink_batches(plan, runtime, capacity)
     if stage.memory > capacity:
         _spread_over_gpus(spread, runtime, asked)
-    if runtime.block_cards:
-        say(f"The model does not fit one GPU, and is spread over {len(set(runtime.block_cards))}.")
+    if runtime.block_gpus:
+        say(f"The model does not fit one GPU, and is spread over {len(set(runtime.block_gpus))}.")
     elif stage.memory > capacity:
         raise NotEnoughMemoryError(
             f"Not enough memory: {stage.name} for {model} needs about {stage.memory / GB:.1f} GB, and "
@@ -90,7 +90,7 @@ def _shrink_batches(plan: Plan, runtime: Runtime, capacity: int) -> Stage:
 
 def _spread_over_gpus(spread: Spread, runtime: Runtime, asked: int) -> None:
     """Take the fewest GPUs that hold the smallest batch, and then the largest batch up to `asked` that they hold."""
-    memories = runtime.card_memories()
+    memories = runtime.gpu_memories()
     gpus = spread(memories)
     if gpus is None:
         return
@@ -98,4 +98,4 @@ def _spread_over_gpus(spread: Spread, runtime: Runtime, asked: int) -> None:
     runtime.requested_batch_tokens = asked
     while runtime.batch_tokens > smallest and spread(memories) != gpus:
         runtime.requested_batch_tokens = runtime.batch_tokens // 2
-    runtime.block_cards = gpus
+    runtime.block_gpus = gpus

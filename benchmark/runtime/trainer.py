@@ -20,7 +20,7 @@ from benchmark.cost import credit
 from benchmark.errors import require
 from benchmark.progress import progress, say, warn
 from benchmark.runtime.schedule import LrSchedule
-from benchmark.storage.resuming import next_checkpoint
+from benchmark.storage.checkpoints import next_checkpoint
 
 History = list[dict[str, float]]
 """For each recorded step: `step`, `loss` and the loss's terms."""

@@ -7,10 +7,10 @@ from benchmark.errors import InapplicableError
 from benchmark.progress import collecting_warnings
 from benchmark.runner import Cell, Job
 from benchmark.storage.files import digest
-from benchmark.storage.hub import asking_once
+from benchmark.storage.hub import remembering_answers
 
 
-@asking_once()
+@remembering_answers()
 def download_all(cells: Sequence[Cell], *, stop_early: bool = False) -> list[Exception | None]:
     """Fetch all that the cells need, and return for each the error that prevented it, or None.
 

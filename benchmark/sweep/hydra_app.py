@@ -22,7 +22,7 @@ from benchmark.config.loader import CONFIG_PATH, VERSION_BASE
 from benchmark.errors import UserError, describe, require
 from benchmark.results.record import RUNS
 from benchmark.runner import Job
-from benchmark.runtime.device import replaced
+from benchmark.runtime.contexts import replaced
 from benchmark.sweep.job import NoValueError, Objective, SweepJob, launch_unfinished
 from benchmark.sweep.sweep import Sweep
 

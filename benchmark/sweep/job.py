@@ -13,7 +13,7 @@ from benchmark.results.record import RECORD, Result
 from benchmark.results.runs import OUTCOME, Outcome
 from benchmark.runner import Cell, Job
 from benchmark.storage.files import digest
-from benchmark.storage.hub import asking_once
+from benchmark.storage.hub import remembering_answers
 
 STOP_CODES = (143, -1)  # exit codes after SIGTERM, and after submitit has requeued the job
 
@@ -128,7 +128,7 @@ class JobLauncher(Protocol):
 def launch_unfinished(launcher: JobLauncher, jobs: Sequence[SweepJob]) -> None:
     """Run the jobs through a launcher. Those that have finished before, or will be skipped, end here at once."""
     unfinished = []
-    with asking_once():
+    with remembering_answers():
         for job in jobs:
             prepared = None
             try:

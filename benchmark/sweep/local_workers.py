@@ -16,7 +16,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from benchmark.errors import describe, require
 from benchmark.progress import say
-from benchmark.runtime.cards import OWN_CARD, has_driver
+from benchmark.runtime.device import OWN_GPU, has_driver
 from benchmark.runtime.workers import end_with
 from benchmark.sweep.job import SweepJob
 
@@ -106,7 +106,7 @@ def _start_worker(threads: int, gpu: int | None) -> ProcessPoolExecutor:
     environment = {name: os.environ.get(name, default) for name in THREAD_VARIABLES}
     environment["TTY_COMPATIBLE"] = "0"  # no progress bars, since the output goes to a file
     if gpu is not None:
-        environment[OWN_CARD] = str(gpu)
+        environment[OWN_GPU] = str(gpu)
     return ProcessPoolExecutor(1, initializer=_set_up_worker, initargs=(os.getpid(),), env=environment)
 
 

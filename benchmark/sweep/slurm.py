@@ -18,7 +18,7 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from benchmark.errors import require
 from benchmark.progress import say, warn
-from benchmark.runtime.cards import ASKED_GPUS
+from benchmark.runtime.device import ASKED_GPUS
 from benchmark.storage.files import digest
 from benchmark.storage.hub import is_refused
 from benchmark.sweep.downloads import download_all

@@ -47,7 +47,7 @@ class AttentionMethod(TokenMethod):
             weights, read_out, _ = classifier.attention(batch)
             maps = torch.stack([layer.float().mean(dim=1) for layer in weights])
             combined = self.head_row(maps, read_out, batch.mask, mean_pooled)
-            combined = combined[:, classifier.blueprint.prompt_length :].cpu()  # a soft prompt comes first
+            combined = combined[:, classifier.config.prompt_length :].cpu()  # a soft prompt comes first
             inputs.require_finite(combined, rows, "attention weights")
             for row, padded in zip(rows, combined, strict=True):
                 scores[row] = padded[: len(inputs.texts.ids[row])]

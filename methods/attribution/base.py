@@ -14,8 +14,8 @@ from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.base import Method
 from benchmark.models.activations import Indices
 from benchmark.models.removal import Inputs
+from benchmark.storage.checkpoints import is_journaling, replayed
 from benchmark.storage.files import digest
-from benchmark.storage.journal import is_journaling, replayed
 from benchmark.tasks.classification.subject import ClassifierSubject
 
 
@@ -48,7 +48,7 @@ class TokenMethod(Method):
             targets: The id of the class to explain, for each text. None explains the predicted classes.
         """
         targets = inputs.explained_classes(inputs.logits()) if targets is None else torch.as_tensor(targets).cpu()
-        classes = len(inputs.engine.classifier.blueprint.class_names)
+        classes = len(inputs.engine.classifier.config.class_names)
         require(
             targets.shape == (len(inputs),) and ((targets >= 0) & (targets < classes)).all(),
             f"Give one target for each of the {len(inputs)} texts: a class id from 0 to {classes - 1}.",

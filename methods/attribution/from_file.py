@@ -27,11 +27,11 @@ from benchmark.methods.attribution.word_scores import (
     text_and_spans,
     word_spans,
 )
-from benchmark.models import PAIR
 from benchmark.models.activations import Indices
 from benchmark.models.removal import Inputs
-from benchmark.tasks.datasets.columns import label_key
-from benchmark.tasks.files import JSON, existing, read_table
+from benchmark.models.texts import PAIR
+from benchmark.tasks.datasets.labels import label_key
+from benchmark.tasks.files.reader import JSON, existing_file, read_table
 from benchmark.tasks.files.table import ERROR_CELLS, as_text
 
 LIST_COLUMNS = ("word_scores", "word_spans", "words", "tokens", "scores")
@@ -133,7 +133,7 @@ class FromFile(TokenMethod):
     @cached_property
     def rows(self) -> dict[str, ScoredText]:
         """The file's rows by their text, in both spellings."""
-        rows = read_scores(existing(self.path, "method.path"))
+        rows = read_scores(existing_file(self.path, "method.path"))
         return {_as_in_csv(text): scored for text, scored in rows.items()} | rows
 
     def check_task(self, task: Any) -> None:

@@ -19,7 +19,7 @@ from benchmark.methods.attribution.word_scores import (
 )
 from benchmark.models.activations import Indices
 from benchmark.models.removal import Inputs
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 
 NO_FUNCTION = (
     "A function is not stored, so this method runs only through benchmark.evaluate(model, data, function) and on the "

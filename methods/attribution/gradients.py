@@ -96,7 +96,7 @@ def integrate(
     """Return Σ weight · gradient ⊙ factor over each path's points. The options are those of `gradient_scores`."""
     engine = inputs.engine
     classifier = engine.classifier
-    classes = F.one_hot(targets, len(classifier.blueprint.class_names)).float()
+    classes = F.one_hot(targets, len(classifier.config.class_names)).float()
     if relative:
         classes = classes - classes.mean(dim=1, keepdim=True)
     prefix = engine.prefix_of(inputs.texts) if isinstance(times, int) else None  # no path moves the prompt

@@ -11,7 +11,7 @@ from benchmark.methods.attribution.attention import AttentionMethod, Maps, Row
 from benchmark.methods.attribution.settings import SalossSettings
 from benchmark.methods.attribution.training import FineTuning
 from benchmark.models.activations import Indices
-from benchmark.models.classifier import TextClassifier
+from benchmark.models.classifier import Classifier
 from benchmark.models.tokens import Batch
 from benchmark.runtime.trainer import History
 from benchmark.tasks.classification.subject import ClassifierSubject
@@ -53,7 +53,7 @@ class Saloss(FineTuning, AttentionMethod):
         with self.classifier.backbone.eager_attention():  # throughout, as checkpointed blocks run again later
             return self.fine_tune(self.classifier, subject, self.objective, "Tuning with Saloss")
 
-    def objective(self, classifier: TextClassifier, batch: Batch, labels: Indices) -> Losses:
+    def objective(self, classifier: Classifier, batch: Batch, labels: Indices) -> Losses:
         """Return each text's loss, and its two terms."""
         weights, read_out, logits = classifier.attention(batch)
         if getattr(classifier, "starts", ()):  # label words of several tokens, of which that pass saw only the first

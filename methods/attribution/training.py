@@ -16,12 +16,12 @@ from benchmark.cost import Cost
 from benchmark.errors import InapplicableError, require
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.attribution.settings import FineTuningSettings
-from benchmark.models.classifier import ClassifierConfig, TextClassifier
+from benchmark.models.classifier import Classifier
+from benchmark.models.classifier_config import ClassifierConfig
 from benchmark.runtime.device import release_memory
 from benchmark.runtime.trainer import History
 from benchmark.storage.cache import Entry
 from benchmark.storage.files import digest
-from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.classification.settings import Training
 from benchmark.tasks.classification.subject import ClassifierSubject
 from benchmark.tasks.classification.task import ClassificationTask
@@ -76,7 +76,7 @@ class FineTuning(TokenMethod):
         changes: dict[str, Any] = {"tuning": "full", "precision": "float32", "top_layers": 0, "prompt_length": 0}
         if subject.task.output:  # a multi-label head gives way to a new one, for the label and its absence
             changes |= {"output": None, "class_order": None}
-        return replace(subject.task.blueprint, seed=self.seed, **changes)
+        return replace(subject.task.classifier_config, seed=self.seed, **changes)
 
     def pretrained(self, subject: ClassifierSubject) -> Classifier:
         """Return a new classifier with the checkpoint's weights, before any tuning."""
@@ -92,7 +92,7 @@ class FineTuning(TokenMethod):
         return subject.task.load(self._twin(subject).path)
 
     def fine_tune(
-        self, classifier: TextClassifier, subject: ClassifierSubject, objective: Objective, title: str
+        self, classifier: Classifier, subject: ClassifierSubject, objective: Objective, title: str
     ) -> History:
         """Tune `classifier` in place on the subject's training rows. `title` labels the progress bar."""
         if subject.task.prompt and not classifier.prompt:

@@ -7,14 +7,14 @@ from itertools import chain, combinations, islice
 import numpy as np
 
 from benchmark.errors import require
-from benchmark.kinds.token_sets.explanation import LearnedGraph, Positions
+from benchmark.kinds.token_sets.explanation import LearnedGraph
 from benchmark.methods.causal.cleann import Cleann
 from benchmark.methods.causal.icd import Discovery, Icd
 from benchmark.methods.causal.independence import FisherZ, IndependenceTest, Square, attention_correlation
 from benchmark.methods.causal.pag import Pag, as_set, members
 from benchmark.methods.causal.paths import Budget, distances
 from benchmark.methods.causal.settings import AbcdSettings
-from benchmark.tasks.classification.cases import Case
+from benchmark.tasks.classification.cases import Case, Positions
 
 SETS_PER_END = 1000  # the most sets of neighbours that `ambiguous_share` tries at each end of a triple
 

@@ -14,14 +14,14 @@ import torch
 from jaxtyping import Float
 
 from benchmark.errors import require
-from benchmark.kinds.token_sets.explanation import Positions, TokenSet, TokenSets
+from benchmark.kinds.token_sets.explanation import TokenSet, TokenSets
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.base import Method
 from benchmark.methods.causal.paths import Budget
 from benchmark.methods.causal.settings import SetSettings
 from benchmark.methods.storing import stored_class
 from benchmark.progress import progress
-from benchmark.tasks.classification.cases import Case, Outcome, cases_of, require_in_model
+from benchmark.tasks.classification.cases import Case, Outcome, Positions, cases_of, require_in_model
 from benchmark.tasks.classification.task import ClassificationTask
 from benchmark.tasks.recommendation.task import RecommendationTask
 

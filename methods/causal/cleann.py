@@ -7,11 +7,11 @@ from itertools import islice, zip_longest
 import numpy as np
 from jaxtyping import Float
 
-from benchmark.kinds.token_sets.explanation import FOUND, Graph, LearnedGraph, Positions, TokenSet
+from benchmark.kinds.token_sets.explanation import FOUND, Graph, LearnedGraph, TokenSet
 from benchmark.methods.causal.base import Queries, SetMethod, by_weight
 from benchmark.methods.causal.paths import Budget, pi_sets
 from benchmark.methods.causal.settings import CleannSettings
-from benchmark.tasks.classification.cases import Case
+from benchmark.tasks.classification.cases import Case, Positions
 
 
 class Cleann(SetMethod):

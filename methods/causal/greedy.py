@@ -1,9 +1,9 @@
 """Sets from a ranking of the tokens, by the two procedures that ACCENT's code applies to attention."""
 
-from benchmark.kinds.token_sets.explanation import FOUND, Positions, TokenSet
+from benchmark.kinds.token_sets.explanation import FOUND, TokenSet
 from benchmark.methods.causal.base import Queries, SetMethod
 from benchmark.methods.causal.settings import GreedySetSettings
-from benchmark.tasks.classification.cases import Case
+from benchmark.tasks.classification.cases import Case, Positions
 
 
 class GreedySet(SetMethod):

@@ -28,7 +28,7 @@ from benchmark.methods.storing import (
 )
 from benchmark.models.activations import Activations, Hidden, Indices
 from benchmark.runtime.batching import training_batches
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 from benchmark.runtime.trainer import train
 from benchmark.storage.files import read_stored, write_json
 from benchmark.tasks.base import Classified

@@ -11,13 +11,13 @@ import pandas as pd
 from benchmark.errors import UserError, require
 from benchmark.kinds.concepts import new_texts
 from benchmark.kinds.concepts.explanation import Codes
-from benchmark.kinds.concepts.new_texts import Explanations
 from benchmark.kinds.concepts.stored import StoredConcepts
 from benchmark.methods.concepts.base import ConceptMethod
 from benchmark.models.activations import Hidden, Logits
+from benchmark.models.classifier import Classifier
 from benchmark.models.removal import Engine
-from benchmark.models.template import Text, checked_texts
-from benchmark.tasks.classification.classifier import Classifier
+from benchmark.models.texts import Text, checked_texts
+from benchmark.report.coloured import Explanations
 
 BATCH_TOKENS = 4096
 

@@ -12,7 +12,7 @@ from benchmark.methods.distillation.settings import AttributorSettings, DistillS
 from benchmark.methods.distillation.vocabulary import Batch, Vocabulary, stack
 from benchmark.methods.storing import CONFIG, load_weights, method_config, save_weights
 from benchmark.runtime.batching import Rows
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 from benchmark.storage.files import read_stored, write_json
 from benchmark.tasks.translation.codec import Pairs
 from benchmark.tasks.translation.learning import Learner, TrainingData

@@ -16,7 +16,7 @@ from benchmark.methods.distillation.student import Guide, Student, beam_search
 from benchmark.methods.distillation.vocabulary import Batch, Padded, stack
 from benchmark.runtime.batching import Rows, in_token_batches
 from benchmark.tasks.translation.codec import Ids, Pairs
-from benchmark.tasks.translation.loss import projected_cross_entropy
+from benchmark.tasks.translation.learning import projected_cross_entropy
 from benchmark.tasks.translation.scaling import Map, distributions, scale
 from benchmark.tasks.translation.settings import TEACHER, MapSettings
 from benchmark.tasks.translation.subject import TranslationSubject

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from benchmark.errors import require, require_choice, require_non_negative, require_positive
 from benchmark.methods.settings import MethodSettings, method_settings
-from benchmark.tasks.translation.settings import MapSettings, Schedule, Shape, StudentShape
+from benchmark.tasks.translation.settings import MapSettings, Shape, StudentShape, TranslationTraining
 
 HEADS = {"all": 1, "even": 2}
 
@@ -34,7 +34,7 @@ class Network:
     """The Attributor's size and training."""
 
     network: Shape = field(default_factory=Shape)
-    training: Schedule = field(default_factory=Schedule)
+    training: TranslationTraining = field(default_factory=TranslationTraining)
 
 
 @method_settings("attributor")
@@ -89,7 +89,7 @@ class DrawnMapsSettings(StudentSettings, MapChoiceSettings):
     """A student whose maps need no teacher."""
 
     student: StudentShape = field(default_factory=StudentShape)
-    training: Schedule = field(default_factory=Schedule)
+    training: TranslationTraining = field(default_factory=TranslationTraining)
     attributor: Network = field(default_factory=Network)
     """For `protocol=attributor`."""
 

@@ -14,9 +14,8 @@ from benchmark.methods.forecast.base import Forecaster, measure_heads
 from benchmark.methods.forecast.scorers import SCORERS
 from benchmark.methods.forecast.settings import HeadForecastSettings
 from benchmark.tasks.parentheses.heads import Head
-from benchmark.tasks.parentheses.members import InDistribution, Member
+from benchmark.tasks.parentheses.members import InDistribution, Member, Transformer
 from benchmark.tasks.parentheses.task import PopulationTask
-from benchmark.tasks.parentheses.transformer import Transformer
 
 
 class HeadForecast(Forecaster):

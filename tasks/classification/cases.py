@@ -13,7 +13,7 @@ from torch import Tensor
 
 from benchmark.errors import require
 from benchmark.models.activations import Logits
-from benchmark.models.mixing import recording_values
+from benchmark.models.attention import recording_values
 from benchmark.models.removal import Inputs
 
 Maps = Float[np.ndarray, "map query key"]
@@ -107,7 +107,7 @@ class Case:
 
     @property
     def class_names(self) -> Sequence[str]:
-        return self.model.blueprint.class_names
+        return self.model.config.class_names
 
     def removal(self, name: str) -> str:
         """Return the name of the removal that this model gets: `delete` where it has no blank token of that name."""

@@ -17,17 +17,16 @@ import transformers
 from benchmark.models import checking
 from benchmark.models.activations import Activations, Tail
 from benchmark.models.checking import Check
-from benchmark.models.classifier import TextClassifier
+from benchmark.models.classifier import Classifier
 from benchmark.models.hooked import HookedModel
-from benchmark.models.loading import load_backbone
+from benchmark.models.loading import load_model
+from benchmark.models.tail import ContextTail, IsolatedTail, StoredActivations, write_activations
 from benchmark.progress import warn
 from benchmark.runtime.device import release_memory
 from benchmark.runtime.onednn import prefers_onednn
 from benchmark.storage.cache import Entry
 from benchmark.storage.files import read_json, write_json
-from benchmark.tasks.classification.activations import StoredActivations, write_activations
 from benchmark.tasks.classification.spec import ClassifierSpec
-from benchmark.tasks.classification.tail import ContextTail, IsolatedTail
 from benchmark.tasks.datasets.corpus import SPLITS
 
 
@@ -48,7 +47,7 @@ class ClassifierLoader:
     """One classifier, which is on the device only from its first use until `release`."""
 
     spec: ClassifierSpec
-    load: Callable[[], TextClassifier]
+    load: Callable[[], Classifier]
     fingerprint: str
     """Tells the classifier's weights from all others."""
     texts: list[str]
@@ -57,7 +56,7 @@ class ClassifierLoader:
     """What it is checked for, such as `gradients`."""
 
     @cached_property
-    def classifier(self) -> TextClassifier:
+    def classifier(self) -> Classifier:
         """The loaded classifier, without the fast paths that its check has switched off."""
         classifier = self.load()
         if "check" in vars(self):  # else it is being loaded for that check
@@ -76,7 +75,7 @@ class ClassifierLoader:
             write_json(folder / "check.json", asdict(self.classifier.check))
 
         machine: list[Any] = [runtime.device.type, prefers_onednn(runtime.device)]
-        machine += [torch.__version__, transformers.__version__, *(runtime.block_cards or [])]
+        machine += [torch.__version__, transformers.__version__, *(runtime.block_gpus or [])]
         key = [checking.VERSION, self.fingerprint, spec.corpus.recipe("test"), self.needs, layer, machine]
         check = Check(**read_json(runtime.cache.get("check", key, build).path / "check.json"))
         for note in check.notes:
@@ -139,7 +138,7 @@ class ClassifierLoader:
         entry = spec.runtime.cache.get("tail", spec.tail_key(tuned), build)
         self.release()
         device = spec.runtime.device
-        tail, _ = load_backbone(spec.shape.family, str(entry.path), torch.float32, device, with_head=spec.with_head)
+        tail, _ = load_model(spec.shape.family, str(entry.path), torch.float32, device, with_head=spec.with_head)
         tail.shortcuts -= self.check.switched_off.keys()
         return entry, tail
 

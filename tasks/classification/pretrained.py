@@ -74,10 +74,10 @@ class Pretrained:
     @cached_property
     def tokenizer(self) -> Any:
         """The model's tokenizer. Loading it imports transformers."""
-        from benchmark.models.loading import load_tokenizer, without_unembedded
+        from benchmark.models.pretrained import drop_unembedded_tokens, load_tokenizer
 
         files = self._tokenizer_files
-        return without_unembedded(load_tokenizer(files.path, files.commit, self.given.trust), self.shape.vocabulary)
+        return drop_unembedded_tokens(load_tokenizer(files.path, files.commit, self.given.trust), self.shape.vocabulary)
 
     @cached_property
     def trained_classes(self) -> list[str] | None:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from benchmark.errors import require, require_choice, require_non_negative, require_positive, require_steps_or_epochs
-from benchmark.models import Trust
+from benchmark.models.classifier_config import Trust
 
 BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 

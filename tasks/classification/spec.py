@@ -31,9 +31,9 @@ from benchmark.tasks.datasets.sources import CustomSettings
 if TYPE_CHECKING:
     import pandas as pd
 
-    from benchmark.models.classifier import ClassifierConfig
-    from benchmark.models.prompt_template import PromptTemplate
-    from benchmark.tasks.classification.classifier import Classifier
+    from benchmark.models.classifier import Classifier
+    from benchmark.models.classifier_config import ClassifierConfig
+    from benchmark.models.template import PromptTemplate
 
 # Raise one when a change to that stage alters its output.
 TUNING_VERSION = 3
@@ -148,7 +148,7 @@ class ClassifierSpec(Pretrained):
     @property
     def template(self) -> PromptTemplate:
         """The user's prompt with the tokenizer, which turns texts into the model's inputs without any weights."""
-        from benchmark.models.prompt_template import PromptTemplate
+        from benchmark.models.template import PromptTemplate
 
         assert self.prompt
         positions = self.shape.positions - self.settings.prompt_length
@@ -157,7 +157,7 @@ class ClassifierSpec(Pretrained):
     @property
     def classifier_config(self) -> ClassifierConfig:
         """The config from which the classifier is built, and which is stored with it."""
-        from benchmark.models.classifier import ClassifierConfig
+        from benchmark.models.classifier_config import ClassifierConfig
 
         checkpoint, settings = self.checkpoint, self.settings
         return ClassifierConfig(
@@ -275,7 +275,7 @@ class ClassifierSpec(Pretrained):
 
         The cache's key vouches for its base model, of which only the place may differ.
         """
-        from benchmark.tasks.classification.classifier import Classifier
+        from benchmark.models.classifier import Classifier
 
         return Classifier.load(
             folder,
@@ -285,7 +285,7 @@ class ClassifierSpec(Pretrained):
             verify=False,
             trust=self.settings.trust,
             texts=texts,
-            cards=self.runtime.block_cards,
+            cards=self.runtime.block_gpus,
         )
 
     def _require_applicable(self) -> None:
@@ -304,7 +304,7 @@ class ClassifierSpec(Pretrained):
 
     def _tune(self, train: pd.DataFrame, folder: Path) -> None:
         """Build the classifier, tune it unless it is used as it is, and save it in `folder`."""
-        from benchmark.tasks.classification.classifier import Classifier
+        from benchmark.models.classifier import Classifier
         from benchmark.tasks.classification.tuning import tune
 
         is_tuned = self.settings.tuning != "none"
@@ -318,7 +318,7 @@ class ClassifierSpec(Pretrained):
         )
         config, runtime = self.classifier_config, self.runtime
         classifier = Classifier.class_for(config)(
-            config, runtime.device, self.settings.trust, texts, cards=runtime.block_cards
+            config, runtime.device, self.settings.trust, texts, cards=runtime.block_gpus
         )
         history = []
         if is_tuned:

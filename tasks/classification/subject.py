@@ -14,7 +14,8 @@ from safetensors.torch import load_file, save_file
 from benchmark.cost import Cost
 from benchmark.errors import InapplicableError, require
 from benchmark.models.activations import Activations, Indices, Logits
-from benchmark.models.classifier import TextClassifier
+from benchmark.models.classifier import Classifier
+from benchmark.models.classifier_config import CONFIG, WEIGHTS
 from benchmark.models.needs import require_offered
 from benchmark.models.removal import Engine, Inputs
 from benchmark.runtime.batching import Rows
@@ -23,7 +24,6 @@ from benchmark.storage.files import digest, read_json, write_json
 from benchmark.tasks.base import Classified
 from benchmark.tasks.classification import cautions
 from benchmark.tasks.classification.cases import Case, text_cases
-from benchmark.tasks.classification.classifier import CONFIG, WEIGHTS
 from benchmark.tasks.classification.loader import ClassifierLoader, Layer
 from benchmark.tasks.classification.spec import EXPLAINING_VERSION, ClassifierSpec
 from benchmark.tasks.datasets import copies
@@ -79,7 +79,7 @@ class ClassifierSubject(Classified):
         require_offered(task.needs, self._lacking)
 
     @property
-    def classifier(self) -> TextClassifier:
+    def classifier(self) -> Classifier:
         """The whole model, which is loaded on first use."""
         return self._loader.classifier
 
@@ -151,7 +151,7 @@ class ClassifierSubject(Classified):
     def with_copies(self, scored: pd.DataFrame) -> pd.DataFrame:
         return copies.expand(scored, self._with_named_labels(self._all_test_rows))
 
-    def with_classifier(self, load: Callable[[], TextClassifier], fingerprint: str) -> Self:
+    def with_classifier(self, load: Callable[[], Classifier], fingerprint: str) -> Self:
         """Return a subject with the same data and rows to explain, and with the classifier that `load` returns.
 
         `fingerprint` tells that classifier from all others.

@@ -15,22 +15,22 @@ from torch import Tensor, nn
 
 from benchmark.errors import NotEnoughMemoryError, UserError, is_out_of_memory
 from benchmark.models.activations import Indices
-from benchmark.models.classifier import TextClassifier
+from benchmark.models.classifier import Classifier
 from benchmark.models.tokens import Batch, Tokenized
 from benchmark.progress import warn
 from benchmark.runtime.batching import Rows, step_budget, training_batches
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 from benchmark.runtime.schedule import LrSchedule
 from benchmark.runtime.trainer import History, scheduled, train
 from benchmark.tasks.classification.settings import Training
 
 CHECKS_AT_ONCE = 100  # on a GPU, so many checks for finite values are read together
 Losses = dict[str, Float[Tensor, "batch"]]
-Objective = Callable[[TextClassifier, Batch, Indices], Losses]
+Objective = Callable[[Classifier, Batch, Indices], Losses]
 """Returns each text's `loss`, and any terms of it to record."""
 
 
-def cross_entropy(classifier: TextClassifier, batch: Batch, labels: Indices) -> Losses:
+def cross_entropy(classifier: Classifier, batch: Batch, labels: Indices) -> Losses:
     """Return each text's cross-entropy, the default `Objective`."""
     return {"loss": F.cross_entropy(classifier(batch), labels, reduction="none")}
 
@@ -69,7 +69,7 @@ class _Tuner(pl.LightningModule):
 
     def __init__(
         self,
-        classifier: TextClassifier,
+        classifier: Classifier,
         texts: Tokenized,
         labels: Tensor,
         ids: Sequence[str],
@@ -155,7 +155,7 @@ def tuning_schedule(training: Training, steps: int) -> LrSchedule:
 
 
 def tune(
-    classifier: TextClassifier,
+    classifier: Classifier,
     texts: Sequence[str],
     labels: Sequence[int],
     ids: Sequence[str],
@@ -167,7 +167,7 @@ def tune(
     `ids` name the texts in errors. Frozen blocks run without dropout and keep no graph.
     """
     device = classifier.device
-    seed = classifier.blueprint.seed
+    seed = classifier.config.seed
     tokenized = classifier.tokenize(texts)
     if classifier.soft_prompt is not None:  # no module trains, so the fast paths stay on
         classifier.require(["gradients"])

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from benchmark.errors import require
-from benchmark.models import PAIR
+from benchmark.models.texts import PAIR
 from benchmark.progress import warn
 from benchmark.tasks.datasets.copies import Spans
 from benchmark.tasks.datasets.corpus import NO_LABEL, NONE, SampleSettings
 from benchmark.tasks.datasets.labels import GAP_MARKS, commonest_spellings, label_key, without_gap_marks
-from benchmark.tasks.files import Table, fold
+from benchmark.tasks.files.table import Table, fold
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,9 @@ from benchmark.storage import hub
 from benchmark.tasks.datasets import answers, copies
 from benchmark.tasks.datasets.corpus import HOLD_OUT_ADVICE, NO_LABEL, Corpus, stratified_order
 from benchmark.tasks.datasets.labels import label_ids
-from benchmark.tasks.files import Table, find_file, published, read_table
+from benchmark.tasks.files import published
+from benchmark.tasks.files.reader import find_file, read_table
+from benchmark.tasks.files.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd

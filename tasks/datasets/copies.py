@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from benchmark.models import PAIR
+from benchmark.models.texts import PAIR
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,8 +13,7 @@ from typing import Any
 from benchmark.errors import UserError, listed, require, shortened, suggest
 from benchmark.progress import warn
 from benchmark.tasks.datasets.corpus import NONE
-from benchmark.tasks.files import Table
-from benchmark.tasks.files.table import ERROR_CELLS, as_text
+from benchmark.tasks.files.table import ERROR_CELLS, Table, as_text
 
 LabelKey = str | int
 GAP_MARKS = ("", "na", "n/a", "#n/a", "nan", "null", "-", "?")  # how a missing value may be written

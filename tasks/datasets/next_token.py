@@ -18,12 +18,13 @@ from benchmark.runtime.device import Runtime
 from benchmark.storage.files import digest
 from benchmark.tasks.datasets import copies
 from benchmark.tasks.datasets.corpus import CHARACTERS_PER_TOKEN, NONE, Corpus, SampleSettings, stratified_order
-from benchmark.tasks.files import Table, existing, find_file, read_table
+from benchmark.tasks.files.reader import existing_file, find_file, read_table
+from benchmark.tasks.files.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from benchmark.models.prompt_template import PromptTemplate
+    from benchmark.models.template import PromptTemplate
 
 VERSION = 2
 CLASSES = ["foil", "target"]
@@ -109,7 +110,7 @@ class NextTokens(Corpus):
 
         settings = self.settings
         require(settings.path, "Name your file of prefix, target and foil: dataset.path=<file>.")
-        file = existing(str(settings.path), "dataset.path")
+        file = existing_file(str(settings.path), "dataset.path")
         names = {"prefix": settings.prefix, "target": settings.target, "foil": settings.foil}
         table = read_table(file, names.values(), encoding=settings.encoding, sheet=settings.sheet)
         prefix, target, foil = (table.require(name, f"dataset.{key}") for key, name in names.items())

@@ -14,13 +14,12 @@ from typing import Any, Literal, NamedTuple
 import regex
 
 from benchmark.errors import UserError, require, shortened
-from benchmark.models import PAIR
+from benchmark.models.texts import PAIR
 from benchmark.models.words import UNSPACED_LETTER, WORD
 from benchmark.tasks.datasets.corpus import NONE
 from benchmark.tasks.datasets.labels import GAP_MARKS
-from benchmark.tasks.files import Table
 from benchmark.tasks.files.literals import parse_literal
-from benchmark.tasks.files.table import Numeral, as_text
+from benchmark.tasks.files.table import Numeral, Table, as_text
 from benchmark.tasks.files.text import with_line_feeds
 
 Spans = list[tuple[int, int]]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmark.errors import UnavailableError, UserError, require
-from benchmark.models import PAIR
+from benchmark.models.texts import PAIR
 from benchmark.progress import warn
 from benchmark.runtime.device import Runtime
 from benchmark.storage import hub
@@ -15,7 +15,9 @@ from benchmark.tasks.datasets.answers import AnswerSettings
 from benchmark.tasks.datasets.copies import text_key
 from benchmark.tasks.datasets.corpus import HOLD_OUT_ADVICE, NO_LABEL, NONE, SPLITS, ModelClasses
 from benchmark.tasks.datasets.labels import read_labels, read_multi_labels
-from benchmark.tasks.files import STEMS, Table, existing, find_file, fold, is_hub_id, published, read_table
+from benchmark.tasks.files import published
+from benchmark.tasks.files.reader import STEMS, existing_file, find_file, is_hub_id, read_table
+from benchmark.tasks.files.table import Table, fold
 
 # The usual names of columns. The first of a list wins over the others. Two of the others in one file are an ambiguity.
 TEXTS = ["text", "sentence", "review", "content", "document", "comment", "message", "tweet", "post", "body", "input"]
@@ -121,7 +123,7 @@ class Sources:
         if settings.test_path:
             if settings.evaluate_on != "validation_file":
                 tables.pop("validation", None)
-            tables["test"] = self._read(existing(settings.test_path, "dataset.test_path"))
+            tables["test"] = self._read(existing_file(settings.test_path, "dataset.test_path"))
         sources = {name: self._source(table, name) for name, table in tables.items()}
 
         test, validation = sources.get("test"), sources.get("validation")
@@ -156,7 +158,7 @@ class Sources:
             return {split: self._read(file) for split, file in files.items()}
         if is_hub_id(name):
             return self._from_hub(name)
-        return {"row": self._read(existing(name, "dataset.path"))}
+        return {"row": self._read(existing_file(name, "dataset.path"))}
 
     def _read(self, file: Path) -> Table:
         """Read a file. Its header is the row with the columns that the user chose, or else with usual ones."""

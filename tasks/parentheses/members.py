@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.utils import vector_to_parameters
 
 from benchmark.runtime.batching import Rows, in_token_batches
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 from benchmark.runtime.workers import single_threaded
 from benchmark.storage.files import read_stored
 from benchmark.tasks.parentheses.heads import Head

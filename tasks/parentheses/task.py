@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 from benchmark.cost import Cost, measure
 from benchmark.progress import say
 from benchmark.runtime.device import FLOAT32, Runtime
+from benchmark.runtime.memory import Stage
 from benchmark.runtime.workers import map_in_processes, worker_count
 from benchmark.storage.cache import Entry
 from benchmark.storage.files import write_json
-from benchmark.tasks.base import Stage
 from benchmark.tasks.parentheses.data import Parentheses
 from benchmark.tasks.parentheses.settings import (
     HISTORY,

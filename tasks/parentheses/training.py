@@ -10,7 +10,7 @@ from torch.nn.utils import parameters_to_vector
 
 from benchmark.errors import require
 from benchmark.runtime.batching import training_batches
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 from benchmark.runtime.trainer import History, scheduled, train
 from benchmark.runtime.workers import single_threaded
 from benchmark.storage.files import digest

@@ -17,7 +17,7 @@ from transformers import BertConfig, BertForMaskedLM
 
 from benchmark.models.tokens import Batch
 from benchmark.runtime.batching import training_batches
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 from benchmark.runtime.trainer import History, require_finite_loss, scheduled, train
 from benchmark.storage.files import read_stored, write_json
 from benchmark.tasks.recommendation.data import MASK, PAD

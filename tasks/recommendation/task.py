@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from benchmark.errors import InapplicableError, UnavailableError
 from benchmark.runtime.device import FLOAT32, Runtime
-from benchmark.tasks.base import Stage
+from benchmark.runtime.memory import Stage
 from benchmark.tasks.recommendation.data import MovieLens
 from benchmark.tasks.recommendation.settings import ClozeTraining, RecommenderSettings
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 from transformers import AutoTokenizer
 
 from benchmark.errors import InapplicableError, listed, require
-from benchmark.models.loading import reading_checkpoint
+from benchmark.models.pretrained import reading_checkpoint
 from benchmark.storage.hub import Checkpoint
 
 Ids = list[int]

@@ -13,7 +13,7 @@ from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
 from benchmark.runtime.batching import Rows, step_budget, training_batches
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 from benchmark.runtime.trainer import History, require_finite_loss, scheduled, train
 from benchmark.tasks.translation.settings import TranslationTraining
 

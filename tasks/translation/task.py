@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from benchmark.errors import InapplicableError, UnavailableError, require
 from benchmark.runtime.device import FLOAT32, Runtime
+from benchmark.runtime.memory import Stage
 from benchmark.storage.cache import Entry
 from benchmark.storage.files import digest
 from benchmark.storage.hub import Checkpoint
-from benchmark.tasks.base import Stage
 from benchmark.tasks.translation.corpus import ParallelCorpus
 from benchmark.tasks.translation.settings import (
     MAPS_VERSION,

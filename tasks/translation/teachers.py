@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForSeq2SeqLM, GenerationConfig
 
 from benchmark.errors import require
-from benchmark.models.loading import reading_checkpoint
+from benchmark.models.pretrained import reading_checkpoint
 from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.translation.codec import Codec, Ids, Pairs
 

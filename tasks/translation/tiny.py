@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from transformers import MarianConfig, MarianMTModel, MarianTokenizer
 
 from benchmark.errors import UserError, require
-from benchmark.models.loading import quiet
-from benchmark.runtime.device import seeded
+from benchmark.models.pretrained import quiet
+from benchmark.runtime.contexts import seeded
 from benchmark.storage.files import write_json
 from benchmark.tasks.translation.codec import Codec, Languages, Pairs
 from benchmark.tasks.translation.corpus import ParallelCorpus

@@ -15,10 +15,10 @@ from safetensors.torch import load_file
 import benchmark
 from benchmark.errors import InapplicableError, UserError
 from benchmark.models.checking import Checker
+from benchmark.models.classifier import Classifier
 from benchmark.models.fast.encoders import Encoder
 from benchmark.models.saving import save_model
-from benchmark.results import Result
-from benchmark.tasks.classification.classifier import Classifier
+from benchmark.results.record import Result
 from tests import architectures, tiny
 from tests.api.test_own_model import FRAME, assert_as_stock, classifier
 from tests.tiny import save

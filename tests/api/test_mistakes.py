@@ -8,8 +8,8 @@ import torch
 
 import benchmark
 from benchmark import UserError
-from benchmark.models import Trust
-from benchmark.tasks.classification.classifier import Classifier
+from benchmark.models.classifier import Classifier
+from benchmark.models.classifier_config import Trust
 
 pytestmark = pytest.mark.warm
 

@@ -3,7 +3,7 @@ import torch
 
 import benchmark
 from benchmark.methods.base import Method
-from benchmark.tasks.classification.classifier import Classifier
+from benchmark.models.classifier import Classifier
 
 
 def test_a_decoders_only_word_is_scored_for_a_concept_against_a_space(bench, checkpoint):

@@ -16,9 +16,9 @@ import benchmark
 from benchmark.config.arguments import parse
 from benchmark.config.in_memory import path_overrides
 from benchmark.errors import UserError
+from benchmark.models.classifier import Classifier
 from benchmark.report.terminal import plain_table, show_table
 from benchmark.storage.hub import folder_fingerprint
-from benchmark.tasks.classification.classifier import Classifier
 from tests import tiny
 from tests.reference import stock_logits
 from tests.tiny import save

@@ -2,7 +2,8 @@
 
 import pytest
 
-from benchmark.results import find_results, sequential
+from benchmark.results import sequential
+from benchmark.results.folders import find_results
 from scripts.simulate_tests import wrong_on_stopping
 
 

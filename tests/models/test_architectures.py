@@ -6,7 +6,7 @@ import transformers
 
 from benchmark.errors import InapplicableError
 from benchmark.methods.attribution.attention import MeanAttention, Rollout
-from benchmark.methods.attribution.bcos import BcosClassifier
+from benchmark.methods.attribution.bcos.classifier import BcosClassifier
 from benchmark.methods.attribution.decompx import DecompX
 from benchmark.methods.attribution.gradients import InputXGradient
 from benchmark.models.classifier import Classifier

@@ -51,7 +51,7 @@ def task(tmp_path):
 
 def opened(task, texts=TEXTS):
     task.check()
-    ours = Classifier.from_config(task.blueprint, task.runtime.device, task.settings.trust, texts)
+    ours = Classifier.from_config(task.classifier_config, task.runtime.device, task.settings.trust, texts)
     ours.require([])
     return ours
 
@@ -277,7 +277,7 @@ def test_a_trained_decoder_beyond_the_built_in_ones_keeps_its_head_as_released(t
     model, tokenizer = classifier("qwen2")
     found = task(model, tokenizer, tuning="none", decoder_head="prompt")
     assert_runs_as_itself(opened(found), model, tokenizer, TEXTS[:1])
-    released = Classifier.from_config(replace(found.blueprint, with_head=False), found.runtime.device)
+    released = Classifier.from_config(replace(found.classifier_config, with_head=False), found.runtime.device)
     assert_runs_as_itself(released, model, tokenizer, TEXTS[:1])
 
 

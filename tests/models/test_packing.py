@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from benchmark.methods.attribution.bcos import BcosClassifier
+from benchmark.methods.attribution.bcos.classifier import BcosClassifier
 from benchmark.methods.attribution.gradients import gradient_scores
 from benchmark.models.fast.packing import Packing
 from benchmark.models.removal import Engine

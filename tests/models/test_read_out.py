@@ -9,8 +9,8 @@ import torch
 
 import benchmark
 from benchmark.errors import InapplicableError, UserError
-from benchmark.tasks.datasets.multi_label import labels_of
-from benchmark.tasks.files import read_table
+from benchmark.tasks.datasets.labels import read_multi_labels
+from benchmark.tasks.files.reader import read_table
 from tests import architectures, tiny
 from tests.reference import stock_logits
 
@@ -104,12 +104,12 @@ def test_a_head_with_one_output_is_explained_in_its_own_units(tmp_path, bench, f
 def test_the_usual_forms_of_several_labels_read_alike(tmp_path, columns):
     pd.DataFrame({"text": TEXTS[:3]} | columns).to_json(file := tmp_path / "rows.jsonl", orient="records", lines=True)
     table = read_table(file, ["text"])
-    assert labels_of(table, table.find("labels"), "World", NAMES) == ["World", "not World", "not World"]
+    assert read_multi_labels(table, table.find("labels"), "World", NAMES) == ["World", "not World", "not World"]
 
 
 def test_an_empty_cell_among_lists_of_marks_means_no_label(tmp_path):
     (file := tmp_path / "rows.csv").write_text('text,labels\na,"[0,0,1]"\nb,"[1,0,0]"\nc,\n')
-    assert labels_of(read_table(file, ["text"]), "labels", "a", ["a", "b", "c"]) == ["not a", "a", "not a"]
+    assert read_multi_labels(read_table(file, ["text"]), "labels", "a", ["a", "b", "c"]) == ["not a", "a", "not a"]
 
 
 @pytest.mark.parametrize(
@@ -126,4 +126,4 @@ def test_labels_that_cannot_be_read_are_refused(tmp_path, columns, names, messag
     pd.DataFrame({"text": ["a"]} | columns).to_csv(file := tmp_path / "rows.csv", index=False)
     table = read_table(file, ["text"])
     with pytest.raises(UserError, match=message):
-        labels_of(table, table.find("labels"), "World", names)
+        read_multi_labels(table, table.find("labels"), "World", names)

@@ -13,7 +13,7 @@ from benchmark.cost import Cost
 from benchmark.errors import UserError
 from benchmark.evaluator.bootstrap import bootstrap_weights, mean_where_defined
 from benchmark.evaluator.metric import Definition
-from benchmark.kinds.token_scores.replacements import across_tables, under_all
+from benchmark.kinds.token_scores.report import across_tables, under_all
 from benchmark.report.findings import sentences, warning_lines
 from benchmark.report.formatting import decimals
 from benchmark.report.page import write_page

@@ -46,7 +46,7 @@ def report(cli, tmp_path):
 def offer(monkeypatch, overview):
     parts = {("report", "overview"): overview}
     kind = SimpleNamespace(
-        place=9, package="benchmark.kinds.concepts", telling_settings=(), part=lambda *key: parts.get(key)
+        place=9, package="benchmark.kinds.concepts", shown_settings=(), part=lambda *key: parts.get(key)
     )
     monkeypatch.setitem(kinds._kinds, KIND, kind)
 

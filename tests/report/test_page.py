@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from markupsafe import escape
 
-from benchmark.kinds.concepts.keywords import keywords, tidy
-from benchmark.kinds.concepts.plots import spread
+from benchmark.kinds.concepts.page import spread
+from benchmark.kinds.concepts.stored import keywords, tidy
 from benchmark.report.page import write_page
 from tests.report.browser import visit
 

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from benchmark.kinds.token_scores.agreement import rank_correlations
-from benchmark.kinds.token_scores.report import supplement
+from benchmark.kinds.token_scores.report import rank_correlations, supplement
 from benchmark.report.class_scores import ClassScores
 from benchmark.report.coloured import coloured_words
 from benchmark.report.folder import write_report

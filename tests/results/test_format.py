@@ -12,13 +12,13 @@ from benchmark.errors import UserError
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.causal.base import SetMethod
 from benchmark.methods.concepts.base import ConceptMethod
+from benchmark.models.classifier import Classifier
 from benchmark.models.removal import Engine
 from benchmark.report.page import write_page
 from benchmark.results.compare import compare
 from benchmark.results.folders import find_results
 from benchmark.results.record import Result
 from benchmark.tasks.classification.cases import text_cases
-from benchmark.tasks.classification.classifier import Classifier
 from benchmark.tasks.recommendation.bert4rec import Bert4Rec
 
 STORED = Path(__file__).parent.parent / "stored" / "format1"
@@ -40,7 +40,7 @@ def test_a_stored_result_opens_whole(method):
 
     classifier = Classifier.load(result.subject_path, path=str(STORED / "base"))
     texts = result.examples["text"].tolist()
-    predicted = np.array(classifier.blueprint.class_names)[classifier.predict(texts).argmax(dim=1)]
+    predicted = np.array(classifier.config.class_names)[classifier.predict(texts).argmax(dim=1)]
     assert (predicted == result.examples["prediction"]).all()
     codes = ConceptMethod.load(result.method_path).encode(classifier.hidden(texts, result.provenance["layer"]))
     np.testing.assert_allclose(codes, np.stack(result.examples["concepts"]), atol=1e-3)

@@ -16,7 +16,7 @@ from benchmark.results.record import Result
 from benchmark.storage.cache import Cache
 from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.translation import scaling
-from benchmark.tasks.translation.attention_maps import attention
+from benchmark.tasks.translation.attribution import attention
 from benchmark.tasks.translation.codec import Codec, Pairs
 from benchmark.tasks.translation.teachers import Teacher
 from tests.results.test_format import STORED, stored

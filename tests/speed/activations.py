@@ -4,7 +4,7 @@ from functools import partial
 
 import torch
 
-from benchmark.tasks.classification.activations import StoredActivations, write_activations
+from benchmark.models.tail import StoredActivations, write_activations
 from tests.speed.classifiers import contestants
 from tests.speed.race import Race
 

@@ -7,7 +7,7 @@ import torch
 
 from benchmark.methods.concepts.sae import input_scale
 from benchmark.runtime.batching import training_batches
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 from tests.speed.concepts import study, widened
 from tests.speed.race import Race, import_peer, relative_difference
 

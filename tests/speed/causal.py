@@ -11,7 +11,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from benchmark.methods.causal import discover_graph
 from benchmark.methods.causal.independence import attention_correlation
-from benchmark.models.loading import quiet
+from benchmark.models.pretrained import quiet
 from tests.methods.causal.oracles import GOLDEN
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

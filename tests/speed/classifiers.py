@@ -7,10 +7,10 @@ import torch
 import transformers
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 
-from benchmark.models.loading import quiet
+from benchmark.models.classifier import Classifier
+from benchmark.models.pretrained import quiet
 from benchmark.models.removal import Engine
-from benchmark.runtime.device import seeded
-from benchmark.tasks.classification.classifier import Classifier
+from benchmark.runtime.contexts import seeded
 from tests import architectures, tiny
 
 FAMILIES = {"distilbert_sst2": "distilbert", "gpt2": "gpt2", "smollm2_instruct": "llama"}
@@ -31,12 +31,12 @@ class Contestants:
     def stock_outputs(self, ids, mask=None, **options):
         """Return the class logits and the model's output. A decoder is spared all rows of its head but the labels'."""
         mask = torch.ones_like(ids) if mask is None else mask
-        if not self.ours.label_tokens:
+        if not self.ours.read_out.label_tokens:
             output = self.stock(input_ids=ids, attention_mask=mask, **options)
             return output.logits, output
         output = self.stock.base_model(input_ids=ids, attention_mask=mask, use_cache=False, **options)
         last = output.last_hidden_state[torch.arange(len(ids)), mask.sum(dim=1) - 1]
-        return last @ self.stock.lm_head.weight[self.ours.label_tokens].T, output
+        return last @ self.stock.lm_head.weight[self.ours.read_out.label_tokens].T, output
 
 
 def contestants(setup, model, dataset, count):
@@ -54,10 +54,10 @@ def contestants(setup, model, dataset, count):
     job = setup.job("method=pca", "model.tuning=none", "model.max_length=512", *choice)
     if model == "smollm2_instruct":
         job = setup.job("method=occlusion", "model.max_length=512", *choice, *_few_shots(setup, job.task.corpus))
-    blueprint = job.task.blueprint
+    blueprint = job.task.classifier_config
     ours = Classifier.class_for(blueprint)(blueprint, setup.device)
     with quiet():
-        auto = AutoModelForCausalLM if ours.label_tokens else AutoModelForSequenceClassification
+        auto = AutoModelForCausalLM if ours.read_out.label_tokens else AutoModelForSequenceClassification
         stock = auto.from_pretrained(blueprint.path, revision=blueprint.commit, dtype=torch.float32)
     texts = job.task.corpus.load("test")["text"][:count].tolist()
     stock = stock.to(setup.device).requires_grad_(False)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from benchmark.kinds.concepts.fidelity import ACTIVE, EFFECTS, Bottleneck
 from benchmark.runtime.batching import training_batches
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 from tests.plain_sae import dense_step
 from tests.speed.race import Race
 from tests.synthetic import clustered, method

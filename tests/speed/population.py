@@ -10,10 +10,10 @@ import torch
 
 from benchmark.progress import console
 from benchmark.runtime.trainer import train
+from benchmark.runtime.workers import single_threaded
 from benchmark.tasks.parentheses.data import ParenthesesSettings
 from benchmark.tasks.parentheses.settings import PopulationSettings
 from benchmark.tasks.parentheses.training import StackTraining, batches_of, initial_model
-from benchmark.tasks.parentheses.workers import one_quick_thread
 from tests.plain_training import plain_loss, train_plainly
 
 ROUNDS = 5
@@ -42,7 +42,7 @@ def rate(examples, work):
 def rates(settings, strings):
     """Of the stack, of the plain form in the same Trainer, and of that in a bare loop. All flush denormals."""
     examples, batches = settings.steps * settings.batch_size, batches_of(strings, settings)
-    with one_quick_thread():
+    with single_threaded():
         plain = rate(examples, partial(train, PlainTraining(settings), batches, settings.steps, CPU, "Plain"))
         bare = rate(examples, partial(train_plainly, initial_model(settings, DECAY, 0), DECAY, strings, settings))
     return rate(examples * len(settings.members), partial(StackTraining(settings).learn, strings, CPU)), plain, bare

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmark.results import find_results
+from benchmark.results.folders import find_results
 from tests import fabricated
 
 STORED = Path(__file__).parents[1] / "stored" / "format1"

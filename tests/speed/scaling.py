@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmark.results import find_results
+from benchmark.results.folders import find_results
 from tests import tiny
 
 

@@ -9,7 +9,7 @@ from scipy.special import comb
 from benchmark.methods.attribution.kernel_shap import KernelShap
 from benchmark.models.tokens import padding_id
 from benchmark.progress import collecting_warnings
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 from tests.speed.against_captum import removing
 from tests.speed.classifiers import contestants
 from tests.speed.race import Race, import_peer

@@ -9,7 +9,7 @@ import pytest
 from huggingface_hub import constants
 
 from benchmark.errors import UnavailableError
-from benchmark.results import find_results
+from benchmark.results.folders import find_results
 from benchmark.runtime.device import Runtime
 from benchmark.storage import hub
 from benchmark.storage.cache import Cache

@@ -8,7 +8,7 @@ import torch
 
 from benchmark.cost import measure
 from benchmark.methods.attribution.gradients import IntegratedGradients
-from benchmark.models.classifier import TextClassifier
+from benchmark.models.classifier import Classifier
 from benchmark.models.removal import Inputs
 from benchmark.progress import collecting_warnings, warn
 from benchmark.runner import Job
@@ -66,7 +66,7 @@ def test_a_cell_that_is_stopped_again_and_again_equals_one_that_is_not(bench, tm
 
     monkeypatch.setattr(Job, "_score", scoring)
     monkeypatch.setattr(IntegratedGradients, "tokens_per_part", 16)
-    for owner, name in ((Inputs, "_logits_of"), (TextClassifier, "from_first_states")):
+    for owner, name in ((Inputs, "_logits_of"), (Classifier, "from_first_states")):
         monkeypatch.setattr(owner, name, counted(getattr(owner, name)))
     expected = bench.run(*overrides, f"output_dir={tmp_path / 'alone'}", f"cache_dir={tmp_path / 'other'}")
     limit[0], stops = passes[0] // 3, 0

@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 from benchmark.config.arguments import parse
-from benchmark.results import Result, find_results
+from benchmark.results.folders import find_results
+from benchmark.results.record import Result
 from benchmark.results.runs import Outcome
 from benchmark.sweep.hydra_app import submitit_overrides
 from tests.conftest import COMPOSER

@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from benchmark.results import find_results
+from benchmark.results.folders import find_results
 from benchmark.sweep.local_workers import LocalWorkers
 from tests.sweep.faults import FAULTY, PATIENCE, wait_until
 from tests.sweep.recorder import recorded, recording

@@ -9,7 +9,7 @@ import yaml
 from benchmark.config.arguments import parse
 from benchmark.config.composer import Composer
 from benchmark.errors import UserError
-from benchmark.results import Result
+from benchmark.results.record import Result
 from benchmark.results.runs import Outcome
 from benchmark.sweep.job import NoValueError, SweepJob
 from benchmark.sweep.search import command_for_test_rows, find_search, pareto_front

@@ -10,7 +10,7 @@ import pytest
 from benchmark.config.arguments import parse
 from benchmark.config.composer import Composer
 from benchmark.errors import UserError
-from benchmark.results import find_results
+from benchmark.results.folders import find_results
 from benchmark.results.runs import Outcome
 from benchmark.storage.files import read_json
 from benchmark.sweep import slurm_queue

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from benchmark import runner
-from benchmark.results import find_results
+from benchmark.results.folders import find_results
 from benchmark.results.runs import find_missing
 from benchmark.storage.files import read_json
 from tests.conftest import Bench

@@ -8,7 +8,7 @@ import yaml
 
 from benchmark.config.arguments import parse
 from benchmark.config.composer import Composer
-from benchmark.results import find_results
+from benchmark.results.folders import find_results
 from benchmark.results.runs import expected_cells
 from benchmark.runner import Job
 from benchmark.sweep.sweep import Sweep

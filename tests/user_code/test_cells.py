@@ -235,6 +235,6 @@ def test_a_missing_library_costs_no_result_and_a_full_disk_is_named(bench, monke
 
     monkeypatch.setattr(runner, "version", version)
     assert {"torch", "datasets"} & bench.run().provenance["versions"].keys() == {"torch"}
-    monkeypatch.setattr(runner, "sole_writer", full)
+    monkeypatch.setattr(runner, "write_lock", full)
     with pytest.raises(UserError, match="A disk is full"):
         bench.run("force=true")

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from benchmark.models import PAIR
 from benchmark.models.removal import Inputs
+from benchmark.models.texts import PAIR
 from benchmark.models.words import words_of
 from benchmark.report.coloured import Explanation
 from benchmark.results.record import Result
@@ -42,7 +42,7 @@ def explain(
             strengths = torch.zeros(len(copies))
             caption = "No concept is active."
         details = {"concepts": {at: float(codes[0, at]) for at in active}}
-        label = classifier.blueprint.class_names[target]
+        label = classifier.config.class_names[target]
         drops = strengths[0] - strengths[1:]
         yield Explanation(text, label, drops.tolist(), words.spans.tolist(), caption, details)
 

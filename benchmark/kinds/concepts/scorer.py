@@ -74,7 +74,7 @@ def sentence_embeddings(texts: list[str], encoder: Checkpoint, runtime: Runtime)
     """Return the unit embedding of each text, computed in batches of similar length."""
     from sentence_transformers import SentenceTransformer
 
-    from benchmark.models.loading import reading_checkpoint
+    from benchmark.models.pretrained import reading_checkpoint
     from benchmark.runtime.batching import Rows, in_token_batches
 
     with reading_checkpoint(encoder.path):

@@ -18,7 +18,7 @@ from benchmark.evaluator.inference import FEWEST_UNITS
 from benchmark.evaluator.metric import Metric
 from benchmark.kinds.forecasts.explanation import Forecasts
 from benchmark.tasks.parentheses.heads import TYPICAL
-from benchmark.tasks.parentheses.rules import FIRST_SYMBOL, NESTED, UNCONVERGED
+from benchmark.tasks.parentheses.strings import FIRST_SYMBOL, NESTED, UNCONVERGED
 
 SPLITS = 50
 TRAINING_SHARE = 5 / 9

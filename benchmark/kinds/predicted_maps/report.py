@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 from benchmark.kinds.predicted_maps.metrics import DEFINITIONS
 from benchmark.report.formatting import UNDEFINED, setting
-from benchmark.report.overview import Overview
+from benchmark.report.table import Overview
 from benchmark.results.compare import Comparison, Row, compare
 from benchmark.results.record import Result
 from benchmark.tasks.translation.settings import CONTROLS

@@ -88,7 +88,7 @@ def assemble(subject: ClassifierSubject, groups: list[tuple[Segment, ...]]) -> I
         ids.append(torch.tensor([token for piece in pieces for token in piece]))
         content.append(torch.tensor([index % 2 == 1 for index, piece in enumerate(pieces) for _ in piece]))
     require(
-        max(map(len, ids)) + subject.classifier.blueprint.prompt_length <= subject.task.shape.positions,
+        max(map(len, ids)) + subject.classifier.config.prompt_length <= subject.task.shape.positions,
         f"Two segments do not fit this model's {subject.task.shape.positions} positions. Lower evaluator.seqpg_length.",
     )
     names = [f"SeqPG's text {row}" for row in range(len(ids))]

@@ -17,14 +17,14 @@ from scipy.stats import rankdata
 
 from benchmark.evaluator.bootstrap import ratio
 from benchmark.kinds.token_scores.scorer import DELETED
-from benchmark.report.classes import first_seeds
+from benchmark.report.class_scores import first_seeds
 from benchmark.report.coloured import coloured_words, known_answer, shade
 from benchmark.report.findings import listed
 from benchmark.report.formatting import UNDEFINED, column_decimals, number
-from benchmark.report.overview import Overview
+from benchmark.report.table import Overview
 from benchmark.report.templating import render
 from benchmark.results.compare import Comparison
-from benchmark.results.naming import table_title
+from benchmark.results.labels import table_title
 from benchmark.results.record import Result
 from benchmark.storage.files import digest
 

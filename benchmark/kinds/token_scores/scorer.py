@@ -11,7 +11,7 @@ from benchmark.evaluator.explained import Explained
 from benchmark.evaluator.metric import Scores
 from benchmark.evaluator.scorer import Scorer
 from benchmark.kinds.token_scores import TokenScoreSettings
-from benchmark.storage.journal import journaling
+from benchmark.storage.checkpoints import journaling
 
 DELETED = "(deleted)"  # recorded as the replacement token where removed tokens are deleted
 TIMED_RUNS = 3

@@ -17,7 +17,7 @@ from benchmark.kinds.token_sets.graphs import diagnose, stability
 from benchmark.models.words import overlapping, words_of
 from benchmark.progress import progress, warn
 from benchmark.tasks.classification.cases import Case, Outcome, Positions, cases_of
-from benchmark.tasks.recommendation.cases import RecommendationCase
+from benchmark.tasks.recommendation.subject import RecommendationCase
 
 Row = dict[str, Any]
 NOT_REPRODUCIBLE = "A time limit ended some searches, so another run may give other results."

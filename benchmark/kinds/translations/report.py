@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchmark.evaluator.inference import ALPHA
 from benchmark.report.formatting import UNDEFINED, setting
-from benchmark.report.overview import Overview
+from benchmark.report.table import Overview
 from benchmark.results.compare import Comparison, Row, compare
 from benchmark.results.record import Result
 from benchmark.results.verdicts import FEWEST_SEEDS, Contest

@@ -15,7 +15,7 @@ from benchmark.report.tracking.privacy import is_public, redacted
 from benchmark.results.description import describe_setting, family, method_seconds, table_key
 from benchmark.results.labels import scale_with_rows
 from benchmark.results.record import REPORT, Result
-from benchmark.runtime.device import default_environment
+from benchmark.runtime.contexts import default_environment
 from benchmark.storage.files import digest
 
 if TYPE_CHECKING:

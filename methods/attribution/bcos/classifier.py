@@ -15,13 +15,15 @@ from benchmark.errors import require, require_choice
 from benchmark.methods.attribution.bcos.conversion import convert
 from benchmark.methods.attribution.gradients import gradient_scores
 from benchmark.methods.storing import WEIGHTS
-from benchmark.models.classifier import ClassifierConfig, TextClassifier
+from benchmark.models.classifier import Classifier
+from benchmark.models.classifier_config import ClassifierConfig
 from benchmark.models.hooked import HookedModel
-from benchmark.models.loading import ADAPTERS, hooked, load_tokenizer, reading_checkpoint
+from benchmark.models.loading import ADAPTERS, hooked
+from benchmark.models.pretrained import load_tokenizer, reading_checkpoint
 from benchmark.models.removal import Engine
-from benchmark.models.template import Text, joined
+from benchmark.models.texts import Text, join_pairs
 from benchmark.models.words import words_of
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 from benchmark.storage.files import read_stored, write_json
 
 CONFIG = "bcos.json"
@@ -40,7 +42,7 @@ class ExplainedText:
     word_scores: list[float]
 
 
-class BcosClassifier(TextClassifier):
+class BcosClassifier(Classifier):
     """A classifier whose `backbone` is converted to B-cos layers, in place.
 
     `b` is the exponent B, and `block_b` may give each block its own. A decoder gets no prompt, as the new head reads
@@ -105,7 +107,7 @@ class BcosClassifier(TextClassifier):
         with self.explanation_mode():
             all_scores = gradient_scores(inputs, targets)
         explained = []
-        for row, (text, scores, target) in enumerate(zip(joined(texts), all_scores, targets.tolist(), strict=True)):
+        for row, (text, scores, target) in enumerate(zip(join_pairs(texts), all_scores, targets.tolist(), strict=True)):
             words = words_of(text, inputs.texts.spans[row], inputs.texts.content[row].numpy())
             tokens = self.tokenizer.convert_ids_to_tokens(inputs.texts.ids[row].tolist())
             logit = float(logits[row, target])

@@ -14,7 +14,7 @@ from benchmark.methods.attribution.gradients import gradient_scores
 from benchmark.methods.attribution.settings import BcosSettings
 from benchmark.methods.attribution.training import FineTuning
 from benchmark.models.activations import Indices
-from benchmark.models.classifier import TextClassifier
+from benchmark.models.classifier import Classifier
 from benchmark.models.removal import Inputs
 from benchmark.models.tokens import Batch
 from benchmark.runtime.trainer import History
@@ -23,7 +23,7 @@ from benchmark.tasks.classification.task import ClassificationTask
 from benchmark.tasks.classification.tuning import Losses, Objective, cross_entropy
 
 
-def one_vs_all(classifier: TextClassifier, batch: Batch, labels: Indices) -> Losses:
+def one_vs_all(classifier: Classifier, batch: Batch, labels: Indices) -> Losses:
     """Return each text's binary cross-entropy against its one-hot label, averaged over the classes."""
     logits = classifier(batch)
     truth = F.one_hot(labels, logits.shape[1]).to(logits)

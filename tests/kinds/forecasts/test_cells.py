@@ -18,17 +18,17 @@ from benchmark.methods.forecast.baselines import AttentionStatistics, Hyperparam
 from benchmark.methods.forecast.head_forecast import HeadForecast
 from benchmark.report.page import write_page
 from benchmark.report.terminal import show_result
-from benchmark.results import find_results
 from benchmark.results.compare import compare
+from benchmark.results.folders import find_results
 from benchmark.runner import Job
+from benchmark.runtime.workers import map_in_processes
 from benchmark.tasks.parentheses import subject as population
 from benchmark.tasks.parentheses.data import Parentheses, ParenthesesSettings
 from benchmark.tasks.parentheses.members import InDistribution, load_population
 from benchmark.tasks.parentheses.strings import tokens_of
 from benchmark.tasks.parentheses.training import StackTraining
-from benchmark.tasks.parentheses.workers import on_cores
 from tests.conftest import cell
-from tests.report.test_dashboards import unlogged_keys
+from tests.report.tracking.test_dashboards import unlogged_keys
 
 STORED = Path(__file__).parents[2] / "stored" / "format1" / "forecasts"
 TINY = ["method=head_forecast", "scale=smoke", "evaluator.resamples=20", "model.layers=[1,2]", "model.heads=[2]"]
@@ -172,7 +172,7 @@ def test_finding_a_cell_imports_no_torch():
 
 
 def test_work_is_spread_over_processes_and_comes_back_in_order():
-    done = on_cores(lambda item: (item, os.getpid()), range(4), workers=2)
+    done = map_in_processes(lambda item: (item, os.getpid()), range(4), workers=2)
     assert [item for item, _ in done] == [0, 1, 2, 3]
     assert os.getpid() not in {pid for _, pid in done}
 

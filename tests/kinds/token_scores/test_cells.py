@@ -13,7 +13,7 @@ from benchmark.kinds.token_scores import pointing, shortcuts
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.kinds.token_scores.metrics import DEFINITIONS
 from benchmark.methods.attribution import decompx
-from benchmark.methods.attribution.bcos import BcosClassifier
+from benchmark.methods.attribution.bcos.classifier import BcosClassifier
 from benchmark.methods.attribution.perturbing import Occlusion
 from benchmark.report.page import write_page
 from benchmark.results.compare import compare

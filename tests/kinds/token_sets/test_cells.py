@@ -14,12 +14,12 @@ from benchmark.kinds.token_sets.page import neighbourhood
 from benchmark.kinds.token_sets.report import Searches
 from benchmark.methods.causal.abcd import Abcd
 from benchmark.methods.causal.base import SetMethod
+from benchmark.models.classifier import Classifier
 from benchmark.models.removal import Engine
 from benchmark.models.tokens import Batch
 from benchmark.report.terminal import show_result
 from benchmark.storage.hub import fetch
 from benchmark.tasks.classification.cases import text_cases
-from benchmark.tasks.classification.classifier import Classifier
 from tests import movielens, tiny
 from tests.conftest import COMPOSER, Bench, require_weights
 from tests.methods.causal.oracles import GOLDEN
@@ -54,7 +54,7 @@ def test_every_set_flips_the_stored_classifier_and_failures_stay_in_the_denomina
     for row in solved.itertuples():
         ids = torch.tensor([classifier.tokenizer.convert_tokens_to_ids(list(row.tokens))])
         ids[0, row.positions.tolist()] = classifier.tokenizer.pad_token_id
-        after = classifier.blueprint.class_names[classifier(Batch(ids, ids >= 0, None)).argmax()]
+        after = classifier.config.class_names[classifier(Batch(ids, ids >= 0, None)).argmax()]
         assert row.prediction != after == row.new_prediction
 
 

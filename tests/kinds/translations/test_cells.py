@@ -11,13 +11,14 @@ from benchmark.errors import InapplicableError, UserError
 from benchmark.methods.distillation.attributor import Attributor
 from benchmark.methods.distillation.distill import Distill
 from benchmark.results.compare import compare
-from benchmark.results.record import Result, find_results
+from benchmark.results.folders import find_results
+from benchmark.results.record import Result
 from benchmark.storage.cache import Cache
 from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.translation.codec import Codec, Pairs
 from benchmark.tasks.translation.learning import Learner
 from benchmark.tasks.translation.settings import PROTOCOLS
-from tests.report.test_dashboards import unlogged_keys
+from tests.report.tracking.test_dashboards import unlogged_keys
 from tests.teachers import toy_pairs, write_alignments, write_corpus
 
 # Enough for the output to follow the maps. `replace` makes them decide the cross-attention alone.

@@ -7,8 +7,8 @@ from benchmark.kinds.predicted_maps import report as predicted_maps
 from benchmark.kinds.predicted_maps.report import correlation
 from benchmark.kinds.translations import report as translations
 from benchmark.kinds.translations.report import _spans
-from benchmark.results import Result
 from benchmark.results.compare import compare
+from benchmark.results.record import Result
 
 BLEU = {"attention": 16, "saliency": 13, "deeplift": 13.05, "value_zeroing": 11, "shuffled": 10.9, "none": 10}
 OVERLAP = {"value_zeroing": 0.5, "deeplift": 0.6, "saliency": 0.7, "attention": 0.9, "shuffled": 0.1}

@@ -10,11 +10,11 @@ from benchmark.kinds.predicted_maps.explained import compare_maps
 from benchmark.methods.distillation.attributor import Attributor
 from benchmark.methods.distillation.distill import Distill, Sources
 from benchmark.report.page import write_page
-from benchmark.results.record import find_results
+from benchmark.results.folders import find_results
 from benchmark.storage.cache import Cache
 from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.translation import scaling
-from benchmark.tasks.translation.attention_maps import attention
+from benchmark.tasks.translation.attribution import attention
 from benchmark.tasks.translation.codec import Codec, Pairs
 from benchmark.tasks.translation.teachers import Teacher
 from tests.results.test_format import STORED

@@ -23,7 +23,7 @@ TEXTS = ["The storm hit Tokyo.", *tiny.topics()["text"][:3]]
 
 def converted(folder, b=1.5, **settings):
     stock = tiny.classifier(folder, tuning="full")
-    return BcosClassifier(stock.backbone, stock.tokenizer, stock.blueprint, b, **settings)
+    return BcosClassifier(stock.backbone, stock.tokenizer, stock.config, b, **settings)
 
 
 def worst_error(model, *, on):
@@ -115,7 +115,7 @@ def test_conversion_keeps_every_matrix_and_leaves_queries_keys_and_values_plain(
 def test_mistakes_are_named(checkpoint, tmp_path):
     model = converted(checkpoint("bert"))
     with pytest.raises(UserError, match="converted already"):
-        BcosClassifier(model.backbone, model.tokenizer, model.blueprint, 1.5)
+        BcosClassifier(model.backbone, model.tokenizer, model.config, 1.5)
     with pytest.raises(InapplicableError, match="not gptj"):
         converted(checkpoint("gptj"))
     with pytest.raises(InapplicableError, match="not mish"):

@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA, FastICA
 
 from benchmark.errors import UserError
 from benchmark.methods.concepts.base import ConceptMethod
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 from tests.synthetic import activations, clustered, method
 
 METHODS = ["classifsae", "topk_sae", "ica", "conceptshap", "hi_concept", "classifsae_refit", "subclasses"]

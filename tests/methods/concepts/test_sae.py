@@ -11,7 +11,7 @@ from benchmark.methods.concepts import sparse as sparse_module
 from benchmark.methods.concepts.sae import scaled_errors
 from benchmark.methods.concepts.sparse import SparseCodes, surplus_activation
 from benchmark.runtime.batching import training_batches
-from benchmark.runtime.device import seeded
+from benchmark.runtime.contexts import seeded
 from tests.plain_sae import dense_step
 from tests.synthetic import clustered, method
 

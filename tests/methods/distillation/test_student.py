@@ -9,10 +9,10 @@ from benchmark.methods.distillation.blocks import OPERATORS, Attention, Injectio
 from benchmark.methods.distillation.student import Student, beam_search
 from benchmark.methods.distillation.vocabulary import EOS, PAD, UNK, Batch, Padded, Vocabulary
 from benchmark.runtime import trainer
-from benchmark.storage.resuming import resuming
-from benchmark.tasks.translation import loss
+from benchmark.storage.checkpoints import training_checkpoints
+from benchmark.tasks.translation import learning
 from benchmark.tasks.translation.learning import Learner, TrainingData
-from benchmark.tasks.translation.settings import Schedule, StudentShape
+from benchmark.tasks.translation.settings import StudentShape, TranslationTraining
 
 TOKENS = 9
 SOURCES = [[4, 5, 6, 7, 8, EOS], [8, 3, EOS], [5, 5, 4, EOS]]
@@ -111,11 +111,11 @@ def test_the_vocabulary_keeps_what_it_saw():
 
 
 def test_the_loss_in_blocks_equals_the_plain_one(monkeypatch):
-    monkeypatch.setitem(loss.LOGITS_AT_ONCE, "cpu", 1)
+    monkeypatch.setitem(learning.LOGITS_AT_ONCE, "cpu", 1)
     torch.manual_seed(0)
     states, output = (torch.randn(rows, 8, dtype=torch.float64).mul(9).requires_grad_() for rows in (150, 11))
     targets = torch.randint(11, (150,))
-    fast, plain = loss.projected_cross_entropy(states, output, targets), F.cross_entropy(states @ output.T, targets)
+    fast, plain = learning.projected_cross_entropy(states, output, targets), F.cross_entropy(states @ output.T, targets)
     torch.testing.assert_close(fast, plain)
     torch.testing.assert_close(*(torch.autograd.grad(3 * own, (states, output)) for own in (fast, plain)))
 
@@ -133,7 +133,9 @@ class Drifting(Learner):
     """Training pulls its one weight towards 10, and validation likes it best at 3."""
 
     def __init__(self, patience, stop_at=math.inf):
-        super().__init__(Schedule(epochs=20, batch_size=1, lr=0.5, warmup=0, weight_decay=0, patience=patience), "test")
+        super().__init__(
+            TranslationTraining(epochs=20, batch_size=1, lr=0.5, warmup=0, weight_decay=0, patience=patience), "test"
+        )
         self.weight, self.stop_at = torch.nn.Parameter(torch.zeros(())), stop_at
 
     def losses(self, batch):
@@ -155,7 +157,7 @@ def test_patience_keeps_the_best_epoch_also_after_a_restart(tmp_path, monkeypatc
 
     monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(trainer, "SAVING_SHARE", math.inf)
-    with pytest.raises(KeyboardInterrupt), resuming(tmp_path):
+    with pytest.raises(KeyboardInterrupt), training_checkpoints(tmp_path):
         Drifting(2, stop_at=9).run()
-    with resuming(tmp_path):
+    with training_checkpoints(tmp_path):
         assert Drifting(2).run() == (weight, effort)

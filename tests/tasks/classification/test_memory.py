@@ -2,7 +2,7 @@ import pytest
 import torch
 import transformers
 
-from benchmark.cli.estimating import expected_seconds
+from benchmark.cli.plan import expected_seconds
 from benchmark.models.shapes import PUBLISHED, Shape
 from benchmark.tasks.classification.memory import Footprint
 from benchmark.tasks.classification.settings import ClassifierSettings, Training

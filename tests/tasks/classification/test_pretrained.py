@@ -7,7 +7,7 @@ import torch
 import transformers
 
 import benchmark
-from benchmark.tasks.classification.classifier import Classifier
+from benchmark.models.classifier import Classifier
 from tests import tiny
 from tests.api.test_own_model import NAMES, classifier
 from tests.conftest import cell

@@ -5,7 +5,7 @@ import torch
 
 import benchmark
 from benchmark.errors import InapplicableError, UserError
-from benchmark.tasks.classification.classifier import Classifier
+from benchmark.models.classifier import Classifier
 from tests import tiny
 from tests.api.test_own_model import classifier
 from tests.reference import CLOSE, stock_logits

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from benchmark.errors import NotEnoughMemoryError, UserError
-from benchmark.tasks.classification.classifier import Classifier
+from benchmark.models.classifier import Classifier
 from benchmark.tasks.classification.settings import Training
 from benchmark.tasks.classification.tuning import tune, tuning_schedule
 from tests import tiny

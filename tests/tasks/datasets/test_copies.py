@@ -13,7 +13,7 @@ from scipy import stats
 import benchmark
 from benchmark.errors import UserError
 from benchmark.kinds.concepts.stored import StoredConcepts
-from benchmark.models import PAIR
+from benchmark.models.texts import PAIR
 from benchmark.report.page import write_page
 from benchmark.tasks.datasets import copies
 from benchmark.tasks.datasets.custom import CustomTexts

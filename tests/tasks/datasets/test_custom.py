@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from benchmark.errors import UserError
-from benchmark.models import PAIR
+from benchmark.models.texts import PAIR
 from benchmark.runtime.device import Runtime
 from benchmark.storage.cache import Cache
 from benchmark.tasks.datasets.corpus import NO_LABEL, ModelClasses

@@ -4,7 +4,7 @@ import pytest
 
 from benchmark.errors import UserError
 from benchmark.tasks.datasets.labels import classes_among, label_ids
-from benchmark.tasks.files import Table
+from benchmark.tasks.files.table import Table
 
 CLASSES = ["negative", "neutral", "positive"]
 

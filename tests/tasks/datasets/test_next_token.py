@@ -10,7 +10,7 @@ import benchmark
 from benchmark.errors import InapplicableError, UnavailableError, UserError
 from benchmark.kinds.token_scores.plausibility import alignment
 from tests import architectures, tiny
-from tests.tasks.classification.test_prompted import chat_tokenizer
+from tests.tiny import chat_tokenizer
 
 ROWS = pd.DataFrame(
     [

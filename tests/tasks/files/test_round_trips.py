@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmark.methods.attribution.score_file import read_scores
+from benchmark.methods.attribution.from_file import read_scores
 from benchmark.tasks.datasets.rationales import read_rationales
 from benchmark.tasks.files.reader import read_table
 from benchmark.tasks.translation.sides import Layout

@@ -11,7 +11,7 @@ from transformers import GPT2Config, GPT2Model
 
 from benchmark.errors import UserError
 from benchmark.runtime import trainer
-from benchmark.storage.resuming import resuming
+from benchmark.storage.checkpoints import training_checkpoints
 from benchmark.tasks.parentheses.data import ParenthesesSettings
 from benchmark.tasks.parentheses.members import Transformer, members_of
 from benchmark.tasks.parentheses.probing import probe
@@ -115,9 +115,9 @@ def test_a_stopped_stack_goes_on_to_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(StackTraining, "training_step", stopping_once)
     monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(trainer, "SAVING_SHARE", np.inf)
-    with pytest.raises(MemoryError), resuming(tmp_path / "resume"):
+    with pytest.raises(MemoryError), training_checkpoints(tmp_path / "resume"):
         trained(StackTraining(settings))
-    with resuming(tmp_path / "resume"):
+    with training_checkpoints(tmp_path / "resume"):
         assert torch.equal(trained(StackTraining(settings)), whole)
     assert seen[7:] == [6, 7]
 
