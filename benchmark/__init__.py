@@ -41,7 +41,7 @@ __all__ = [
     "run",
 ]
 # The module of each name that is not in `api`.
-_HOMES = {"Metric": "evaluator.metric", "Result": "results", "UserError": "errors"}
+_HOMES = {"Metric": "evaluator.metric", "Result": "results.record", "UserError": "errors"}
 
 # In a checkout, conf/, tasks/ and methods/ lie beside this package; in a wheel they lie inside it.
 if not (Path(__file__).parent / "conf").is_dir():

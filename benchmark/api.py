@@ -61,10 +61,10 @@ def run(
     Example:
         >>> benchmark.run("classifsae", "minilm", "ag_news", ["seed=1"]).metrics["racc"].value
     """
-    from benchmark.runner import run_cell
+    from benchmark.runner import Job
 
     cell, _ = _cell(method, model, dataset, overrides, tokenizer, all_test_rows=False)
-    return run_cell(cell)
+    return Job(cell).run()
 
 
 def evaluate(
@@ -96,12 +96,12 @@ def evaluate(
         >>> benchmark.compare(results)[0].table
     """
     from benchmark.function_job import METHOD, FunctionJob
-    from benchmark.runner import run_cell
+    from benchmark.runner import Job
 
     require(model is not None and data is not None, "evaluate needs a model and data.")
     if isinstance(explainer, str):
         cell, _ = _cell(explainer, model, data, overrides, tokenizer, all_test_rows=True)
-        return run_cell(cell)
+        return Job(cell).run()
     require(
         callable(explainer),
         f"explainer takes a function (text, class_name) or a method's name, not a {type(explainer).__name__}.",

@@ -12,8 +12,8 @@ from benchmark.user_code.sources import clone_digest, user_code_in
 AXES = ("method", "model", "dataset")
 # Keys that describe a config group's choice; all its other keys go to the constructor that `_target_` names.
 DESCRIPTIVE = {"_target_", "name", "description", "task", "kind", "version", "default_scale"}
-DESCRIPTIVE |= {"controls", "control_settings", "extras", "needs", "model_families", "any_family"}
-DESCRIPTIVE |= {"proper_name", "bibtex"}
+DESCRIPTIVE |= {"controls", "control_settings", "extras", "needs", "model_families"}
+DESCRIPTIVE |= {"proper_name", "bibtex", "traits"}
 
 
 def settings_of(config: dict[str, Any]) -> dict[str, Any]:

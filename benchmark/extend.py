@@ -54,14 +54,14 @@ _HOMES = {
     "Inputs": "models.removal",
     "metric": "evaluator.catalogue",
     "NotMeasuredError": "evaluator.metric",
-    "Scores": "evaluator.scores",
+    "Scores": "evaluator.metric",
     "Explained": "evaluator.explained",
     "ExplainedTexts": "kinds.token_scores.explained",
     "ExplainedConcepts": "kinds.concepts.explained",
     "ExplainedSets": "kinds.token_sets.explained",
     "Kind": "evaluator.kind",
     "Scorer": "evaluator.scorer",
-    "Overview": "report.overview",
+    "Overview": "report.table",
     "Explanation": "report.coloured",
 }
 __all__ = list(_HOMES)

@@ -106,7 +106,7 @@ class Job:
 
     @cached_property
     def recipe(self) -> dict[str, Any]:
-        """Everything that decides the numbers, and nothing about where they are computed. Its digest is the cell's id."""
+        """All that decides the numbers, and nothing about where they are computed. Its digest is the cell's id."""
         digest_of = self.runtime.cache.digest_of
         with collecting_warnings(self.warnings):  # a user's data is read here, and only once
             self._settle()
@@ -244,8 +244,9 @@ class Job:
         self._check_memory()
         method = self._build_method(self.config["method"])
         controls = {name: self._build_method(config) for name, config in self.cell.controls.items()}
-        for part in (method, *controls.values(), self.scorer):
-            part.check_task(self.task)
+        for explainer in (method, *controls.values()):
+            explainer.check_task(self.task)
+        self.scorer.check_task(self.task)
 
         # 2. Get the model under study, and fit the method.
         subject = self.task.subject()
@@ -410,7 +411,9 @@ def _require_same_task(config: dict[str, Any]) -> None:
     method, model, dataset = (config[axis] for axis in AXES)
     for first, second in ((method, model), (method, dataset), (model, dataset)):
         if second["task"] not in first["task"].replace(" ", "").split(","):
-            raise InapplicableError(f"{first['name']} is for {first['task']}; {second['name']} is for {second['task']}.")
+            raise InapplicableError(
+                f"{first['name']} is for {first['task']}; {second['name']} is for {second['task']}."
+            )
 
 
 def _build_runtime(config: dict[str, Any]) -> Runtime:

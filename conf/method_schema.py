@@ -34,6 +34,10 @@ class AnyMethod(Choice):
     """What it asks of a classifier, such as `gradients`. A model that lacks it is refused before any tuning."""
     model_families: list[str] | None = field(default=None, kw_only=True)
     """The architectures that it is limited to, as transformers' `model_type` names them. None allows all."""
+    traits: list[str] = field(default_factory=list, kw_only=True)
+    """What its kind must know of it. For concepts: `linear` needs fewer concepts than the model's width,
+    `splits_classes` needs one for each class, and `loads_sae` reads the layer of the autoencoder in `path`.
+    """
     proper_name: str | None = field(default=None, kw_only=True)
     """Its name in a paper's tables and figures."""
     bibtex: str | None = field(default=None, kw_only=True)

@@ -119,7 +119,7 @@ def check_method(folder: Path, name: str, tokens: int) -> None:
             footprint.explaining_bytes(batch_tokens, ["removal"]),
         ),
         "integrated_gradients": (
-            lambda: IntegratedGradients(1, tolerance=None).explain(inputs, targets),
+            lambda: IntegratedGradients(steps=1, tolerance=None).explain(inputs, targets),
             footprint.explaining_bytes(batch_tokens, ["gradients"]),
         ),
         "attention": (

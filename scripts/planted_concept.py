@@ -21,6 +21,7 @@ TRAIN, TEST, FURTHER = 3000, 1000, 400
 
 
 def splits() -> list[pd.DataFrame]:
+    """Return the training rows, the test rows and the further rows, with the word planted in some."""
     sizes = [f"dataset.train_size={TRAIN}", f"dataset.test_size={TEST + FURTHER}"]
     task = Job(Composer().cell(["method=ica", "dataset=ag_news", *sizes])).task
     corpus, generator = task.corpus, np.random.default_rng(0)  # type: ignore[attr-defined]
@@ -35,11 +36,13 @@ def splits() -> list[pd.DataFrame]:
 
 
 def accuracy(concepts: FittedConcepts, texts: pd.Series, labels: pd.Series, remove: list[int]) -> float:
+    """Return the classifier's accuracy on `texts` once the concepts in `remove` are taken out."""
     names = np.array(concepts.classifier.config.class_names)
     return float((names[concepts.predict(texts, remove=remove).argmax(dim=1)] == labels).mean())
 
 
 def main() -> None:
+    """Run each method on the planted data, and print whether its first confirmed concept is the word."""
     parser = argparse.ArgumentParser(prog="python -m scripts.planted_concept", description=__doc__)
     parser.add_argument("directory", metavar="DIR", type=Path)
     parser.add_argument("--methods", nargs="+", default=["classifsae_refit", "subclasses", "topk_sae", "ica"])

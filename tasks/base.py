@@ -7,11 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
-    import torch
 
     from benchmark.cost import Cost
     from benchmark.models.activations import Activations
@@ -119,45 +118,3 @@ class Classified(Subject):
     @abstractmethod
     def test(self) -> Activations:
         """The activations of the distinct test texts."""
-
-
-class Method(Protocol):
-    """What a cell calls on a method. `benchmark.extend.Method` implements all of it but `inputs` and `explain`."""
-
-    history: list[dict[str, float]]
-    effort: dict[str, float]
-    """The steps and samples that fitting took."""
-
-    def fit(self, subject: Any) -> None: ...
-
-    def inputs(self, subject: Any) -> tuple[Any, Any]:
-        """Return the test inputs and the classes to explain, as `explain` takes them."""
-
-    def explain(self, inputs: Any, targets: Any) -> Any: ...
-
-    def save(self, folder: Path) -> None: ...
-
-    @classmethod
-    def load(cls, folder: Path, device: torch.device) -> Self: ...
-
-
-@runtime_checkable
-class ChecksTask(Protocol):
-    """A method, or a scorer, with settings that only the model or the data can show to be wrong."""
-
-    def check_task(self, task: Any) -> None: ...
-
-
-@runtime_checkable
-class ChecksStoredCopy(Protocol):
-    """A fitted method that can tell whether `save` has kept all that it has learned."""
-
-    def check_stored_copy(self, folder: Path, subject: Any) -> None: ...
-
-
-@runtime_checkable
-class TrainsSubject(Protocol):
-    """A method that explains a model of its own training. Its controls are scored on that model too."""
-
-    def own_subject(self, shared: Any, fingerprint: str) -> Subject:
-        """`fingerprint` is that of the fitted method."""

@@ -13,7 +13,7 @@ BLANK = 0  # padding, mask and the special token, all of weight 0
 
 class Additive(nn.Module):
     device, soft_prompt = torch.device("cpu"), None
-    blueprint = SimpleNamespace(class_names=["no", "yes"], prompt_length=0)
+    config = SimpleNamespace(class_names=["no", "yes"], prompt_length=0)
     backbone, dtype = SimpleNamespace(causal=False), torch.float32
     tokenizer = SimpleNamespace(
         pad_token_id=BLANK, mask_token_id=BLANK, **{f"{role}_token_id": None for role in ("bos", "eos", "cls", "sep")}

@@ -3,7 +3,7 @@
 import torch
 
 from benchmark.tasks.parentheses.strings import is_nested, tokens_of
-from benchmark.tasks.parentheses.training import batches_of, lr_share
+from benchmark.tasks.parentheses.training import batches_of
 
 
 def plain_loss(model, batch):
@@ -14,7 +14,7 @@ def plain_loss(model, batch):
 def train_plainly(model, decay, strings, settings):
     optimizer = torch.optim.Adam(model.parameters(), settings.lr, weight_decay=decay, fused=True)
     for step, batch in enumerate(batches_of(strings, settings)):
-        optimizer.param_groups[0]["lr"] = settings.lr * lr_share(step, settings)
+        optimizer.param_groups[0]["lr"] = settings.lr * settings.schedule.share(step)
         optimizer.zero_grad()
         plain_loss(model, batch).backward()
         optimizer.step()

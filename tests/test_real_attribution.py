@@ -22,8 +22,8 @@ TEXTS = ["a warm, funny and unexpectedly moving film", "not worth the ticket"]
 @pytest.fixture(scope="module")
 def inputs():
     commit = require_weights(SST2)
-    blueprint = ClassifierConfig(SST2, commit, commit, "distilbert", ["no", "yes"], "float32", 512, "none", 0, 0, 0)
-    return Engine(Classifier(blueprint, torch.device("cpu"))).inputs(TEXTS)
+    config = ClassifierConfig(SST2, commit, commit, "distilbert", ["no", "yes"], "float32", 512, "none", 0, 0, 0)
+    return Engine(Classifier.from_config(config, torch.device("cpu"))).inputs(TEXTS)
 
 
 def test_gradients_and_occlusion_equal_captums_on_the_stock_model(inputs):

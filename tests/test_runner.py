@@ -13,7 +13,6 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from benchmark.errors import InapplicableError, NotEnoughMemoryError, UserError
-from benchmark.evaluator.evaluator import Evaluator
 from benchmark.methods.concepts.base import ConceptMethod
 from benchmark.models.classifier import Classifier
 from benchmark.results.record import Result
@@ -237,7 +236,7 @@ def test_a_cell_that_runs_out_of_memory_says_so_and_its_model_is_gone_before_the
 @pytest.mark.warm
 def test_a_failure_is_recorded_and_the_retry_keeps_the_fit(bench, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Evaluator, "evaluate", lambda *_: 1 / 0)
+        patch.setattr(Scorer, "score", lambda *_, **__: 1 / 0)
         bench.run()
     failed = Result.load(bench.job().folder)
     assert (failed.status, failed.reason) == ("failed", "ZeroDivisionError: division by zero")
@@ -249,7 +248,7 @@ def test_a_failure_is_recorded_and_the_retry_keeps_the_fit(bench, monkeypatch):
 def test_force_fits_again_and_a_forced_failure_loses_nothing(bench, monkeypatch):
     first, forced = bench.run(), bench.run("force=true")
     assert cached(forced) == {"tuning": True, "activations": True, "embeddings": True, "fit": False}
-    monkeypatch.setattr(Evaluator, "evaluate", lambda *_: 1 / 0)
+    monkeypatch.setattr(Scorer, "score", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         bench.run("force=true")
     shutil.rmtree(first.method_path)

@@ -9,9 +9,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from benchmark import __version__
 from benchmark.errors import DISK_FULL, UserError, is_disk_full, suggest
 from benchmark.progress import say
+from benchmark.version import __version__
 
 COMMANDS = {
     "list": "benchmark.cli.listing",

@@ -19,7 +19,6 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from benchmark import __version__
 from benchmark.config.arguments import parse
 from benchmark.config.composer import Composer
 from benchmark.errors import describe
@@ -33,6 +32,7 @@ from benchmark.runtime.device import GB, Runtime, has_driver, why_no_cuda
 from benchmark.storage.hub import TIMEOUT_SECONDS
 from benchmark.storage.locks import is_held, write_lock
 from benchmark.sweep.slurm_queue import PROGRAMS, queue_states
+from benchmark.version import __version__
 
 OK, NOTE, FAILED = "ok", "note", "FAILED"
 LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "huggingface-hub", "pytorch-lightning", "hydra-core")

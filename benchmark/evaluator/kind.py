@@ -38,6 +38,7 @@ class Kind:
     - `report.py`: `overview(results)` returns tables across cells, `supplement(comparison)` what is shown beside one
       table, and `across_tables(comparisons)` what holds across several tables.
     - `composing.py`, without torch: `complete(method, defaults_of, seed)` resolves a setting that names another method,
+      `prepare(config)` returns the config from which the task is built,
       `settle(config, controls, open_keys, task)` fills in settings that follow from the model or the data, and
       `download(config, runtime)` fetches what its metrics and methods need from the hub.
     - `new_texts.py`: `explain(result, method, inputs)` yields what `benchmark.explain` returns.

@@ -85,6 +85,14 @@ class SaeFiles:
             f"{sae} takes vectors of width {self.config.width}, and this model's have {shape.width}. "
             "Choose the model that it was trained on.",
         )
+        layer = self.layer
+        require(layer <= shape.blocks, f"{sae} has the hook '{self.hook}', and this model has {shape.blocks} blocks.")
+        return layer
+
+    @property
+    def layer(self) -> int:
+        """How many blocks lie below the hook."""
+        sae = f"The SAE in {self.path}"
         before, after = BEFORE_BLOCK.fullmatch(self.hook), AFTER_BLOCK.fullmatch(self.hook)
         found = before or after
         if not found:
@@ -96,7 +104,6 @@ class SaeFiles:
         block = int(found[found.lastindex or 0])
         layer = block + 1 if after else block
         require(layer > 0, f"{sae} reads before the first block, where the read-out token has not seen the text.")
-        require(layer <= shape.blocks, f"{sae} has the hook '{self.hook}', and this model has {shape.blocks} blocks.")
         return layer
 
 

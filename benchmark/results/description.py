@@ -1,10 +1,6 @@
 """Facts about a result, in the same terms for every table, file and W&B run: its kind, time and protocol."""
 
-from collections.abc import Callable
-from functools import cache
-
-from benchmark.evaluator.kind import kind_named
-from benchmark.results.legacy import infer_family
+from benchmark.results.legacy import infer_family, infer_uses_seed
 from benchmark.results.record import Result
 from benchmark.storage.files import digest
 
@@ -40,23 +36,12 @@ def method_seconds(result: Result) -> float | None:
 
 
 def is_seeded(result: Result) -> bool:
-    """Return whether a result would come out otherwise under another seed.
-
-    Every method counts as seeded, unless its kind's `seeds.py` knows that these settings draw nothing at random.
-    """
-    ignores_seed = _rule(family(result))
-    return "own_subject" in result.provenance or not (ignores_seed and ignores_seed(result.config.get("method", {})))
-
-
-def class_of(method: dict) -> str | None:
-    """Return the name of a built-in method's class. A user's subclass may be seeded where its base is not."""
-    module, _, name = str(method.get("_target_")).rpartition(".")
-    return name if module.startswith("benchmark.methods.") else None
-
-
-@cache
-def _rule(kind: str) -> Callable[[dict], bool] | None:
-    return kind_named(kind).part("seeds", "ignores_seed")
+    """Return whether a result could come out otherwise under another seed, as its method has said."""
+    if "own_subject" in result.provenance:
+        return True
+    if "uses_seed" in result.provenance:
+        return result.provenance["uses_seed"]
+    return infer_uses_seed(result.config.get("method", {}))
 
 
 def describe_setting(result: Result) -> str:

@@ -19,6 +19,22 @@ from benchmark.storage.files import read_json
 if TYPE_CHECKING:
     import numpy as np
 
+UNSEEDED = {
+    "attribution.attention": ("MeanAttention", "Rollout"),
+    "attribution.decompx": ("DecompX",),
+    "attribution.from_file": ("FromFile",),
+    "attribution.gradients": ("Saliency", "InputXGradient", "IntegratedGradients", "SequentialIG"),
+    "attribution.perturbing": ("Occlusion",),
+    "attribution.position": ("FirstToken", "LastToken"),
+    "attribution.relevance": ("CpLrp", "AttnLrp", "Gim"),
+    "causal.abcd": ("Abcd",),
+    "causal.controls": ("ExhaustiveSearch",),
+    "causal.greedy": ("GreedySet",),
+    "concepts.linear": ("PCA",),
+    "forecast.head_forecast": ("HeadForecast",),
+}
+"""The released classes that drew nothing at random, by their module in `benchmark.methods`. New ones need no entry."""
+
 
 def recover_warnings(provenance: Mapping[str, Any], details_file: Path) -> list[str]:
     """Return the warnings of a record with no `warnings` key, as far as its model check and its details kept them."""
@@ -64,3 +80,12 @@ def recompute_intervals(
         name: with_interval(replace(metric, resamples=resamples.get(prefix + name)), define(name))
         for name, metric in metrics.items()
     }
+
+
+def infer_uses_seed(method: dict[str, Any]) -> bool:
+    """Return whether a record with no `provenance.uses_seed` may depend on its seed, given its method's config."""
+    module, _, name = str(method.get("_target_")).rpartition(".")
+    if name not in UNSEEDED.get(module.removeprefix("benchmark.methods."), ()):
+        return True
+    # A search for token sets may number its nodes at random, or follow the ranking of a seeded method.
+    return method.get("numbering") == "random" or bool(method.get("ranking"))

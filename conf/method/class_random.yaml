@@ -8,3 +8,4 @@ method:
   name: class_random
   description: "Control: each class ranked along random directions"
   _target_: benchmark.methods.concepts.groups.ClassRandom
+  traits: [splits_classes]

@@ -8,3 +8,4 @@ method:
   name: class_split
   description: "Control: each predicted class cut at random"
   _target_: benchmark.methods.concepts.groups.ClassSplit
+  traits: [splits_classes]

@@ -8,3 +8,4 @@ method:
   name: ica
   description: Independent component analysis
   _target_: benchmark.methods.concepts.ica.ICA
+  traits: [linear]

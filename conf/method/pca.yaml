@@ -8,3 +8,4 @@ method:
   name: pca
   description: "Control: the top principal components"
   _target_: benchmark.methods.concepts.linear.PCA
+  traits: [linear]

@@ -8,3 +8,4 @@ method:
   name: random_concepts
   description: "Control: random orthonormal directions"
   _target_: benchmark.methods.concepts.linear.RandomConcepts
+  traits: [linear]

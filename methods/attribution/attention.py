@@ -12,7 +12,6 @@ from benchmark.models.activations import Indices
 from benchmark.models.removal import Inputs
 from benchmark.models.tokens import Batch, Mask
 from benchmark.runtime.batching import Rows
-from benchmark.runtime.onednn import frozen_weights
 
 Maps = Float[Tensor, "layer batch query key"]
 Row = Float[Tensor, "batch key"]
@@ -52,7 +51,7 @@ class AttentionMethod(TokenMethod):
             for row, padded in zip(rows, combined, strict=True):
                 scores[row] = padded[: len(inputs.texts.ids[row])]
 
-        with frozen_weights(classifier.device):
+        with inputs.engine.frozen_weights():
             inputs.in_batches(process)
         return TokenScores([scores[row] for row in range(len(inputs))])
 

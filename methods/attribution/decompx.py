@@ -15,7 +15,6 @@ from benchmark.methods.attribution.base import TokenMethod
 from benchmark.models.activations import Indices
 from benchmark.models.fast.encoders import BlockParts, Encoder
 from benchmark.models.removal import Inputs
-from benchmark.runtime.onednn import frozen_weights
 
 Parts = Float[Tensor, "position source hidden"]
 """Each position's state, split by the input token that it comes from. The sum over `source` is the real state."""
@@ -45,7 +44,7 @@ class DecompX(TokenMethod):
             raise InapplicableError("DecompX works on stock encoders only.")
         through_model = through_modernbert if is_modern else through_encoder
         scores = []
-        with inputs.progress() as advance, frozen_weights(classifier.device):
+        with inputs.progress() as advance, inputs.engine.frozen_weights():
             for row, target in enumerate(targets):
                 batch = inputs.texts.batch(np.array([row]), classifier.device)
                 weights = [maps[0].float() for maps in classifier.attention(batch).weights]

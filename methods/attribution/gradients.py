@@ -21,7 +21,6 @@ from benchmark.models.activations import Indices
 from benchmark.models.removal import Inputs
 from benchmark.models.tokens import path_start_id
 from benchmark.runtime.batching import Rows, in_token_batches
-from benchmark.runtime.onednn import frozen_weights
 from benchmark.tasks.classification.task import ClassificationTask
 
 ALL_TOKENS = -1
@@ -137,7 +136,7 @@ def integrate(
         engine.forward_passes += len(chosen)
         engine.backward_passes += len(chosen)
 
-    with frozen_weights(classifier.device):
+    with inputs.engine.frozen_weights():
         in_token_batches(engine.padded_lengths((lengths[row] for row in row_of), prefix), engine.batch_tokens, process)
     return list(map(Integral, totals, outputs.split(sizes)))
 

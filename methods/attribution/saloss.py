@@ -56,7 +56,7 @@ class Saloss(FineTuning, AttentionMethod):
     def objective(self, classifier: Classifier, batch: Batch, labels: Indices) -> Losses:
         """Return each text's loss, and its two terms."""
         weights, read_out, logits = classifier.attention(batch)
-        if getattr(classifier, "starts", ()):  # label words of several tokens, of which that pass saw only the first
+        if classifier.read_out.long_labels:  # label words of several tokens, of which that pass saw only the first
             logits = classifier(batch)
         alpha = self.head_row(weights[-1].mean(dim=1)[None], read_out, batch.mask, self.mean_pooled)
         alpha = F.normalize(alpha, p=1, dim=1)  # dropout has thinned the weights

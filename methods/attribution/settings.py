@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from benchmark.errors import InapplicableError, require, require_choice, require_non_negative, require_positive
 from benchmark.methods.settings import MethodSettings, method_settings
+from benchmark.runtime.schedule import AdamWSettings
 
 REDUCTIONS = ("sum", "l1", "l2")
 SAMPLES_PER_TOKEN = 16
@@ -147,23 +148,14 @@ class LimeSettings(RegressionSettings):
 
 
 @dataclass
-class TuningSchedule:
+class TuningSchedule(AdamWSettings):
     """The keys of `model.training` that apply when all weights are tuned, with the B-cos authors' values."""
 
-    steps: int | None = None
-    """Training steps. Give either this or `epochs`, and set the other to null."""
-    epochs: float | None = None
-    """Passes over the training rows, in place of `steps`."""
-    batch_size: int = 16
-    """Rows in a training batch."""
     lr: float = 2e-5
     """The peak learning rate. Short runs need a far higher one than the paper's."""
     schedule: str = "linear"
     """How the rate falls: `linear` or `cosine`."""
-    warmup: float = 0.1
-    """The share of the steps over which the rate rises."""
     weight_decay: float = 0.0
-    """AdamW's weight decay."""
     gradient_checkpointing: bool = False
     """Saves memory at the cost of a second pass."""
 

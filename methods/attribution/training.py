@@ -83,7 +83,7 @@ class FineTuning(TokenMethod):
         task = subject.task
         config = self.tuned_config(subject)
         texts = subject.tables["train"]["text"].tolist()
-        classifier = Classifier.class_for(config)(config, task.runtime.device, task.settings.trust, texts)
+        classifier = Classifier.from_config(config, task.runtime.device, task.settings.trust, texts)
         classifier.require(task.model_needs)
         return classifier
 

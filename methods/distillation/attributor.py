@@ -101,7 +101,7 @@ class Attributor(MapLearner):
         self.learn_from(subject, lambda _, pairs: list(map(distributions, subject.raw_maps(pairs, self.guidance))))
 
     def inputs(self, subject: TranslationSubject) -> tuple[Pairs, None]:
-        self.batch_tokens = subject.task.runtime.batch_tokens
+        self.batch_tokens = subject.runtime.batch_tokens
         return subject.pairs("test"), None
 
     @torch.no_grad()

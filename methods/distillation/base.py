@@ -39,7 +39,7 @@ class MapLearner(Learner, Method):
     def __init__(self, seed: int = 0, section: str = "method", **settings: Any) -> None:
         """`section` is where the settings stand in the config, for errors to name."""
         Method.__init__(self, seed, **settings)  # not `Learner`'s, which needs the schedule from these settings
-        self.follow(self.settings.training, f"{section}.training")
+        self.set_training(self.settings.training, f"{section}.training")
 
     @abstractmethod
     def build(self, sizes: dict[str, Any]) -> None:
@@ -61,7 +61,7 @@ class MapLearner(Learner, Method):
         if self.shares_vocabulary:
             sides = dict.fromkeys(sides, pairs.sources + pairs.targets)
         tokens = {side: Vocabulary.of(sentences, special).tokens for side, sentences in sides.items()}
-        return {**tokens, "max_tokens": subject.task.corpus.settings.max_tokens}
+        return {**tokens, "max_tokens": subject.corpus.settings.max_tokens}
 
     def learn_from(self, subject: TranslationSubject, maps_of: Callable[[str, Pairs], list[Map] | None]) -> None:
         """Train on the subject's pairs. `maps_of(split, pairs)` returns their maps, or None to use none."""

@@ -101,7 +101,7 @@ class Distill(MapLearner):
 
     def inputs(self, subject: TranslationSubject) -> tuple[Sources | None, Sources | None]:
         """Return the leak-free sources, and the oracle's, whose maps come from the references. Either may be None."""
-        self.batch_tokens = subject.task.runtime.batch_tokens
+        self.batch_tokens = subject.runtime.batch_tokens
         guidance = self.guidance
         sources = subject.pairs("test").sources
         if not guidance.test_targets:

@@ -137,9 +137,9 @@ class ClassifierLoader:
 
         entry = spec.runtime.cache.get("tail", spec.tail_key(tuned), build)
         self.release()
-        device = spec.runtime.device
-        tail, _ = load_model(spec.shape.family, str(entry.path), torch.float32, device, with_head=spec.with_head)
-        tail.shortcuts -= self.check.switched_off.keys()
+        is_prompted = spec.classifier_config.is_prompted
+        tail = load_model(str(entry.path), torch.float32, spec.runtime.device, prompted=is_prompted).backbone
+        tail.fast_paths -= self.check.switched_off.keys()
         return entry, tail
 
     def _cut_tail(self) -> HookedModel:

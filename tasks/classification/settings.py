@@ -3,34 +3,25 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from benchmark.errors import require, require_choice, require_non_negative, require_positive, require_steps_or_epochs
+from benchmark.errors import require, require_choice, require_non_negative, require_positive
 from benchmark.models.classifier_config import Trust
+from benchmark.runtime.schedule import AdamWSettings
 
 BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 
 
 @dataclass
-class Training:
+class Training(AdamWSettings):
     """How the classifier is tuned: AdamW, with a warm-up and a decay."""
 
-    steps: int | None = None
-    """Training steps. Give either this or `epochs`, and set the other to null."""
-    epochs: float | None = None
-    """Passes over the training rows, in place of `steps`."""
-    batch_size: int = 16
-    """Rows in a training batch."""
     lr: float = 3e-5
     """AdamW's peak learning rate. The gradient's norm is clipped at 1."""
     head_lr: float | None = None
     """That of the last linear layer. None takes `lr`."""
     schedule: str = "linear"
     """How the rate falls: `linear` or `cosine`."""
-    warmup: float = 0.1
-    """The share of the steps over which the rate rises."""
     final_lr_share: float = 0.0
     """The last rate, as a share of `lr`."""
-    weight_decay: float = 0.01
-    """AdamW's weight decay."""
     top_layers: int = 2
     """The blocks that `tuning=top_layers` tunes."""
     prompt_length: int = 10
@@ -40,11 +31,9 @@ class Training:
 
     def check(self, section: str = "model.training") -> None:
         """Raise if a setting is out of range. `section` is where these settings stand in the config."""
-        require_steps_or_epochs(section, self.steps, self.epochs)
-        require_positive(section, batch_size=self.batch_size, lr=self.lr)
+        super().check(section)
         require_positive(section, head_lr=self.head_lr, prompt_length=self.prompt_length)
-        require_non_negative(section, weight_decay=self.weight_decay, top_layers=self.top_layers)
-        require(0 <= self.warmup < 1, f"{section}.warmup is a share of the steps, from 0 to below 1.")
+        require_non_negative(section, top_layers=self.top_layers)
         require(0 <= self.final_lr_share <= 1, f"{section}.final_lr_share must be from 0 to 1.")
         require_choice(f"{section}.schedule", self.schedule, ("linear", "cosine"))
 

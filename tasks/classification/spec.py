@@ -285,7 +285,7 @@ class ClassifierSpec(Pretrained):
             verify=False,
             trust=self.settings.trust,
             texts=texts,
-            cards=self.runtime.block_gpus,
+            gpus=self.runtime.block_gpus,
         )
 
     def _require_applicable(self) -> None:
@@ -317,9 +317,7 @@ class ClassifierSpec(Pretrained):
             "Raise dataset.train_size, or check dataset.class_names.",
         )
         config, runtime = self.classifier_config, self.runtime
-        classifier = Classifier.class_for(config)(
-            config, runtime.device, self.settings.trust, texts, cards=runtime.block_gpus
-        )
+        classifier = Classifier.from_config(config, runtime.device, self.settings.trust, texts, gpus=runtime.block_gpus)
         history = []
         if is_tuned:
             classifier.require(self.model_needs, None if self.by_text else self.layer)  # before the long work

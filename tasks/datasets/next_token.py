@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchmark.errors import InapplicableError, UnavailableError, require, require_choice
+from benchmark.models.prompt import TARGET, choice_label
 from benchmark.progress import warn
 from benchmark.runtime.device import Runtime
 from benchmark.storage.files import digest
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 
 VERSION = 2
 CLASSES = ["foil", "target"]
-TARGET = CLASSES.index("target")
 COLUMNS = ["example_id", "text", "label", "target", "foil"]
 
 BLIMP_REPOSITORY = "https://github.com/mt-upc/logit-explanations"
@@ -205,11 +205,6 @@ class Blimp(NextTokens):
             f"Cannot get the dataset {self.name}: {cause}, and no hub dataset has its evidence. Run "
             f"`git clone {BLIMP_REPOSITORY}`, and set dataset.path to that clone."
         )
-
-
-def choice_label(target: str, foil: str) -> str:
-    """Return how a page names the choice that is explained."""
-    return f"{target}, not {foil}"
 
 
 def answerable(rows: pd.DataFrame, template: PromptTemplate) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from benchmark.cost import Cost
 from benchmark.runtime.device import Runtime
 from benchmark.storage.cache import Entry
 from benchmark.storage.files import digest, read_json
+from benchmark.tasks.base import Subject
 from benchmark.tasks.parentheses.data import Splits
 from benchmark.tasks.parentheses.heads import DepthShares
 from benchmark.tasks.parentheses.members import CONFIG, InDistribution, Member, members_of, read_weights
@@ -20,7 +21,7 @@ from benchmark.tasks.parentheses.settings import HISTORY, PROBES, WEIGHTS, Stack
 from benchmark.tasks.parentheses.strings import UNCONVERGED, is_hard, is_nested, rule_of
 
 
-class Population:
+class Population(Subject):
     """Trained models and their behaviour. `examples` has a row for each model, as docs/format.md describes.
 
     Args:

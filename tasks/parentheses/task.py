@@ -16,6 +16,7 @@ from benchmark.runtime.memory import Stage
 from benchmark.runtime.workers import map_in_processes, worker_count
 from benchmark.storage.cache import Entry
 from benchmark.storage.files import write_json
+from benchmark.tasks.base import MethodNeeds, Task
 from benchmark.tasks.parentheses.data import Parentheses
 from benchmark.tasks.parentheses.settings import (
     HISTORY,
@@ -34,10 +35,12 @@ TRAINING_VERSION = 1
 PROBING_VERSION = 1
 
 
-class PopulationTask:
+class PopulationTask(Task):
     """Supplies a `Population`. Each stack has cache entries of its own, so a larger population reuses a smaller one."""
 
-    def __init__(self, data: Parentheses, runtime: Runtime, training: dict[str, Any], **settings: Any) -> None:
+    def __init__(
+        self, data: Parentheses, runtime: Runtime, training: dict[str, Any], method: MethodNeeds, **settings: Any
+    ) -> None:
         self.data = data
         self.runtime = runtime
         self.settings = PopulationSettings(training=PopulationTraining(**training), **settings)

@@ -17,6 +17,7 @@ from benchmark.models.removal import Engine, Inputs
 from benchmark.models.tokens import Tokenized
 from benchmark.runtime.device import Runtime
 from benchmark.storage.files import digest, read_json, write_json
+from benchmark.tasks.base import Subject
 from benchmark.tasks.classification.cases import Case, Positions
 from benchmark.tasks.recommendation.bert4rec import CONFIG, WEIGHTS, Bert4Rec
 from benchmark.tasks.recommendation.data import HELD_OUT, MASK, PAD, SPECIAL, MovieLens
@@ -25,7 +26,7 @@ from benchmark.tasks.recommendation.settings import RecommenderSettings
 HISTORY = "history.json"
 
 
-class RecommenderSubject:
+class RecommenderSubject(Subject):
     """A recommender, trained here unless the cache has it, and its ranking for each user.
 
     `examples` has a row for each user. Its `rank` and `popularity_rank` place the held-out movie among those that the

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from benchmark.errors import InapplicableError, UnavailableError
 from benchmark.runtime.device import FLOAT32, Runtime
 from benchmark.runtime.memory import Stage
+from benchmark.tasks.base import MethodNeeds, Task
 from benchmark.tasks.recommendation.data import MovieLens
 from benchmark.tasks.recommendation.settings import ClozeTraining, RecommenderSettings
 
@@ -20,20 +21,18 @@ TRAINING_VERSION = 1
 RANKING_VERSION = 1
 
 
-class RecommendationTask:
+class RecommendationTask(Task):
     """Supplies a `RecommenderSubject`. All but `subject` is quick, and imports no torch."""
 
-    def __init__(self, ratings: MovieLens, runtime: Runtime, training: dict[str, Any], **settings: Any) -> None:
+    def __init__(
+        self, ratings: MovieLens, runtime: Runtime, training: dict[str, Any], method: MethodNeeds, **settings: Any
+    ) -> None:
         self.ratings = ratings
         self.runtime = runtime
         self.settings = RecommenderSettings(training=ClozeTraining(**training), **settings)
         self.settings.check()
-
-    def serving(self, method: dict[str, Any]) -> Self:
-        """Return the task for a method with this config, or raise if the method needs a classifier."""
-        if method.get("ranking"):
+        if method.config.get("ranking"):
             raise InapplicableError("method.ranking names an explainer of classifiers. Set it to null for attention.")
-        return self
 
     def recipe(self) -> dict[str, Any]:
         """Return everything that decides the recommender and the users that it is tested on."""

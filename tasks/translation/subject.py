@@ -13,6 +13,7 @@ from benchmark.runtime.device import Runtime
 from benchmark.storage.cache import Entry
 from benchmark.storage.files import digest, read_json, write_json
 from benchmark.storage.hub import Checkpoint
+from benchmark.tasks.base import Subject
 from benchmark.tasks.translation import scaling
 from benchmark.tasks.translation.codec import Codec, Ids, Pairs
 from benchmark.tasks.translation.corpus import ParallelCorpus
@@ -31,7 +32,7 @@ PROTOCOL_NOTES = {
 }
 
 
-class TranslationSubject:
+class TranslationSubject(Subject):
     """A teacher and its sentence pairs. It gives the teacher's translations and maps on demand.
 
     Pairs are sampled and filtered once, here, so all students of a comparison see the same ones in the same order.

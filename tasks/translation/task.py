@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from benchmark.errors import InapplicableError, UnavailableError, require
 from benchmark.runtime.device import FLOAT32, Runtime
@@ -15,6 +15,7 @@ from benchmark.runtime.memory import Stage
 from benchmark.storage.cache import Entry
 from benchmark.storage.files import digest
 from benchmark.storage.hub import Checkpoint
+from benchmark.tasks.base import MethodNeeds, Task
 from benchmark.tasks.translation.corpus import ParallelCorpus
 from benchmark.tasks.translation.settings import (
     MAPS_VERSION,
@@ -32,7 +33,7 @@ FAMILIES = ("t5", "marian", "mbart")
 TYPICAL_TOKENS = 30  # of one side, for estimates only
 
 
-class TranslationTask(ABC):
+class TranslationTask(Task):
     """Supplies a `TranslationSubject`, and says what decides it and how much memory its maps will need."""
 
     translates = True
@@ -59,8 +60,8 @@ class TranslationTask(ABC):
     def size(self) -> tuple[int, int, int]:
         """Return the teacher's width, its blocks on one side and its vocabulary."""
 
-    def serving(self, method: dict[str, Any]) -> Self:
-        """Return the task for a method with this config, or raise if the teacher or the splits cannot serve it."""
+    def _apply_method(self, method: dict[str, Any]) -> None:
+        """Read which maps and splits the method's config asks for, and raise if they cannot be had."""
         self.map_settings = MapSettings.among(method)
         trained = {"method": method}
         if self.map_settings.protocol == "attributor":
@@ -78,7 +79,6 @@ class TranslationTask(ABC):
                 "This teacher was not trained to translate (model.translates=false), and the method needs its "
                 "translations. Use method.protocol=oracle, train_only or attributor, or a teacher that translates."
             )
-        return self
 
     def sample(self, split: str) -> dict[str, Any]:
         """Return what decides the pairs that are used of a split."""
@@ -132,12 +132,13 @@ class TranslationTask(ABC):
 class ReadyTeacherTask(TranslationTask):
     """The task for a teacher that is already trained: a T5, Marian or mBART from the hub or a folder."""
 
-    def __init__(self, corpus: ParallelCorpus, runtime: Runtime, **settings: Any) -> None:
+    def __init__(self, corpus: ParallelCorpus, runtime: Runtime, method: MethodNeeds, **settings: Any) -> None:
         super().__init__(corpus, runtime)
         self.settings = TeacherSettings(**settings)
         self.translates = self.settings.translates
         self.prefix = self.settings.prefix
         require(self.settings.path, "Name your teacher: model.path=<folder or hub id>.")
+        self._apply_method(method.config)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -187,17 +188,17 @@ class ReadyTeacherTask(TranslationTask):
 class TinyTeacherTask(TranslationTask):
     """The task for `marian_tiny`, a teacher that is trained here on the corpus's training pairs."""
 
-    def __init__(self, corpus: ParallelCorpus, runtime: Runtime, training: dict[str, Any], **settings: Any) -> None:
+    def __init__(
+        self, corpus: ParallelCorpus, runtime: Runtime, training: dict[str, Any], method: MethodNeeds, **settings: Any
+    ) -> None:
         super().__init__(corpus, runtime)
         self.settings = TinySettings(training=TranslationTraining(**training), **settings)
         self.settings.check("model")
+        self._apply_method(method.config)
 
     def teacher_recipe(self) -> dict[str, Any]:
         rows = {"rows": self.corpus.recipe("train"), "max_tokens": self.corpus.settings.max_tokens}
         return {"version": TRAINING_VERSION, "languages": self.corpus.languages, **rows, **asdict(self.settings)}
-
-    def require_weights(self) -> None:
-        """Do nothing: the weights are trained here."""
 
     def download(self) -> None:
         self.corpus.download()

@@ -85,7 +85,6 @@ def test_a_users_method_keeps_the_keys_that_named_architectures(run, tmp_path):
     folder = save(tmp_path / "m", *classifier("electra"))
     with pytest.raises(InapplicableError, match="works on bert models, not on electra"):
         run("random_tokens", folder, "method.model_families=[bert]")
-    assert run("random_tokens", folder, "method.any_family=true", FEW).status == "ok"
     with pytest.raises(InapplicableError, match="needs rationales, and the dataset has no rationales"):
         run("random_tokens", folder, "method.needs=[rationales]")
 
@@ -231,7 +230,7 @@ def test_a_new_result_names_where_the_model_is_now(run, tmp_path):
     folder = save(tmp_path / "m", *classifier("bert"))
     run("random_tokens", folder, FEW)
     result = run("random_tokens", folder.rename(tmp_path / "moved"), FEW, "seed=1")
-    assert Classifier.load(result.subject_path).blueprint.path == str(tmp_path / "moved")
+    assert Classifier.load(result.subject_path).config.path == str(tmp_path / "moved")
 
 
 @pytest.mark.warm

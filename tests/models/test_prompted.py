@@ -201,7 +201,7 @@ def test_smollm2_instruct_equals_her_own_loop(chat):
 
 
 def three_explanations(classifier):
-    methods = Occlusion(), IntegratedGradients(3, tolerance=None), InputXGradient()
+    methods = Occlusion(), IntegratedGradients(steps=3, tolerance=None), InputXGradient()
     return [method.explain(Engine(classifier, 200).inputs(TEXTS), TARGETS).scores for method in methods]
 
 
@@ -224,7 +224,7 @@ def test_a_long_prompt_runs_once_and_gives_the_stock_scores(with_long_prompt, co
 
     starts, read = [], fast.backbone._read_slots
     fast.backbone._read_slots = lambda *own, **named: starts.append(int(own[2].min())) or read(*own, **named)
-    for method in (Occlusion(), IntegratedGradients(3, tolerance=None)):
+    for method in (Occlusion(), IntegratedGradients(steps=3, tolerance=None)):
         starts.clear()
         method.explain(Engine(fast, 100).inputs(TEXTS), TARGETS)
         assert (starts[0], set(starts[1:])) == (0, {length})

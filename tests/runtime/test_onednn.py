@@ -124,7 +124,7 @@ def test_many_numbers_of_rows_need_few_kernels(model, monkeypatch):
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_a_classifier_explains_the_same_with_every_product_frozen(checkpoint, family, monkeypatch):
     def explained():
-        return [method.explain(inputs).scores for method in (Occlusion(), IntegratedGradients(3, tolerance=None))]
+        return [method.explain(inputs).scores for method in (Occlusion(), IntegratedGradients(steps=3, tolerance=None))]
 
     inputs = Engine(tiny.classifier(checkpoint(family))).inputs(["Rain in May.", "The storm on Monday."])
     expected = explained()

@@ -23,7 +23,7 @@ def integrated_gradients(setup, model="distilbert_sst2", count=4, steps=STEPS, b
         scores = explainer.attribute(ids[None], baseline[None], target, n_steps=steps, internal_batch_size=batch_size)
         return scores[0].sum(dim=1)[content]
 
-    yield race(setup, model, count, IntegratedGradients(steps, tolerance=None), attribute, batch_sizes)
+    yield race(setup, model, count, IntegratedGradients(steps=steps, tolerance=None), attribute, batch_sizes)
 
 
 def occlusion(setup, model="distilbert_sst2", count=12, batch_sizes=(8, 16, 32, 64)):
@@ -50,7 +50,7 @@ def modern_occlusion(setup):
 
 
 def shapley_sampling(setup):
-    method = ShapleySampling(ORDERS)
+    method = ShapleySampling(orders=ORDERS)
 
     def attribute(captum, both, ids, content, target, batch_size):
         # Captum gets our random orders, or the two estimates could not be compared.

@@ -26,7 +26,11 @@ def explain_and_score(setup):
 
     def ours(texts):
         inputs = both.inputs(texts)
-        methods = Occlusion("mask"), IntegratedGradients(STEPS, tolerance=None), Lime(SAMPLES, baseline="mask")
+        methods = (
+            Occlusion(baseline="mask"),
+            IntegratedGradients(steps=STEPS, tolerance=None),
+            Lime(samples=SAMPLES, baseline="mask"),
+        )
         all_scores = [method.explain(inputs, targets[: len(texts)]).scores for method in methods]
         return [(scores, curves(inputs, scores)) for scores in all_scores]
 

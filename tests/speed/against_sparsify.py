@@ -24,17 +24,19 @@ def _race(sparsify, start, data, steps):
     with seeded(0):
         start.build(width, data.classes)
     start.to(scaled.device)
-    theirs = sparsify.SparseCoder(width, sparsify.SaeConfig(num_latents=len(start.encoder), k=start.k), scaled.device)
+    theirs = sparsify.SparseCoder(
+        width, sparsify.SaeConfig(num_latents=len(start.encoder), k=start.settings.k), scaled.device
+    )
     theirs.encoder.weight.data.copy_(start.encoder.data)
     theirs.W_dec.data.copy_(start.decoder.data)
 
     def ours(numbers):
-        (sae := deepcopy(start)).train_on(data, len(numbers), sae.batch_size)
+        (sae := deepcopy(start)).train_on(data, len(numbers), sae.settings.batch_size)
         return sae
 
     def peer(numbers, _):
-        optimizer = torch.optim.Adam((sae := deepcopy(theirs)).parameters(), start.lr, fused=True)
-        for rows in training_batches(len(data), start.batch_size, len(numbers), start.seed):
+        optimizer = torch.optim.Adam((sae := deepcopy(theirs)).parameters(), start.settings.lr, fused=True)
+        for rows in training_batches(len(data), start.settings.batch_size, len(numbers), start.seed):
             sae.set_decoder_norm_to_unit_norm()
             sae(scaled[rows]).fvu.backward()
             sae.remove_gradient_parallel_to_decoder_directions()

@@ -54,11 +54,11 @@ def contestants(setup, model, dataset, count):
     job = setup.job("method=pca", "model.tuning=none", "model.max_length=512", *choice)
     if model == "smollm2_instruct":
         job = setup.job("method=occlusion", "model.max_length=512", *choice, *_few_shots(setup, job.task.corpus))
-    blueprint = job.task.classifier_config
-    ours = Classifier.class_for(blueprint)(blueprint, setup.device)
+    config = job.task.classifier_config
+    ours = Classifier.from_config(config, setup.device)
     with quiet():
         auto = AutoModelForCausalLM if ours.read_out.label_tokens else AutoModelForSequenceClassification
-        stock = auto.from_pretrained(blueprint.path, revision=blueprint.commit, dtype=torch.float32)
+        stock = auto.from_pretrained(config.path, revision=config.commit, dtype=torch.float32)
     texts = job.task.corpus.load("test")["text"][:count].tolist()
     stock = stock.to(setup.device).requires_grad_(False)
     return Contestants(ours, stock, job.runtime.batch_tokens, job.task.layer, texts)

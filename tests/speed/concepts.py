@@ -63,7 +63,7 @@ def study(setup, name="classifsae"):
     job = setup.job(f"method={name}", "dataset=sst2", "model=distilbert_sst2", "scale=paper", "dataset.train_size=2000")
     subject = job.task.subject()
     labels = torch.tensor([subject.class_names.index(name) for name in subject.examples["label"]], device=setup.device)
-    return subject.train, subject.test, labels, lambda **changes: job._method(job.config["method"] | changes)
+    return subject.train, subject.test, labels, lambda **changes: job._build_method(job.config["method"] | changes)
 
 
 def _on(device, data):
@@ -76,11 +76,11 @@ def _on(device, data):
 def _training_race(start, data, steps, dead_share):
     with seeded(0):
         start.build(data.hidden.shape[1], data.classes)
-        start.idle_steps[torch.rand(len(start.encoder)) < dead_share] = start.dead_after + 1
+        start.idle_steps[torch.rand(len(start.encoder)) < dead_share] = start.settings.dead_after + 1
     start.to(data.hidden.device)
 
     def ours(numbers):
-        (sae := deepcopy(start)).train_on(data, len(numbers), sae.batch_size)
+        (sae := deepcopy(start)).train_on(data, len(numbers), sae.settings.batch_size)
         return list(sae.parameters())
 
     def peer(numbers, _):
@@ -102,10 +102,10 @@ def _train_densely(sae, data, steps):
     """With our optimiser, fused, and with none of Lightning's overhead."""
     parts = sae.configure_optimizers()
     optimizer, schedule = parts["optimizer"], parts["lr_scheduler"]["scheduler"]
-    for step, rows in enumerate(training_batches(len(data), sae.batch_size, steps, sae.seed)):
+    for step, rows in enumerate(training_batches(len(data), sae.settings.batch_size, steps, sae.seed)):
         unit = sae.decoder.detach()
         unit /= unit.norm(dim=1, keepdim=True)
-        dead = sae.idle_steps > sae.dead_after
+        dead = sae.idle_steps > sae.settings.dead_after
         loss, codes = dense_step(sae, data.hidden[rows], data.predicted[rows], dead, 2 * step >= steps)
         optimizer.zero_grad()
         loss.backward()
@@ -126,7 +126,7 @@ def _ablate_in_a_loop(sae, data, labels, batch_size):
             hidden = data.hidden[rows]
             scaled = hidden * math.sqrt(hidden.shape[1]) / hidden.norm(dim=1, keepdim=True)
             before = F.linear(scaled, sae.encoder, sae.encoder_bias)
-            top = before.topk(sae.k)
+            top = before.topk(sae.settings.k)
             codes = torch.zeros_like(before).scatter_(1, top.indices, top.values.relu()) * kept
             found.append(data.logits(codes @ sae.decoder + sae.decoder_bias, rows).softmax(dim=1))
         return torch.cat(found)

@@ -253,8 +253,8 @@ def null_skew(texts: ExplainedTexts) -> Metric:
     """
     if not texts.subject.task.has_classes:
         raise NotMeasuredError("there are no classes here")
-    blueprint = texts.subject.classifier.config
-    if blueprint.prompt and blueprint.paired:
+    config = texts.subject.classifier.config
+    if config.prompt and config.paired:
         raise NotMeasuredError("this prompt takes pairs of texts")
     predicted = texts.subject.engine.inputs(bias.null_texts()).logits().argmax(dim=1).numpy()
     weights = bootstrap_weights(len(predicted), texts.settings.resamples)

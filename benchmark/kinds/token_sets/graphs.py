@@ -24,7 +24,10 @@ EDIT_ATTEMPTS = 10
 
 def diagnose(case: Case, graphs: Sequence[LearnedGraph], explainer: Any) -> dict[str, float]:
     """Return one input's diagnostics by metric, as means over the `graphs` that the `explainer` learnt for it."""
-    maps, values = case.attention(explainer.layer, explainer.head), case.values(explainer.layer, explainer.head)
+    maps, values = (
+        case.attention(explainer.settings.layer, explainer.settings.head),
+        case.values(explainer.settings.layer, explainer.settings.head),
+    )
     value_graphs = explainer.varied(noise="values").graphs(case)
     first = len(case.ids) % maps.shape[1]  # a soft prompt comes first in the model, and last in the maps
     rows = [
@@ -119,10 +122,12 @@ def _variations(case: Case, explainer: Any, vocabulary: list[int]) -> Iterator[t
         "alpha_low": {"alpha": 0.001},
         "alpha_high": {"alpha": 0.05},
         "n_eff": {"n_eff": max(4, config.hidden_size // config.num_attention_heads)},
-        "head": {"head": int(generator.integers(config.num_attention_heads)) if explainer.head == "mean" else "mean"},
-        "schedule": {"schedule": "frozen" if explainer.schedule == "sequential" else "sequential"},
+        "head": {
+            "head": int(generator.integers(config.num_attention_heads)) if explainer.settings.head == "mean" else "mean"
+        },
+        "schedule": {"schedule": "frozen" if explainer.settings.schedule == "sequential" else "sequential"},
     }
-    layer = explainer.layer or config.num_hidden_layers
+    layer = explainer.settings.layer or config.num_hidden_layers
     if layer > 1:
         settings["layer"] = {"layer": layer - 1}
     if not explainer.is_ordered(case):

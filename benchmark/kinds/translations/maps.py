@@ -37,7 +37,7 @@ class AlignmentCheck:
         self.reason = "the teacher lacks English and French" if aligned else f"it needs {NAME} in data_dir"
         if self.codec is None:
             return
-        if subject.task.corpus.languages == LANGUAGES[::-1]:
+        if subject.corpus.languages == LANGUAGES[::-1]:
             aligned = [pair.reversed() for pair in aligned]
         distinct: dict[tuple[str, ...], Aligned] = {}  # the Hansards repeat their formulas
         for pair in aligned:
@@ -46,7 +46,7 @@ class AlignmentCheck:
         sources = [_tokenize(self.codec, pair.source, as_target=False) for pair in aligned]
         targets = [_tokenize(self.codec, pair.target, as_target=True) for pair in aligned]
         pairs = Pairs([ids for ids, _ in sources], [ids for ids, _ in targets])
-        kept = pairs.within(subject.task.corpus.settings.max_tokens)
+        kept = pairs.within(subject.corpus.settings.max_tokens)
         self.pairs = pairs.select(kept)
         self.sentences = [(aligned[n], sources[n][1], targets[n][1]) for n in kept]
         if not kept:
@@ -87,9 +87,9 @@ def tally(found: set[Link], human: Aligned) -> tuple[int, int]:
 
 def _english_and_french(subject: TranslationSubject) -> Codec | None:
     """Return the teacher's codec for English and French, or None. A Marian model has only the corpus's languages."""
-    if set(subject.task.corpus.languages) == set(LANGUAGES):
+    if set(subject.corpus.languages) == set(LANGUAGES):
         return subject.codec
-    if subject.checkpoint.config["model_type"] == "marian" or subject.task.prefix is not None:
+    if subject.checkpoint.config["model_type"] == "marian" or subject.prefix is not None:
         return None
     try:
         return Codec.load(subject.checkpoint, LANGUAGES)

@@ -37,7 +37,7 @@ class MapScorer(Scorer):
 
         subject.prepare()
         self.alignment = AlignmentCheck(subject, self.aligned, self.settings.resamples)
-        self.alignment.error_rate(subject.task.guidance)  # which caches the maps of the aligned sentences
+        self.alignment.error_rate(subject.map_settings)  # which caches the maps of the aligned sentences
         return dict(subject.costs())
 
 

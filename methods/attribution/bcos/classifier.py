@@ -15,6 +15,7 @@ from benchmark.errors import require, require_choice
 from benchmark.methods.attribution.bcos.conversion import convert
 from benchmark.methods.attribution.gradients import gradient_scores
 from benchmark.methods.storing import WEIGHTS
+from benchmark.models.assembly import plain_template
 from benchmark.models.classifier import Classifier
 from benchmark.models.classifier_config import ClassifierConfig
 from benchmark.models.hooked import HookedModel
@@ -53,32 +54,29 @@ class BcosClassifier(Classifier):
         self,
         backbone: HookedModel,
         tokenizer: Any,
-        blueprint: ClassifierConfig,
+        config: ClassifierConfig,
         b: float,
         block_b: Sequence[float] | None = None,
     ) -> None:
-        super().__init__()
-        self.backbone = backbone
-        self.tokenizer = tokenizer
-        self.blueprint = blueprint
+        require(not config.prompt_length, "A classifier with a soft prompt cannot be converted.")
+        with seeded(config.seed):
+            mode = convert(backbone.float(), len(config.class_names), b, block_b)
+        super().__init__(config, plain_template(config, backbone, tokenizer), backbone)
+        self.mode = mode
         self.b, self.block_b = b, block_b
-        self.prompt, self.soft_prompt = "", None
-        self.device, self.dtype = backbone.model.device, torch.float32
-        require(not blueprint.prompt_length, "A classifier with a soft prompt cannot be converted.")
-        with seeded(blueprint.seed):
-            self.mode = convert(backbone.float(), len(blueprint.class_names), b, block_b)
+        self.dtype = torch.float32
         self.requires_grad_(True).eval()
 
     @classmethod
     def random(
-        cls, architecture: Any, tokenizer: Any, blueprint: ClassifierConfig, device: torch.device, **settings: Any
+        cls, architecture: Any, tokenizer: Any, config: ClassifierConfig, device: torch.device, **settings: Any
     ) -> "BcosClassifier":
         """Return a model with random weights. `architecture` is transformers' config, and `settings` give B."""
-        architecture.num_labels = len(blueprint.class_names)
-        auto_class = ADAPTERS.get(blueprint.family, HookedModel).auto_class
-        with seeded(blueprint.seed):
+        architecture.num_labels = len(config.class_names)
+        auto_class = ADAPTERS.get(config.family, HookedModel).auto_class
+        with seeded(config.seed):
             model = auto_class.from_config(architecture, dtype=torch.float32)
-        return cls(hooked(model.to(device).eval()), tokenizer, blueprint, **settings)
+        return cls(hooked(model.to(device).eval()), tokenizer, config, **settings)
 
     def tuned_modules(self) -> list[nn.Module]:
         return [self.backbone]
@@ -95,7 +93,7 @@ class BcosClassifier(Classifier):
 
     def explain(self, texts: Sequence[Text], label: str | None = None, batch_tokens: int = 4096) -> list[ExplainedText]:
         """Explain the class named `label`, or else each text's predicted class, in batches of `batch_tokens`."""
-        names = self.blueprint.class_names
+        names = self.config.class_names
         inputs = Engine(self, batch_tokens).inputs(texts)
         if not len(inputs):
             return []
@@ -120,7 +118,7 @@ class BcosClassifier(Classifier):
         folder = Path(folder)
         stored = {
             "format": 1,
-            "blueprint": asdict(self.blueprint),
+            "blueprint": asdict(self.config),
             "b": self.b,
             "block_b": self.block_b,
             "backbone": self.backbone.model.config.to_diff_dict(),
@@ -131,7 +129,7 @@ class BcosClassifier(Classifier):
         self.tokenizer.save_pretrained(folder / TOKENIZER)
 
     @classmethod
-    def load(cls, folder: str | Path, device: torch.device | str = "cpu") -> "BcosClassifier":
+    def load(cls, folder: str | Path, device: torch.device | str = "cpu") -> "BcosClassifier":  # type: ignore[override]
         """Open what `save` wrote. The base model is not needed."""
         folder = Path(folder)
         stored = read_stored(folder / CONFIG)

@@ -22,7 +22,7 @@ from benchmark.results.compare import compare
 from benchmark.results.folders import find_results
 from benchmark.runner import Job
 from benchmark.runtime.workers import map_in_processes
-from benchmark.tasks.parentheses import subject as population
+from benchmark.tasks.parentheses import task as population
 from benchmark.tasks.parentheses.data import Parentheses, ParenthesesSettings
 from benchmark.tasks.parentheses.members import InDistribution, load_population
 from benchmark.tasks.parentheses.strings import tokens_of

@@ -69,7 +69,7 @@ def test_the_controls_are_paired_and_exhaustive_search_is_never_beaten_on_size(a
 
 
 def test_the_terminal_keeps_the_zeros_of_a_count(abcd, capsys, monkeypatch):
-    monkeypatch.setattr("benchmark.results.intervals.restated", lambda result, controls: result)
+    monkeypatch.setattr("benchmark.results.record.Result.restated", lambda result, controls: result)
     show_result(replace(abcd, metrics={"queries": Metric(20.5, 10.0, 30.5, 12, "lower")}))
     assert "[10.0, 30.5]" in capsys.readouterr().out
 
@@ -169,8 +169,8 @@ def test_a_preset_pairs_each_model_with_its_own_dataset(preset, subjects):
 def test_distilbert_gives_the_golden_attention_and_sets():
     cases = [case for case in GOLDEN["cases"] if "flip_sets" in case]
     folder = fetch(cases[0]["model"], "config.json", require_weights(cases[0]["model"])).parent
-    blueprint = {"path": cases[0]["model"], "commit": folder.name, "class_names": ["neg", "pos"], "tuning": "none"}
-    engine = Engine(tiny.classifier(folder, **blueprint))
+    options = {"path": cases[0]["model"], "commit": folder.name, "class_names": ["neg", "pos"], "tuning": "none"}
+    engine = Engine(tiny.classifier(folder, **options))
     for golden, case in zip(cases, text_cases(engine.inputs([own["text"] for own in cases])), strict=True):
         np.testing.assert_allclose(case.attention(None, golden["head"])[0], golden["attention"], atol=1e-4)
         method = Abcd(head=golden["head"], max_set_size=golden["max_set_size"], returns="all_minimal")

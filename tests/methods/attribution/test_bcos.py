@@ -178,6 +178,7 @@ def test_text_rank_is_even_on_a_complete_graph_and_favours_a_hub():
 def test_saloss_adds_the_divergence_of_attention_from_salience():
     alpha = torch.tensor([[0.5, 0.25, 0.25, 0]])
     model = SimpleNamespace(attention=lambda _: ([alpha[:, None, None]], torch.tensor([0]), torch.zeros(1, 2)))
+    model.read_out = SimpleNamespace(long_labels=[])
     batch = SimpleNamespace(ids=torch.tensor([[4, 5, 6, 0]]), mask=alpha > 0)
     losses = Saloss(weight=2, training={"steps": 1}).objective(model, batch, torch.tensor([0]))
     divergence = 0.5 * np.log(1.5) + 0.5 * np.log(0.75)

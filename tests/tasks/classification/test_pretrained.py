@@ -45,6 +45,6 @@ def test_a_prompted_model_reads_as_far_as_it_would_to_generate(bench, checkpoint
     (tokenizer := copy.deepcopy(tiny.tokenizer("gpt2"))).model_max_length = tokenizer_limit
     words, folder = [" the", " a", " in", " of"], tiny.save(tmp_path / "hers", model, tokenizer)
     job = bench.job("model=gpt2", f"model.path={folder}", "model.prompt={text} Topic:", f"model.label_words={words}")
-    ours = Classifier.class_for(job.task.classifier_config)(job.task.classifier_config, torch.device("cpu"))
+    ours = Classifier.from_config(job.task.classifier_config, torch.device("cpu"))
     logits = model(**tokenizer(f"{LONG} Topic:", return_tensors="pt")).logits
     torch.testing.assert_close(ours.predict([LONG]), logits[:, -1, tokenizer.encode("".join(words))], **CLOSE)

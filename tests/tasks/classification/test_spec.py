@@ -26,7 +26,7 @@ def hers(bench, tmp_path):
 
 
 def predicted(job):
-    return Classifier(job.task.classifier_config, torch.device("cpu")).predict(TEXTS)
+    return Classifier.from_config(job.task.classifier_config, torch.device("cpu")).predict(TEXTS)
 
 
 def test_a_built_in_datasets_predictions_carry_the_names_that_the_model_gives(bench, hers):

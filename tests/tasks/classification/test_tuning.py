@@ -16,7 +16,7 @@ def weights(classifier):
 
 
 @pytest.mark.parametrize(
-    ("family", "blueprint", "changed"),
+    ("family", "options", "changed"),
     [
         ("bert", {"tuning": "top_layers"}, ("layer.2.", "pooler", "model.classifier")),
         ("llama", {"tuning": "top_layers"}, ("layers.2.", "model.norm", "lm_head")),
@@ -24,8 +24,8 @@ def weights(classifier):
         ("gpt2", {"tuning": "full"}, ("",)),
     ],
 )
-def test_each_mode_changes_its_own_weights_and_stores_only_those(checkpoint, tmp_path, family, blueprint, changed):
-    classifier = tiny.classifier(checkpoint(family), **blueprint)
+def test_each_mode_changes_its_own_weights_and_stores_only_those(checkpoint, tmp_path, family, options, changed):
+    classifier = tiny.classifier(checkpoint(family), **options)
     before = weights(classifier)
     tune(classifier, *COLUMNS, Training(steps=2, batch_size=8, lr=1e-2))
     moved = {name for name, value in weights(classifier).items() if not torch.equal(value, before[name])}
