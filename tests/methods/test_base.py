@@ -16,7 +16,7 @@ from benchmark.methods.causal.greedy import GreedySet
 from benchmark.methods.concepts.linear import PCA
 from benchmark.methods.distillation.base import MapLearner
 from benchmark.methods.forecast.baselines import AttentionStatistics
-from benchmark.results.older_seeds import UNSEEDED, used_seed
+from benchmark.results.legacy import UNSEEDED, infer_uses_seed
 from benchmark.results.seeds import is_seeded
 from benchmark.storage.files import read_json, write_json
 
@@ -132,7 +132,7 @@ def test_the_classes_that_older_results_take_as_unseeded_say_so_themselves():
     for module, names in UNSEEDED.items():
         for target in (f"benchmark.methods.{module}.{name}" for name in names):
             method = resolve_name(target)(**{"path": "scores.jsonl"} if "from_file" in module else {})
-            assert not method.uses_seed and not used_seed({"_target_": target}), target
+            assert not method.uses_seed and not infer_uses_seed({"_target_": target}), target
     abcd = {"_target_": "benchmark.methods.causal.abcd.Abcd"}
     assert all(map(used_seed, [abcd | {"numbering": "random"}, abcd | {"ranking": "lime"}, {"_target_": "mine.Abcd"}]))
 
