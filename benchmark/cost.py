@@ -1,4 +1,4 @@
-"""Measures what a stage costs: wall seconds, peak RAM and, on a GPU, peak VRAM."""
+"""Measures what a stage costs: seconds, peak RAM and, on a GPU, peak VRAM."""
 
 import sys
 import time
@@ -42,17 +42,29 @@ class Cost:
 _running: list[Cost] = []
 
 
+def work_clock() -> float:
+    """Return wall seconds minus the time that this thread has waited for a core, which other jobs were using.
+
+    Only Linux tells that wait. Waiting for a GPU, a disk or a server still counts.
+    """
+    try:
+        waited_ns = int(Path("/proc/thread-self/schedstat").read_text().split()[1])
+    except (OSError, IndexError):
+        waited_ns = 0
+    return time.perf_counter() - waited_ns / 1e9
+
+
 @contextmanager
 def measure() -> Iterator[Cost]:
     """Yield a `Cost` that is filled in when the block ends. Measurements may be nested."""
     _collect_peaks()
     cost = Cost()
     _running.append(cost)
-    start = time.perf_counter()
+    start = work_clock()
     try:
         yield cost
         _collect_peaks()
-        cost.seconds += time.perf_counter() - start
+        cost.seconds += work_clock() - start
     finally:
         _running.pop()
 

@@ -328,6 +328,9 @@ class Job:
     def _score(self, method: Method, subject: Subject, *, is_control: bool = False) -> tuple[Scores, Cost, Cost]:
         """Explain the test rows and score that. Return the scores, the cost of explaining and that of scoring."""
         inputs = method.inputs(subject)  # loading and tokenising are no part of the cost of explaining
+        if not is_control:
+            with journaling(None), collecting_warnings([], muted=True):
+                method.warm_up(*inputs)
         with measure() as explaining:
             explanation = method.explain(*inputs)
         self.attempt.refuse_new_patches()

@@ -112,6 +112,14 @@ class Method(pl.LightningModule, ABC):
             targets: The second, such as the class to explain for each input.
         """
 
+    def warm_up(self, inputs: Any, targets: Any) -> None:
+        """Do any first-time work, such as loading GPU kernels, before `explain` is timed. By default there is none.
+
+        Args:
+            inputs: As for `explain`.
+            targets: As for `explain`.
+        """
+
     def predict_step(self, batch: Any) -> Any:
         """Explain a batch for Lightning's `Trainer.predict`.
 

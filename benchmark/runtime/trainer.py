@@ -16,7 +16,7 @@ from pytorch_lightning.strategies import SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 
-from benchmark.cost import credit
+from benchmark.cost import credit, work_clock
 from benchmark.errors import require
 from benchmark.progress import progress, say, warn
 from benchmark.runtime.schedule import LrSchedule
@@ -116,8 +116,8 @@ class _Recorder(pl.Callback):
         self._history: History = []
         self.unread: list[tuple[int, dict[str, torch.Tensor]]] = []
         self.restored: dict[str, Any] = {}
-        self.started = time.monotonic()
-        self.checkpoint_due = self.started + CHECKPOINT_SECONDS
+        self.started = work_clock()
+        self.checkpoint_due = time.monotonic() + CHECKPOINT_SECONDS
 
     @property
     def history(self) -> History:
@@ -142,7 +142,7 @@ class _Recorder(pl.Callback):
         """Add what Lightning leaves out: the history, the time taken, all buffers and the random state."""
         checkpoint["glassbench"] = {
             "history": self.history,
-            "seconds": time.monotonic() - self.started,
+            "seconds": work_clock() - self.started,
             "buffers": dict(module.named_buffers()),
             "random": torch.get_rng_state(),
             "cuda_random": torch.cuda.get_rng_state(module.device) if module.device.type == "cuda" else None,

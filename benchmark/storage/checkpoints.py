@@ -15,7 +15,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
-from benchmark.cost import credit
+from benchmark.cost import credit, work_clock
 from benchmark.progress import collecting_warnings, say, warn
 
 Answer = TypeVar("Answer")
@@ -68,10 +68,10 @@ class Journal:
             for warning in warnings:
                 warn(warning)
             return answer
-        start = time.monotonic()
+        start = work_clock()
         with journaling(None), collecting_warnings([]) as warnings:
             answer = compute()
-        self.unsaved[name] = answer, time.monotonic() - start, warnings
+        self.unsaved[name] = answer, work_clock() - start, warnings
         if time.monotonic() >= self.due:
             self.flush()
         return answer

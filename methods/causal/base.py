@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from jaxtyping import Float
 
+from benchmark.cost import work_clock
 from benchmark.errors import require
 from benchmark.kinds.token_sets.explanation import TokenSet, TokenSets
 from benchmark.methods.attribution.base import TokenMethod
@@ -146,12 +147,12 @@ class SetMethod(Method):
         Args:
             case: The input, with its model.
         """
-        start = time.perf_counter()
+        start = work_clock()
         queries = Queries(
             case, case.removal(self.settings.removal), self.settings.max_queries, self.settings.max_seconds
         )
         found = self.search(case, queries)
-        return replace(found, seconds=time.perf_counter() - start)
+        return replace(found, seconds=work_clock() - start)
 
     def predict_step(self, batch: Sequence[Case]) -> TokenSets:
         return self.explain(batch)

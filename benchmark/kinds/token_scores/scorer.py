@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import Any
 
-from benchmark.cost import Cost, measure
+from benchmark.cost import Cost, measure, work_clock
 from benchmark.errors import require, require_choice, require_positive
 from benchmark.evaluator.explained import Explained
 from benchmark.evaluator.metric import Scores
@@ -118,9 +118,9 @@ def time_explainer(explainer: Any, subject: Any, texts: int) -> Cost:
     def per_text(name: str, run: Callable[[], object]) -> dict[str, float]:
         times = []
         for _ in range(TIMED_RUNS):
-            wall, process = time.perf_counter(), time.process_time()
+            wall, process = work_clock(), time.process_time()
             run()
-            times.append((time.perf_counter() - wall, time.process_time() - process))
+            times.append((work_clock() - wall, time.process_time() - process))
         seconds, process_seconds = (median(clock) / len(rows) for clock in zip(*times, strict=True))
         return {f"seconds_{name}": seconds, f"process_seconds_{name}": process_seconds}
 
