@@ -14,7 +14,7 @@ from benchmark.errors import UserError, require, suggest
 from benchmark.evaluator.kind import kind_named
 from benchmark.models.classifier_config import Trust
 from benchmark.progress import collecting_warnings, warn
-from benchmark.results.description import family
+from benchmark.results.description import kind_of
 from benchmark.results.folders import find_results
 from benchmark.results.record import RECORD, Result
 from benchmark.user_code.plugins import import_extension
@@ -144,7 +144,7 @@ def explain(
     options = _loading_options(options)
     for module in result.config["evaluator"].get("imports", ()):
         import_extension(module, "evaluator.imports")
-    explain_new = kind_named(family(result)).part("new_texts", "explain")
+    explain_new = kind_named(kind_of(result)).part("new_texts", "explain")
     require(explain_new and "class_names" in result.provenance, f"{result.title} explains no classifier of texts.")
     listed = checked_texts(texts)
     if not listed:

@@ -2,12 +2,14 @@
 
 import inspect
 from abc import ABC, abstractmethod
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
 import pytorch_lightning as pl
 import torch
 
+from benchmark.errors import require
 from benchmark.methods.settings import MethodSettings, build_settings
 from benchmark.methods.storing import (
     CONFIG,
@@ -41,17 +43,22 @@ class Method(pl.LightningModule, ABC):
     """Whether it only reads explanations that were computed elsewhere, so that its running time says nothing."""
     trains_own_model = False
     """Whether `fit` trains a model that is then explained in place of the shared one. See `own_subject`."""
+    init_arguments: dict[str, Any]
+    """The arguments of its constructor by name, with the defaults of those that were not given."""
     _learned: list[str] | None = None  # in a loaded method, the attributes that were stored
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
-        """Record the constructor's arguments in `hparams`, so that `load` can make the same call again."""
+        """Record the constructor's arguments, so that `load` can make the same call again. `hparams` shows them."""
         method = super().__new__(cls)
-        names = list(inspect.signature(cls.__init__).parameters)[1:]
-        method.hparams.update(zip(names, arguments, strict=False), **keywords)
+        method.init_arguments = _named_arguments(cls, arguments, keywords)
+        method.hparams.update(method.init_arguments)
         return method
 
     def __init__(self, seed: int = 0, **settings: Any) -> None:
         super().__init__()
+        require(
+            isinstance(seed, Integral), f"{type(self).__name__} got {seed!r} as its seed. Give settings by keyword."
+        )
         self.settings = build_settings(type(self), settings)
         self.seed = seed
         self.history: History = []
@@ -174,3 +181,17 @@ class Method(pl.LightningModule, ABC):
         method = cls(**config["settings"])
         method.restore(Path(folder), torch.device(device))
         return method
+
+
+def _named_arguments(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+    """Return a call of `cls` as keywords. A constructor that takes `*args` is read as the next one that names them."""
+    constructors = (vars(base)["__init__"] for base in cls.__mro__ if "__init__" in vars(base))
+    for constructor in constructors:
+        _, *parameters = inspect.signature(constructor).parameters.values()
+        if all(parameter.kind is not parameter.VAR_POSITIONAL for parameter in parameters):
+            break
+    defaults = {
+        parameter.name: parameter.default for parameter in parameters if parameter.default is not parameter.empty
+    }
+    positional = {parameter.name: value for parameter, value in zip(parameters, arguments, strict=False)}
+    return defaults | positional | keywords

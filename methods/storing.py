@@ -27,10 +27,10 @@ NUMPY: list[Any] = [np.ndarray, np.dtype, np.zeros(0).__reduce__()[0], np.float6
 NUMPY += [type(np.dtype(code)) for code in f"?U{np.typecodes['AllInteger']}{np.typecodes['AllFloat']}"]
 
 
-def method_config(method: pl.LightningModule) -> dict[str, Any]:
+def method_config(method: Any) -> dict[str, Any]:
     """Return the content of `config.json`: the method's class, and the arguments that its constructor was given."""
     cls = type(method)
-    return {"format": 1, "class": f"{cls.__module__}.{cls.__name__}", "settings": dict(method.hparams)}
+    return {"format": 1, "class": f"{cls.__module__}.{cls.__name__}", "settings": method.init_arguments}
 
 
 def stored_class(base: type[Stored], config: dict[str, Any], folder: str | Path) -> type[Stored]:
@@ -74,10 +74,10 @@ def learned_names(method: pl.LightningModule) -> list[str]:
     return [*changed_attributes(method, new), *method._buffers, *method._parameters]
 
 
-def unfitted_copy(method: pl.LightningModule) -> pl.LightningModule:
+def unfitted_copy(method: Any) -> pl.LightningModule:
     """Return a new method with the same settings, and leave torch's random generator as it was."""
     with torch.random.fork_rng(devices=[]):
-        return type(method)(**method.hparams)
+        return type(method)(**method.init_arguments)
 
 
 def changed_attributes(method: pl.LightningModule, new: pl.LightningModule) -> list[str]:

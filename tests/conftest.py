@@ -105,6 +105,15 @@ def watched_modules():
         yield watched
 
 
+@pytest.fixture(scope="session", autouse=True)
+def plain_kernels():
+    """Tests take the same kernels on every CPU. oneDNN only slows tiny models, and `on_amd` turns it on."""
+    capabilities = {**torch.cpu.get_capabilities(), "avx512_f": False}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+        yield
+
+
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
     """Return a family's tiny checkpoint. Tests must not change it."""

@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from benchmark.errors import InapplicableError, NotEnoughMemoryError, UserError
+from benchmark.evaluator.scorer import Scorer
 from benchmark.methods.concepts.base import ConceptMethod
 from benchmark.models.classifier import Classifier
 from benchmark.results.record import Result

@@ -57,13 +57,14 @@ def read_choice(folders: Sequence[Path], group: str, name: str) -> dict[str, Any
         except yaml.YAMLError as error:
             raise UserError(f"{file} is not valid YAML: {error}") from None
         defaults = [entry for entry in content.pop("defaults", []) if isinstance(entry, str)]
-        is_global = "@package _global_" in text and group != "experiment"
+        nests_under_group = "@package _global_" in text and group != "experiment"
         settings: dict[str, Any] = {}
         for entry in defaults if "_self_" in defaults else [*defaults, "_self_"]:
             if entry == "_self_":
-                settings |= content.get(group, {}) if is_global else content
+                settings |= content.get(group, {}) if nests_under_group else content
             else:
-                settings |= read(join(dirname(path), entry.partition("@")[0].removesuffix(".yaml")).lstrip("/"))
+                included = entry.partition("@")[0].removesuffix(".yaml")  # "/family/sae@method" names /family/sae
+                settings |= read(join(dirname(path), included).lstrip("/"))
         return settings
 
     return read(f"{group}/{name}")

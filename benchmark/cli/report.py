@@ -13,7 +13,7 @@ from benchmark.report.page import write_page
 from benchmark.report.paper import write_paper
 from benchmark.report.terminal import show, show_comparison, show_overview
 from benchmark.results.compare import Comparison, compare
-from benchmark.results.description import family
+from benchmark.results.description import kind_of
 from benchmark.results.folders import find_results, has_whole_page
 from benchmark.results.record import REPORT, Result
 from benchmark.results.runs import find_missing, without_mended
@@ -74,7 +74,7 @@ def show_comparisons(
     comparisons = compare(results, on_damage, margins=margins)
     for comparison in comparisons:
         show_comparison(comparison)
-    for kind in dict.fromkeys(family(comparison.example) for comparison in comparisons):
+    for kind in dict.fromkeys(kind_of(comparison.example) for comparison in comparisons):
         for overview in across_tables(kind, comparisons):
             show_overview(overview)
     if comparisons:

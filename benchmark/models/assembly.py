@@ -228,7 +228,7 @@ def _require_own_class(loaded: Loaded, config: ClassifierConfig) -> None:
     model = loaded.backbone.model
     running = type(model).__name__
     is_tuned = config.tuning != "none"
-    known = {name.casefold() for name in dir(transformers)}
+    known = {name.casefold() for name in vars(transformers)["__all__"]}  # `dir` takes 0.3 s
     if not type(model).__module__.startswith("transformers."):
         known |= {str(code).rpartition(".")[2].casefold() for code in getattr(model.config, "auto_map", {}).values()}
     unknown = [name for name in loaded.saved_by if name.casefold() not in known]

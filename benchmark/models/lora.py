@@ -12,7 +12,7 @@ from benchmark.errors import UnavailableError, require
 from benchmark.storage.cache import Cache
 from benchmark.storage.files import read_json
 from benchmark.storage.hub import (
-    ID,
+    HUB_ID,
     Checkpoint,
     HubError,
     fetch,
@@ -137,7 +137,7 @@ def find_model(path: str, revision: str | None, base: str | None, cache: Cache) 
         cache: Remembers the digests of files.
     """
     folder = Path(path).expanduser()
-    if not folder.exists() and re.fullmatch(ID, path) and (adapter := _downloaded_adapter(path, revision)):
+    if not folder.exists() and re.fullmatch(HUB_ID, path) and (adapter := _downloaded_adapter(path, revision)):
         folder = adapter
     elif not (folder / CONFIG).is_file():
         try:

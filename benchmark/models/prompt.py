@@ -21,8 +21,8 @@ OPENING = re.compile(r"""([\n\t(\[{“‘„«]|(^|\s)["'])\Z""")  # ends in a b
 # A chat template that writes the date gets the one that Llama 3.1's has built in, or scores would differ by the day.
 DATE_CALL = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 FIXED_DATE = datetime(2024, 7, 26)
-# With no label words, each text has two classes of its own: its foil, and then its target.
-TARGET = 1
+# With no label words, a text has two classes of its own: the foil (a rival next word), and then the target word.
+TARGET_CLASS = 1
 
 
 class Place(NamedTuple):
@@ -39,7 +39,10 @@ class Prompt:
     """The words around a text, and the words with which the model may answer."""
 
     template: str
-    """With `{text}`, and for pairs `{text_pair}`. All other braces are text. With neither, the text ends the answer."""
+    """With `{text}`, and for pairs `{text_pair}`. All other braces are text.
+
+    With neither, the text follows `answer_prefix`, as the start of the model's answer.
+    """
     label_words: list[str] = field(default_factory=list)
     """One for each class. With none, each text brings its own target and foil."""
     chat: bool = False

@@ -17,7 +17,7 @@ from torch import Tensor
 from benchmark.errors import UserError, require
 from benchmark.models.activations import Indices, Logits
 from benchmark.models.prefix import PrefixCache, shared_prefix_length
-from benchmark.models.prompt import TARGET, choice_label
+from benchmark.models.prompt import TARGET_CLASS, choice_label
 from benchmark.models.template import PromptTemplate
 from benchmark.models.texts import join_pairs
 from benchmark.models.tokens import Batch, Tokenized, baseline_id, path_start_id, replacement_id
@@ -182,7 +182,7 @@ class Inputs:
         Args:
             logits: The class logits of the intact texts.
         """
-        return torch.full((len(logits),), TARGET) if self.choices else logits.argmax(dim=1)
+        return torch.full((len(logits),), TARGET_CLASS) if self.choices else logits.argmax(dim=1)
 
     def contrasted(self, logits: Logits, targets: Indices | int) -> Logits:
         """Return logits with the same probabilities, whose target column is the number to explain.

@@ -10,7 +10,7 @@ from benchmark.evaluator.kind import kinds
 from benchmark.report.class_scores import ClassScores
 from benchmark.report.table import Overview, Supplement, Table, leaderboard
 from benchmark.results.compare import Comparison
-from benchmark.results.description import family, family_title
+from benchmark.results.description import kind_of, kind_title
 from benchmark.results.record import DamagedResultError, Result
 
 
@@ -21,7 +21,7 @@ class Section:
     kind: str
     title: str
     tables: list[Table]
-    """The leaderboards, and then the kind's overviews."""
+    """The leaderboards, and then the kind's overviews, which are tables across cells."""
 
     @property
     def comparisons(self) -> list[Comparison]:
@@ -45,12 +45,12 @@ class Contents:
         unfinished = [result for result in results if result.status != "ok"]
         damaged = list(damaged)
         sections = []
-        for kind in dict.fromkeys([*kinds(), *(family(comparison.example) for comparison in comparisons)]):
-            of_kind = [comparison for comparison in comparisons if family(comparison.example) == kind]
+        for kind in dict.fromkeys([*kinds(), *(kind_of(comparison.example) for comparison in comparisons)]):
+            of_kind = [comparison for comparison in comparisons if kind_of(comparison.example) == kind]
             if of_kind:
                 overviews = _overviews(kind, of_kind, finished, damaged.append)
                 tables = [leaderboard(own, _supplements(kind, own, damaged.append)) for own in of_kind]
-                sections.append(Section(kind, family_title(kind), tables + overviews))
+                sections.append(Section(kind, kind_title(kind), tables + overviews))
         return cls(sections, finished, unfinished, damaged)
 
     @property
@@ -76,7 +76,7 @@ def across_tables(kind: str, comparisons: Sequence[Comparison]) -> list[Overview
     across = _report_function(kind, "across_tables")
     if not across:
         return []
-    return list(across([comparison for comparison in comparisons if family(comparison.example) == kind]))
+    return list(across([comparison for comparison in comparisons if kind_of(comparison.example) == kind]))
 
 
 def _overviews(

@@ -7,7 +7,7 @@ from typing import Any
 from benchmark.evaluator.inference import FEWEST_UNITS
 from benchmark.report.formatting import column_decimals, interval, number, seconds
 from benchmark.results.compare import Comparison, Row
-from benchmark.results.description import describe_setting, family
+from benchmark.results.description import describe_setting, kind_of
 from benchmark.results.verdicts import Difference, Summary, is_contested
 
 MOST_NAMES = 4  # in a list, before the rest are only counted
@@ -54,7 +54,7 @@ def findings_json(comparison: Comparison) -> dict[str, Any]:
     not_worse = _cheapest_of(comparison, name, NOT_WORSE) if name else None
     return {
         "title": comparison.title,
-        "kind": family(comparison.example),
+        "kind": kind_of(comparison.example),
         "setting": describe_setting(comparison.example),
         "metric": name,
         "leader": leader and leader.label,

@@ -12,7 +12,7 @@ from benchmark.report.contents import Contents
 from benchmark.report.names import Label
 from benchmark.report.plots import loss_curves
 from benchmark.report.templating import render
-from benchmark.results.description import family
+from benchmark.results.description import kind_of
 from benchmark.results.folders import has_whole_page
 from benchmark.results.record import REPORT, Result
 from benchmark.storage.files import write_text
@@ -24,7 +24,7 @@ def write_page(result: Result) -> None:
     The template is the `page.html` of its kind, or else `cell.html`. The kind's `page.py` may add values for it.
     """
     result = result.restated()
-    kind = kind_named(family(result))
+    kind = kind_named(kind_of(result))
     history = result.details["history"]["fit"]
     page_values = kind.part("page", "page_values")
     method = Label.parse(result.label).method  # with any setting that is part of its name

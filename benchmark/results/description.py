@@ -7,12 +7,12 @@ from benchmark.storage.files import digest
 METHOD_STAGES = ("maps", "fit", "explain")  # the other stages serve every method, or the scoring
 
 
-def family(result: Result) -> str:
+def kind_of(result: Result) -> str:
     """Return the name of the registered kind that scored a result. `result.kind` is the method's own name for it."""
     return result.provenance.get("family") or infer_family(result.kind)
 
 
-def family_title(kind: str) -> str:
+def kind_title(kind: str) -> str:
     """Return a kind's name as a heading: `token_scores` is `Token scores`."""
     return kind.replace("_", " ").capitalize()
 
@@ -21,7 +21,7 @@ def table_key(result: Result) -> str:
     """Return a digest of the model, the examples and the protocol. Results share a table only if they share this."""
     # The weights as well as their recipe: tuning again on other hardware gives another classifier.
     facts = [result.provenance.get(key) for key in ("subject", "subject_recipe", "setting")]
-    return digest([family(result), result.model, result.dataset, result.scale, result.comparable, facts])
+    return digest([kind_of(result), result.model, result.dataset, result.scale, result.comparable, facts])
 
 
 def method_seconds(result: Result) -> float | None:

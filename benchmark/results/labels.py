@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmark.evaluator.kind import DEFAULT_KIND
 from benchmark.evaluator.metric import Definition
-from benchmark.results.description import describe_setting, family, table_key
+from benchmark.results.description import describe_setting, kind_of, table_key
 from benchmark.results.record import Result
 from benchmark.storage.files import digest, flatten
 
@@ -20,7 +20,7 @@ def table_title(result: Result) -> str:
     if result.is_generated:
         dataset += " (generated data)"
     title = f"{model} on {dataset}, {scale_with_rows(result)}"
-    return title if family(result) == DEFAULT_KIND else f"{title}, {result.kind.replace('_', ' ')}"
+    return title if kind_of(result) == DEFAULT_KIND else f"{title}, {result.kind.replace('_', ' ')}"
 
 
 def scale_with_rows(result: Result) -> str:

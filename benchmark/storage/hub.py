@@ -15,8 +15,8 @@ from benchmark.storage.files import digest, file_digest, read_json
 from benchmark.storage.snapshots import WEIGHT_FILES, downloaded_folder, keep_listing, listing_of, used_files
 
 TIMEOUT_SECONDS = 10
-ID = r"(\w[\w.-]*/)?\w[\w.-]*"
-BUSY = (408, 429, 500, 502, 503, 504)
+HUB_ID = r"(\w[\w.-]*/)?\w[\w.-]*"
+RETRY_STATUSES = (408, 429, 500, 502, 503, 504)
 MODEL_SUFFIXES = {".safetensors", ".bin", ".json", ".txt", ".model", ".spm"}
 
 
@@ -66,7 +66,7 @@ class Checkpoint:
                 raise UnavailableError(f"{setting}: {folder} has no config.json, so it is no Hugging Face checkpoint.")
             fingerprint = folder_fingerprint(folder, cache.digest_of)
             return cls(str(folder.resolve()), None, fingerprint, _read_config(folder / "config.json"))
-        if not re.fullmatch(ID, path):
+        if not re.fullmatch(HUB_ID, path):
             raise UnavailableError(f"{setting}: there is no folder {folder}, and that is no hub id either.")
         with _offering_a_folder(setting):
             file = fetch(path, "config.json", revision)
@@ -106,7 +106,7 @@ class Checkpoint:
                 return None
             raise
 
-    def settings(self, name: str) -> dict[str, Any]:
+    def json_file(self, name: str) -> dict[str, Any]:
         """Return one of the checkpoint's JSON files, or nothing if it has none."""
         return _read_config(file) if (file := self.file(name)) else {}
 
@@ -114,7 +114,7 @@ class Checkpoint:
         """Return the shapes of the weights by name, as far as they can be read."""
         for name in WEIGHT_FILES:
             if self.file(name):
-                names = set(self.settings(name)["weight_map"].values()) if name.endswith(".json") else {name}
+                names = set(self.json_file(name)["weight_map"].values()) if name.endswith(".json") else {name}
                 return {key: shape for file in map(self.file, names) if file for key, shape in shapes_in(file).items()}
         return {}
 
@@ -162,7 +162,7 @@ def download(repo: str, commit: str | None) -> None:
     if commit is None or downloaded_folder(repo, commit):
         return
     say(f"Downloading {repo}")
-    with _explaining(repo, "model"):
+    with _as_hub_error(repo, "model"):
         listing = list_repo_files(repo, revision=commit)
         for name in used_files(listing):
             hf_hub_download(repo, name, revision=commit)
@@ -193,7 +193,7 @@ def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Pa
         return Path(local)
     if local is not None or not _on_hub(repo, name, revision, kind):  # the cache also knows of files that are absent
         raise HubError(f"{repo} has no {name} on the hub.")
-    with _explaining(repo, kind):
+    with _as_hub_error(repo, kind):
         return Path(hf_hub_download(repo, name, revision=revision, repo_type=kind))
 
 
@@ -220,11 +220,11 @@ def _ask_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
     if kind == "model" and name not in (listing_of(repo, revision) or [name]):
         return False
     url = hf_hub_url(repo, name, repo_type=kind, revision=revision)
-    with _explaining(repo, kind), suppress(EntryNotFoundError):
+    with _as_hub_error(repo, kind), suppress(EntryNotFoundError):
         try:
             get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS)
         except HfHubHTTPError as error:
-            if error.response.status_code not in BUSY:
+            if error.response.status_code not in RETRY_STATUSES:
                 raise
             get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS, retry_on_errors=True)
         return True
@@ -232,7 +232,7 @@ def _ask_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
 
 
 @contextmanager
-def _explaining(repo: str, kind: str) -> Iterator[None]:
+def _as_hub_error(repo: str, kind: str) -> Iterator[None]:
     """Turn the errors of the hub's client into a `HubError` that names the cause."""
     from huggingface_hub import errors
 

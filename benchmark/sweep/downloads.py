@@ -17,6 +17,7 @@ def download_all(cells: Sequence[Cell], *, stop_early: bool = False) -> list[Exc
     The hub is asked for every model before any is fetched, so a gated one fails at once. With `stop_early`, the first
     error is raised.
     """
+    # Cells that differ only in their seed share a key, and so one download.
     keys = [digest([cell.config[group] for group in ("method", "model", "dataset", "evaluator")]) for cell in cells]
     errors: dict[str, Exception] = {}
 

@@ -44,7 +44,7 @@ class Submission:
     id: str
     log: str
     record_folder: Path
-    """Where it writes its outcome. That is not `job.folder` if an earlier command has submitted it."""
+    """Where the job writes its outcome: `job.folder`, unless an earlier command has submitted it."""
     ended_at: float | None = None
 
     def save(self) -> None:
@@ -86,7 +86,7 @@ def find_queued(jobs: Sequence[SweepJob]) -> list[Submission]:
     """Return what earlier commands have submitted for the cells of these jobs, and has yet to end."""
     states = queue_states()
     wanted = {identity(job.cell.config): job for job in jobs}
-    all_runs = jobs[0].folder.parent.parent
+    all_runs = jobs[0].folder.parent.parent  # <output_dir>/_runs
     found = {}
     for manifest in sorted(all_runs.glob(f"*/{MANIFEST}")):
         for key, expected in expected_cells(manifest.parent):

@@ -57,11 +57,11 @@ class TokenMethod(Method):
             return self._attribute_in_parts(inputs, targets)
         return self._attribute_counting_passes(inputs, targets)
 
-    def warm_up(self, inputs: Inputs, targets: Indices) -> None:
+    def warm_up(self, inputs: Inputs, targets: Indices | None) -> None:
         """Explain the shortest text once, if that can change no other text's scores."""
         if self.is_by_text and len(inputs):
             shortest = np.array([np.argmin([len(ids) for ids in inputs.texts.ids])])
-            self.attribute(inputs.titled(None).select(shortest), targets[shortest])
+            self.explain(inputs.titled(None).select(shortest), None if targets is None else targets[shortest])
 
     def _attribute_in_parts(self, inputs: Inputs, targets: Indices) -> TokenScores:
         """Explain about `tokens_per_part` tokens at a time, and journal each part so that a stopped cell can go on."""

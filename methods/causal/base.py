@@ -185,7 +185,7 @@ class SetMethod(Method):
         Args:
             changes: The settings in which it differs.
         """
-        return type(self)(**dict(self.hparams) | changes)
+        return type(self)(**self.init_arguments | changes)
 
     def save(self, folder: Path) -> None:
         super().save(folder)

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from jaxtyping import Float
@@ -38,6 +39,12 @@ class PretrainedSAE(ConceptMethod):
     selected: Tensor
     standards: Tensor
     """The mean shift and scale by which the SAE normalises the training vectors. Codes do not tell a text's own."""
+
+    def check_task(self, task: Any) -> None:
+        """Refuse another layer than the SAE's, which a config without the trait `loads_sae` would read."""
+        super().check_task(task)
+        layer = SaeFiles.find(self.settings.path, self.settings.revision).layer
+        require(task.layer == layer, f"The SAE reads layer {layer}, and not {task.layer}. Set model.layer={layer}.")
 
     def build(self, width: int, classes: int) -> None:
         self.register_buffer("selected", torch.arange(self.concepts))

@@ -170,7 +170,7 @@ class Pretrained:
 
     @cached_property
     def _tokenizer_config(self) -> dict[str, Any]:
-        return self._tokenizer_files.settings("tokenizer_config.json")
+        return self._tokenizer_files.json_file("tokenizer_config.json")
 
     @property
     def _outputs(self) -> list[str] | None:

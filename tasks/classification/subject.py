@@ -207,7 +207,7 @@ class ClassifierSubject(Classified):
         if task.is_scored and not task.corpus.is_next_token:
             rows = rows.assign(label=NO_LABEL)
         # The tokenizer is loaded only if some text has several spellings.
-        self._all_test_rows = copies.keyed(rows, lambda text: task.tokenizer.tokenize(text))
+        self._all_test_rows = copies.index_by_text(rows, lambda text: task.tokenizer.tokenize(text))
         test = copies.distinct(self._all_test_rows).reset_index(drop=True)
         test.attrs = rows.attrs | {"copies": rows.attrs.get("copies", 0) + len(rows) - len(test)}
         self.tables["test"] = answerable(test, task.template) if task.corpus.is_next_token else test

@@ -123,11 +123,11 @@ class LabelledTexts(Corpus):
         has_answers = split == "test" and bool(settings.answer_columns)
         if has_answers:
             tables = list(map(self._with_answers, tables, self._sources(split)))
-        rows = copies.keyed(pd.concat(tables, ignore_index=True))
+        rows = copies.index_by_text(pd.concat(tables, ignore_index=True))
         texts = copies.distinct(rows)
         table = texts
         for name in self._excluded_sources(split):
-            table = table[~table.index.isin(copies.keyed(self._read(name)).index)]
+            table = table[~table.index.isin(copies.index_by_text(self._read(name)).index)]
         require(len(table) or split == "train", f"Every validation text of {self.name} is in another split too.")
         sample = self._sample(table, split)
         sample.attrs = {

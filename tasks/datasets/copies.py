@@ -1,6 +1,6 @@
 """Find the copies of a text among a table's rows, so that it counts once in splitting, training and scoring.
 
-`keyed` gives copies the same index. `distinct` keeps one row for each key, and `expand` restores the others.
+`index_by_text` gives copies the same index. `distinct` keeps one row for each key, and `expand` restores the others.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ def text_key(text: str) -> str:
     return PAIR.join(" ".join(part.split()) for part in parts)
 
 
-def keyed(rows: pd.DataFrame, tokenize: Callable[[str], list[str]] | None = None) -> pd.DataFrame:
+def index_by_text(rows: pd.DataFrame, tokenize: Callable[[str], list[str]] | None = None) -> pd.DataFrame:
     """Return the rows under an index that is equal just for copies. Another target or foil makes another row.
 
     With `tokenize`, two spellings that a model can tell apart, such as by their case, are no copies. Spaces round a
@@ -47,7 +47,7 @@ def keyed(rows: pd.DataFrame, tokenize: Callable[[str], list[str]] | None = None
 
 
 def distinct(rows: pd.DataFrame) -> pd.DataFrame:
-    """Return the first of each text's `keyed` rows, with the label and the known answers that most of them give."""
+    """Return the first of each text's indexed rows, with the label and the known answers that most of them give."""
     repeated = rows[rows.index.duplicated(keep=False)]
     groups = defaultdict(list)
     for key, row in zip(repeated.index, repeated.to_dict("records"), strict=True):
@@ -66,7 +66,7 @@ def distinct(rows: pd.DataFrame) -> pd.DataFrame:
 def with_other_spellings(sample: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """Add to a `sample` of distinct rows the spellings whose label ties in the vote, as "HELP" may with "help".
 
-    `rows` are all the `keyed` rows from which the sample was drawn.
+    `rows` are all the indexed rows from which the sample was drawn.
     """
     import pandas as pd
 
@@ -81,12 +81,12 @@ def with_other_spellings(sample: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFra
 
 
 def count(rows: pd.DataFrame, sample: pd.DataFrame) -> int:
-    """Return how many of the `keyed` rows are further copies of the texts in a sample of the `distinct` ones."""
+    """Return how many of the indexed rows are further copies of the texts in a sample of the `distinct` ones."""
     return int(rows.index.isin(sample.index).sum()) - len(sample)
 
 
 def expand(scored: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    """Give each of the `keyed` rows the further columns that its text has in `scored`, a table of distinct rows.
+    """Give each of the indexed rows the further columns that its text has in `scored`, a table of distinct rows.
 
     A row keeps its own columns, and its spans follow its own spelling. `copy_of` names the row that was scored.
     """

@@ -141,7 +141,7 @@ class CustomTexts(Corpus):
     def _splits(self) -> dict[str, pd.DataFrame]:
         """Both splits. Distinct texts are split and sampled, and the test split then gets all the rows of its texts."""
         settings, sources = self.settings, self._sources.by_split
-        rows = {split: copies.keyed(self._frame(source)) for split, source in sources.items()}
+        rows = {split: copies.index_by_text(self._frame(source)) for split, source in sources.items()}
         if "train" in rows:
             training_rows = rows["train"]
             texts = copies.distinct(training_rows)

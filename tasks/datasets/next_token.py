@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchmark.errors import InapplicableError, UnavailableError, require, require_choice
-from benchmark.models.prompt import TARGET, choice_label
+from benchmark.models.prompt import TARGET_CLASS, choice_label
 from benchmark.progress import warn
 from benchmark.runtime.device import Runtime
 from benchmark.storage.files import digest
@@ -84,6 +84,7 @@ class NextTokens(Corpus):
 
     @property
     def longest(self) -> int:  # type: ignore[override]
+        """Estimate the tokens of the longest row: its prefix, and up to 8 for the special tokens and the target."""
         return 8 + max(map(len, self._sample["text"])) // CHARACTERS_PER_TOKEN
 
     def recipe(self, split: str) -> dict[str, Any]:
@@ -130,7 +131,7 @@ class NextTokens(Corpus):
         import numpy as np
 
         rows = self.read()
-        rows = rows.assign(example_id=[f"test-{row}" for row in range(len(rows))], label=TARGET)
+        rows = rows.assign(example_id=[f"test-{row}" for row in range(len(rows))], label=TARGET_CLASS)
         is_whole = (rows[["text", "target", "foil"]] != "").all(axis=1)
         require(is_whole.any(), f"No row of {self.settings.path or self.name} has a prefix, a target and a foil.")
         if not is_whole.all():
@@ -138,7 +139,7 @@ class NextTokens(Corpus):
             warn(f"rows with no prefix, target or foil are left out: {(~is_whole).sum()}. {first} is the first.")
         rows = rows[is_whole][[*COLUMNS, *(name for name in rows if name not in COLUMNS)]]
         rows["choice"] = list(map(choice_label, rows["target"], rows["foil"]))
-        rows = copies.keyed(rows)
+        rows = copies.index_by_text(rows)
         texts = copies.distinct(rows)
         groups = texts["paradigm"].to_numpy(dtype=object) if "paradigm" in texts else np.zeros(len(texts))
         sample = rows.loc[texts.index[stratified_order(groups, self.settings.seed)[: self.settings.test_size]]]

@@ -161,7 +161,7 @@ class Planted(Corpus):
         for split in SPLITS:
             table = self.natural.load(split)[["example_id", "text", "label"]]
             table = table.assign(text=[first_words(text) for text in table["text"]])
-            cut[split] = copies.distinct(copies.keyed(table))
+            cut[split] = copies.distinct(copies.index_by_text(table))
         cut["train"] = cut["train"][~cut["train"].index.isin(cut["test"].index)]
         return {split: table.reset_index(drop=True) for split, table in cut.items()}
 

@@ -73,7 +73,7 @@ def existing_file(name: str, setting: str) -> Path:
 def is_hub_id(name: str) -> bool:
     """Return whether a name has the form of a hub id, and is neither a file nor named like one."""
     is_file = Path(name).expanduser().exists() or name.lower().removesuffix(".gz").endswith(SUFFIXES)
-    return not is_file and re.fullmatch(hub.ID, name) is not None
+    return not is_file and re.fullmatch(hub.HUB_ID, name) is not None
 
 
 def find_file(folder: Path, stems: Collection[str]) -> Path | None:

@@ -84,7 +84,7 @@ def value_zeroing(teacher: Teacher, batch: ForcedBatch) -> Maps:
     with (
         hooked([part.module for part in parts], lambda _, __, output: weights.append(output[-1])),
         hooked([part.values for part in parts], lambda _, __, output: values.append(output)),
-        hooked([teacher.tail_entry(block) for block in blocks], lambda _, inputs, __: streams.append(inputs[0])),
+        hooked([teacher.stream_entry(block) for block in blocks], lambda _, inputs, __: streams.append(inputs[0])),
     ):
         teacher.read(batch)
 
@@ -106,7 +106,9 @@ def value_zeroing(teacher: Teacher, batch: ForcedBatch) -> Maps:
                 )
         else:
             removed = torch.einsum("bhts,bshd->btsd", weight, torch.einsum("bhsv,hvd->bshd", value, output))
-            total += _distance_shares(teacher, block, teacher.tail(block, stream[:, :, None] - removed))
+            total += _distance_shares(
+                teacher, block, teacher.after_cross_attention(block, stream[:, :, None] - removed)
+            )
     return total / len(blocks)
 
 

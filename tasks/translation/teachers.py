@@ -120,7 +120,7 @@ class Teacher(ABC):
             eos_token_id=self.eos,
             pad_token_id=self.pad,
             suppress_tokens=[self.pad],
-            forced_bos_token_id=next(iter(codec.leads[1]), None),
+            forced_bos_token_id=next(iter(codec.leads[1]), None),  # the target's language code, for mBART
         )
         generated = self.model.generate(ids, attention_mask=mask)[:, 1:].tolist()
         cut = [[*tokens[: limit - 1], self.eos] for tokens, limit in zip(generated, limits, strict=True)]
@@ -140,12 +140,12 @@ class Teacher(ABC):
         """Return the cross-attention of a decoder block."""
 
     @abstractmethod
-    def tail_entry(self, block: Any) -> nn.Module:
+    def stream_entry(self, block: Any) -> nn.Module:
         """Return the module that first receives the residual stream with the cross-attention added."""
 
     @abstractmethod
-    def tail(self, block: Any, stream: States) -> States:
-        """Run the rest of a decoder block, from `tail_entry` on. It treats each position alone."""
+    def after_cross_attention(self, block: Any, stream: States) -> States:
+        """Run the rest of a decoder block, from `stream_entry` on. It treats each position alone."""
 
     def final_norm(self, states: States) -> States:
         """Apply the norm that follows the decoder's last block, in the families that have one."""
@@ -167,10 +167,10 @@ class T5(Teacher):
         module = block.layer[1].EncDecAttention
         return CrossAttention(module, module.v, module.o)
 
-    def tail_entry(self, block: Any) -> nn.Module:
+    def stream_entry(self, block: Any) -> nn.Module:
         return block.layer[-1]
 
-    def tail(self, block: Any, stream: States) -> States:
+    def after_cross_attention(self, block: Any, stream: States) -> States:
         return block.layer[-1](stream)
 
     def final_norm(self, states: States) -> States:
@@ -207,10 +207,10 @@ class Marian(BartLike):
         """Return the final states, undoing the scale first: Marian's decoder applies it again, unlike its encoder."""
         return super().states(source, mask, decoder_input / self.decoder.embed_scale)
 
-    def tail_entry(self, block: Any) -> nn.Module:
+    def stream_entry(self, block: Any) -> nn.Module:
         return block.encoder_attn_layer_norm
 
-    def tail(self, block: Any, stream: States) -> States:
+    def after_cross_attention(self, block: Any, stream: States) -> States:
         stream = block.encoder_attn_layer_norm(stream)
         return block.final_layer_norm(stream + self.feed_forward(block, stream))
 
@@ -218,10 +218,10 @@ class Marian(BartLike):
 class MBart(BartLike):
     """An mBART teacher. Each norm precedes its layer."""
 
-    def tail_entry(self, block: Any) -> nn.Module:
+    def stream_entry(self, block: Any) -> nn.Module:
         return block.final_layer_norm
 
-    def tail(self, block: Any, stream: States) -> States:
+    def after_cross_attention(self, block: Any, stream: States) -> States:
         return stream + self.feed_forward(block, block.final_layer_norm(stream))
 
     def final_norm(self, states: States) -> States:

@@ -1,5 +1,6 @@
 """A method of any kind needs only `inputs` and `explain`, and what it learns is stored with it."""
 
+import json
 import re
 from collections import Counter
 from pathlib import Path
@@ -16,8 +17,8 @@ from benchmark.methods.causal.greedy import GreedySet
 from benchmark.methods.concepts.linear import PCA
 from benchmark.methods.distillation.base import MapLearner
 from benchmark.methods.forecast.baselines import AttentionStatistics
+from benchmark.results.description import is_seeded
 from benchmark.results.legacy import UNSEEDED, infer_uses_seed
-from benchmark.results.seeds import is_seeded
 from benchmark.storage.files import read_json, write_json
 
 Method = extend.Method
@@ -134,7 +135,9 @@ def test_the_classes_that_older_results_take_as_unseeded_say_so_themselves():
             method = resolve_name(target)(**{"path": "scores.jsonl"} if "from_file" in module else {})
             assert not method.uses_seed and not infer_uses_seed({"_target_": target}), target
     abcd = {"_target_": "benchmark.methods.causal.abcd.Abcd"}
-    assert all(map(used_seed, [abcd | {"numbering": "random"}, abcd | {"ranking": "lime"}, {"_target_": "mine.Abcd"}]))
+    assert all(
+        map(infer_uses_seed, [abcd | {"numbering": "random"}, abcd | {"ranking": "lime"}, {"_target_": "mine.Abcd"}])
+    )
 
 
 def test_a_subclass_or_a_setting_may_bring_in_the_seed():
@@ -161,3 +164,45 @@ def test_a_result_records_whether_its_method_uses_the_seed(bench, name, uses_see
     result = bench.run(f"method={name}")
     result.config["method"]["_target_"] = "no.longer.Consulted"
     assert result.provenance["uses_seed"] == is_seeded(result) == uses_seed
+
+
+class Wide(Method):
+    def __init__(self, width=3, seed=0):
+        super().__init__(seed)
+        self.save_hyperparameters()
+        self.width = width
+
+    def inputs(self, subject):
+        return None, None
+
+    def explain(self, inputs, targets):
+        return self.width
+
+
+class Forwarding(Wide):
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, **keywords)
+
+
+class FixedWidth(Wide):
+    def __init__(self, seed):
+        super().__init__(width=9, seed=seed)
+
+
+@pytest.mark.parametrize(
+    ("make", "stored", "width"),
+    [
+        (Wide, {"width": 3, "seed": 0}, 3),
+        (lambda: Forwarding(4, 1), {"width": 4, "seed": 1}, 4),
+        (lambda: FixedWidth(2), {"seed": 2}, 9),
+    ],
+)
+def test_a_users_constructor_is_stored_as_it_was_called_with_its_defaults(tmp_path, make, stored, width):
+    make().save(tmp_path)
+    assert json.loads((tmp_path / "config.json").read_text())["settings"] == stored
+    assert Method.load(tmp_path).width == width
+
+
+def test_a_setting_in_the_place_of_the_seed_is_refused():
+    with pytest.raises(UserError, match="got 'mask' as its seed"):
+        Occlusion("mask")

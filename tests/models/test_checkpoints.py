@@ -424,9 +424,9 @@ def test_a_passing_hub_error_does_not_read_as_a_missing_file(monkeypatch, tmp_pa
     monkeypatch.setattr(hub, "_on_hub", busy)
     checkpoint = hub.Checkpoint("someone/model", "0" * 40, "", {})
     with pytest.raises(hub.HubError, match="429"):
-        checkpoint.settings("tokenizer_config.json")
+        checkpoint.json_file("tokenizer_config.json")
     monkeypatch.setattr(hub.Checkpoint, "_local", lambda _, name: tmp_path if name == "model.safetensors" else None)
-    assert checkpoint.settings("tokenizer_config.json") == {}  # a downloaded model needs no network
+    assert checkpoint.json_file("tokenizer_config.json") == {}  # a downloaded model needs no network
 
 
 def test_no_kernels_are_fetched(task, monkeypatch):

@@ -84,7 +84,7 @@ def shapley_at_equal_error(setup):
 
     for explainer, fewest in ((captum.ShapleyValueSampling, 2), (captum.KernelShap, 24)):
         samples = needed(partial(their_estimate, explainer), fewest)
-        case = f"{method.samples} samples, against {explainer.__name__} with {samples}"
+        case = f"{method.settings.samples} samples, against {explainer.__name__} with {samples}"
         timed, sizes = partial(peer, explainer, samples), setup.batch_sizes(16, 64)
         yield Race(case, games, ours, timed, sizes, trial=1, tolerance=2 * ERROR, difference=larger_error)
 

@@ -18,7 +18,7 @@ from benchmark.storage.checkpoints import journaling, replayed
 
 def test_only_an_earlier_try_is_replayed_with_its_warnings_and_time(tmp_path, monkeypatch):
     numbers, clock = count(), count(step=100)
-    monkeypatch.setattr(checkpoints.time, "monotonic", lambda: next(clock))
+    monkeypatch.setattr(checkpoints, "work_clock", lambda: next(clock))
 
     def compute():
         warn("careful")
@@ -31,7 +31,7 @@ def test_only_an_earlier_try_is_replayed_with_its_warnings_and_time(tmp_path, mo
         assert [replayed("same", compute) for _ in range(2)] == [0, 1]
         assert warnings == ["careful"]
         assert replayed("same", compute) == 2
-    assert cost.seconds > 200
+    assert cost.seconds > 200  # two steps of 100 s each
     assert replayed("same", compute) == 3
 
 
@@ -84,7 +84,7 @@ def test_a_cell_that_is_stopped_again_and_again_equals_one_that_is_not(bench, tm
 
 def test_a_forced_cell_takes_only_its_own_jobs_checkpoints(bench, monkeypatch):
     def folder(*overrides):
-        return bench.job(*overrides)._checkpoints(SimpleNamespace(fingerprint="one"), "key")
+        return bench.job(*overrides)._journal_folder(SimpleNamespace(fingerprint="one"), "key")
 
     monkeypatch.delenv("SLURM_JOB_ID", raising=False)
     assert folder() == folder("batch_tokens=64")

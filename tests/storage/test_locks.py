@@ -19,7 +19,7 @@ if sys.argv[2] == "elsewhere":
     socket.gethostname = platform.node = lambda: "elsewhere"
 from benchmark.storage import files, locks
 locks.LEASE_SECONDS = 1.2
-with locks.write_lock(folder := pathlib.Path(sys.argv[1]), ""), files.staged(folder):
+with locks.write_lock(folder := pathlib.Path(sys.argv[1]), ""), files.atomic_folder(folder):
     print(flush=True)
     sys.stdin.read()
 """

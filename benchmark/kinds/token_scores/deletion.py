@@ -20,7 +20,7 @@ PERCENTS = np.arange(10, 100, 10)
 Curves = Float[np.ndarray, "example percent"]
 
 BOUNDS_VERSION = 1
-NARROWEST = 0.01  # between closer bounds, no order is much better than another
+MIN_BOUNDS_GAP = 0.01  # between closer bounds, no order is much better than another
 Removed = frozenset[int]
 Drops = Callable[[Sequence[Removed]], Sequence[float]]
 Units = Sequence[Int[np.ndarray, "token"]]  # for each text, the number of each token's unit
@@ -40,7 +40,7 @@ def unit_sums(
     return sums.astype(np.float32).astype(np.float64)
 
 
-def places(
+def unit_ranks(
     scores: Float[np.ndarray, "token"], content: Bool[np.ndarray, "token"], units: Int[np.ndarray, "token"]
 ) -> tuple[Float[np.ndarray, "token"], int]:
     """Return the rank of each token's unit by summed score, or infinity outside the content, and the unit count."""
@@ -68,7 +68,7 @@ def deletion_curves(
 
     def removals(row: int) -> Removals:
         content = inputs.texts.content[row].numpy()
-        place, count = places(scores[row], content, np.arange(len(content)) if units is None else units[row])
+        place, count = unit_ranks(scores[row], content, np.arange(len(content)) if units is None else units[row])
         top = place < np.maximum(1, PERCENTS * count // 100)[:, None]
         return np.concatenate([np.zeros_like(top[:1]), top, ~top & (content | special)])
 
@@ -85,10 +85,10 @@ def area(curves: Curves) -> Float[np.ndarray, "example"]:
     return np.trapezoid(curves, PERCENTS / 100, axis=1)
 
 
-def extreme_areas(drops: Drops, units: int, beam: int) -> tuple[float, float]:
-    """Return the lowest and the highest area that a beam search over the orders of removal finds.
+def extreme_mean_drops(drops: Drops, units: int, beam: int) -> tuple[float, float]:
+    """Return the lowest and the highest mean drop that a beam search over the orders of removal finds.
 
-    An order's *area* is the mean drop in probability as its first 1, 2, ..., n units are removed. `drops` runs the
+    That is the mean of the drops in probability as an order's first 1, 2, ..., n units are removed. `drops` runs the
     model for each set of removed units. Of the orders that have removed the same set, only the best goes on, so an
     unlimited `beam` is exact.
     """
@@ -114,10 +114,10 @@ def extreme_areas(drops: Drops, units: int, beam: int) -> tuple[float, float]:
 def area_bounds(
     inputs: Inputs, targets: Indices, units: Units, replacement: int | None, *, beam: int, longest: int
 ) -> Float[np.ndarray, "text 2"]:
-    """Return each text's `extreme_areas`, or NaN if it has no units or more than `longest`."""
+    """Return each text's `extreme_mean_drops`, or NaN if it has no units or more than `longest`."""
 
     def of_text(row: int) -> tuple[float, float]:
-        text = inputs.select([row]).titled(None)
+        text = inputs.select([row]).titled(None)  # with no progress bar
         content = inputs.texts.content[row].numpy()
         present = np.unique(units[row][content])
 
@@ -129,7 +129,7 @@ def area_bounds(
         if not 0 < len(present) <= longest:
             return np.nan, np.nan
         (intact,) = outputs([frozenset()])
-        return extreme_areas(lambda sets: (intact - outputs(sets)).tolist(), len(present), beam)
+        return extreme_mean_drops(lambda sets: (intact - outputs(sets)).tolist(), len(present), beam)
 
     found = []
     with inputs.progress() as advance:
@@ -154,14 +154,14 @@ def normalized_areas(
 
     def removals(row: int) -> Removals:
         content = inputs.texts.content[row].numpy()
-        place, count = places(scores[row], content, units[row])
+        place, count = unit_ranks(scores[row], content, units[row])
         steps = np.arange(1, count + 1)[:, None]
         return np.concatenate(
             [np.zeros((1, len(place)), dtype=bool), place < steps, (place >= count - steps) & content]
         )
 
     low, high = extremes.T
-    rows = np.flatnonzero(high - low >= NARROWEST)
+    rows = np.flatnonzero(high - low >= MIN_BOUNDS_GAP)
     areas = np.full_like(extremes, np.nan)
     for row, logits in zip(rows, inputs.select(rows).perturbed(map(removals, rows.tolist()), replacement), strict=True):
         intact, *others = probabilities_or_score(logits)[:, targets[row]].tolist()

@@ -6,7 +6,7 @@ from benchmark.evaluator.inference import FEWEST_UNITS
 from benchmark.report.formatting import GENERATED, MARKS
 from benchmark.report.names import dataset_entry, model_entry
 from benchmark.results.compare import Comparison, Row
-from benchmark.results.description import family, family_title
+from benchmark.results.description import kind_of, kind_title
 from benchmark.results.labels import table_title
 from benchmark.results.verdicts import FEWEST_SEEDS, is_contested
 
@@ -25,7 +25,7 @@ def subject(comparison: Comparison) -> str:
     """Return a sentence on what a table is of, with whatever its title adds to tell it from similar ones."""
     result = comparison.example
     details = comparison.title.removeprefix(table_title(result))
-    return f"{family_title(family(result))} for {model_entry(result).name} on {dataset_entry(result).name}{details}."
+    return f"{kind_title(kind_of(result))} for {model_entry(result).name} on {dataset_entry(result).name}{details}."
 
 
 def opening(comparison: Comparison, about: str) -> str:

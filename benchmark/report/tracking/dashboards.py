@@ -6,7 +6,7 @@ import wandb_workspaces.workspaces as views
 from benchmark.evaluator.catalogue import catalogues
 from benchmark.report.formatting import heading
 from benchmark.report.tracking.run import EXAMPLES_TABLE, METRICS_TABLE, PLOTS, SECONDS
-from benchmark.results.description import family_title
+from benchmark.results.description import kind_title
 from benchmark.results.verdicts import is_contested
 
 MOST_RUNS = 50
@@ -50,7 +50,7 @@ def _workspace(kind: str, entity: str, project: str) -> views.Workspace:
     return views.Workspace(
         entity=entity,
         project=project,
-        name=f"glassbench: {family_title(kind)}",
+        name=f"glassbench: {kind_title(kind)}",
         sections=[views.Section(name=name, panels=shown, is_open=True) for name, shown in sections.items() if shown],
         settings=views.WorkspaceSettings(max_runs=MOST_RUNS),
         runset_settings=views.RunsetSettings(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from benchmark.evaluator.metric import Metric
 from benchmark.report.tracking import connected, has_login, is_enabled, resolve_mode, upload
 from benchmark.report.tracking.privacy import is_public, redacted
-from benchmark.results.description import describe_setting, family, method_seconds, table_key
+from benchmark.results.description import describe_setting, kind_of, method_seconds, table_key
 from benchmark.results.labels import scale_with_rows
 from benchmark.results.record import REPORT, Result
 from benchmark.runtime.contexts import default_environment
@@ -61,7 +61,7 @@ def run_config(result: Result, shown: Result) -> dict[str, Any]:
     names = ("method", "variant", "label", "model", "dataset", "seed", "scale", "comparable")
     return {key: getattr(shown, key) for key in names} | {
         "id": result.path.name,
-        "family": family(result),
+        "family": kind_of(result),
         "table": f"{shown.model} on {shown.dataset}, {scale_with_rows(result)} [{table_key(result)[:6]}]",
         "row": f"{shown.label} [{result.provenance['method_recipe'][:6]}]",
         "setting": describe_setting(shown),

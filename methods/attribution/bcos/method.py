@@ -43,8 +43,8 @@ class Bcos(FineTuning):
     The head is two such layers. Explanation mode holds the cosine factors, the attention weights, the norms'
     denominators and the gates constant, so input × gradient splits a logit exactly among all positions. Conversion
     alone destroys a model, so all weights are then tuned, in float32 and with no clipping. A decoder gets a new head on
-    its last token, so a cell with your prompt is skipped. The conventional model is the stock one under the same recipe
-    and seed.
+    its last token, so a cell with your prompt is skipped. Its accuracy is compared with that of the conventional model:
+    the stock one, tuned by the same recipe and seed.
     """
 
     settings: BcosSettings
@@ -57,6 +57,7 @@ class Bcos(FineTuning):
                 "Remove the prompt, or use a post-hoc method such as cp_lrp."
             )
         super().check_task(task)
+        # Planning the conversion raises for a model or a B that it cannot take.
         plan(AutoConfig.for_model(**task.checkpoint.config), self.settings.b, self.settings.block_b)
 
     def learn(self, subject: ClassifierSubject) -> History:

@@ -9,9 +9,9 @@ from benchmark.kinds.token_scores.deletion import (
     area,
     area_bounds,
     deletion_curves,
-    extreme_areas,
+    extreme_mean_drops,
     normalized_areas,
-    places,
+    unit_ranks,
 )
 from tests import additive
 
@@ -51,9 +51,9 @@ def test_sufficiency_masks_special_tokens_only_on_request():
 
 def test_whole_words_are_ranked_by_their_summed_scores():
     scores, units = np.array([9, 2, 2, 3, -1, 9.0]), np.array([-1, 0, 0, 1, 2, -1])
-    place, count = places(scores, units >= 0, units)
+    place, count = unit_ranks(scores, units >= 0, units)
     assert (place.tolist(), count) == ([np.inf, 0, 0, 1, 2, np.inf], 3)
-    assert places(scores, units >= 0, np.arange(6))[0].tolist() == [np.inf, 1, 2, 0, 3, np.inf]
+    assert unit_ranks(scores, units >= 0, np.arange(6))[0].tolist() == [np.inf, 1, 2, 0, 3, np.inf]
 
 
 def worked_example(scale=1.0):
@@ -97,7 +97,7 @@ def test_an_unlimited_beam_finds_the_extremes_of_all_orders_in_one_pass_for_each
         seen.passes += len(sets)
         return [table[sum(2**unit for unit in removed)] for removed in sets]
 
-    found, passes = extreme_areas(falls, 5, 99), seen.passes
+    found, passes = extreme_mean_drops(falls, 5, 99), seen.passes
     areas = [np.mean(falls([order[:k] for k in range(1, 6)])) for order in permutations(range(5))]
     assert (found, passes) == (pytest.approx((min(areas), max(areas))), 31)
 

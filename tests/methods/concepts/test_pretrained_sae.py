@@ -205,3 +205,8 @@ def test_an_sae_on_the_hub_is_pinned_to_its_commit(bench, tmp_path, monkeypatch)
         assert json.loads((result.method_path / "config.json").read_text())["settings"]["revision"] == commit
         ids.append(result.path)
     assert ids[0] != ids[1]
+
+
+def test_a_config_that_lacks_the_trait_reads_no_other_layer(bench, tmp_path):
+    with pytest.raises(UserError, match="reads layer 1, and not 3"):
+        bench.run("method=pretrained_sae", f"method.path={saelens(tmp_path)}", "method.traits=[]", "model.layer=3")

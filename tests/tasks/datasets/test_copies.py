@@ -70,17 +70,22 @@ def shown(result):
 def test_copies_may_differ_in_spaces_case_and_unicode_form_but_not_in_a_second_text_or_foil():
     same = ["Café Straße", " café\u00a0 STRASSE\n", unicodedata.normalize("NFD", "CAFÉ straße"), "\uff23afé Straße"]
     others = ["Cafe Straße", "CaféStraße", f"Café{PAIR}Straße", f"Café{PAIR}Gasse"]
-    assert pd.factorize(copies.keyed(pd.DataFrame({"text": same + others})).index)[0].tolist() == [0] * 4 + [1, 2, 3, 4]
+    assert pd.factorize(copies.index_by_text(pd.DataFrame({"text": same + others})).index)[0].tolist() == [0] * 4 + [
+        1,
+        2,
+        3,
+        4,
+    ]
     rows = pd.DataFrame({"text": "the cats", "target": "are", "foil": ["is", "am", "is", "Is"]})
-    assert pd.factorize(copies.keyed(rows).index)[0].tolist() == [0, 1, 0, 2]
+    assert pd.factorize(copies.index_by_text(rows).index)[0].tolist() == [0, 1, 0, 2]
 
 
 def test_a_spelling_that_the_model_tells_apart_is_scored_by_itself_unless_only_its_outer_spaces_or_accents_differ():
     texts = ["café", " café\n", unicodedata.normalize("NFD", "café"), "Café", f"a{PAIR}b", f"a {PAIR} b"]
     rows = pd.DataFrame({"text": texts})
-    assert pd.factorize(copies.keyed(rows, tokenize=list).index)[0].tolist() == [0, 0, 0, 1, 2, 2]
+    assert pd.factorize(copies.index_by_text(rows, tokenize=list).index)[0].tolist() == [0, 0, 0, 1, 2, 2]
     prefixes = rows[:2].assign(target="is", foil="are")
-    assert copies.keyed(prefixes, tokenize=list).index.is_unique
+    assert copies.index_by_text(prefixes, tokenize=list).index.is_unique
 
 
 def test_a_concept_lists_no_text_in_two_spellings():
@@ -103,7 +108,7 @@ def test_rows_that_disagree_vote_on_the_label_and_those_with_that_label_on_the_a
         ],
         columns=["text", "label", "evidence", "subtopic"],
     )
-    voted = copies.distinct(copies.keyed(rows))
+    voted = copies.distinct(copies.index_by_text(rows))
     assert voted[["text", "label", "evidence"]].to_numpy().tolist() == [
         ["a dull slow film", 0, [[2, 6], [7, 11]]],
         ["tied", 1, []],
@@ -227,6 +232,6 @@ def test_concepts_their_cards_and_their_errors_are_those_of_the_distinct_texts(h
 
 def test_training_keeps_a_spelling_whose_label_ties():
     texts = {"help": 0, "HELP": 1, "go": 0, "GO": 1, "Go": 0, "stop": 0, " stop": 1}
-    rows = copies.keyed(pd.DataFrame({"text": list(texts), "label": list(texts.values())}))
+    rows = copies.index_by_text(pd.DataFrame({"text": list(texts), "label": list(texts.values())}))
     kept = copies.with_other_spellings(copies.distinct(rows), rows)
     assert dict(zip(kept["text"], kept["label"], strict=True)) == {"help": 0, "HELP": 1, "go": 0, "stop": 0}

@@ -4,6 +4,7 @@ import torch
 
 from benchmark.runtime.device import Runtime
 from benchmark.storage.cache import Cache
+from benchmark.tasks.base import MethodNeeds
 from benchmark.tasks.recommendation.bert4rec import Bert4Rec
 from benchmark.tasks.recommendation.data import MASK, MovieLens
 from benchmark.tasks.recommendation.subject import rank_of
@@ -15,7 +16,7 @@ def task(folder, **settings):
     runtime = Runtime(Cache(folder / "cache"), folder, "cpu")
     ratings = MovieLens("films", runtime, archive="ml-1m", **settings)
     training = {"steps": 150, "batch_size": 32, "lr": 1e-2, "warmup_steps": 20}
-    return RecommendationTask(ratings, runtime, training, hidden=16, max_length=6, dropout=0.0)
+    return RecommendationTask(ratings, runtime, training, MethodNeeds(), hidden=16, max_length=6, dropout=0.0)
 
 
 @pytest.fixture(scope="module")
