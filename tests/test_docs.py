@@ -1,5 +1,6 @@
 """The manual's links lead somewhere, its Python examples run, and its reference is that of today's code."""
 
+import inspect
 import re
 from collections import Counter
 from pathlib import Path
@@ -9,6 +10,10 @@ import transformers
 
 import benchmark
 from benchmark import api
+from benchmark.methods.causal import discover_graph
+from benchmark.methods.causal.independence import attention_correlation
+from benchmark.results.compare import paired_test, summarise
+from benchmark.tasks.parentheses.members import load_population
 from scripts import reference
 from tests.api.test_own_model import FRAME, classifier
 from tests.conftest import COMPOSER
@@ -59,6 +64,27 @@ def test_the_code_names_only_pages_that_exist():
 def test_the_reference_is_what_the_script_writes():
     written = {file.name: file.read_text("utf-8") for file in reference.FOLDER.iterdir()}
     assert written == reference.pages(COMPOSER), "Run python -m scripts.reference."
+
+
+def public_callables():
+    """Yield each public function, and each member of a public class that the reference shows."""
+    things = {name: getattr(module, name) for module in (benchmark, benchmark.extend) for name in module.__all__}
+    things |= {"Comparison": reference.Comparison, "FittedConcepts": reference.FittedConcepts}
+    for name, thing in things.items():
+        members = [getattr(thing, member, None) for member in reference.MEMBERS.get(name, "").split()]
+        yield from (part for part in (thing, *members) if inspect.isfunction(part) or inspect.ismethod(part))
+    yield from (summarise, paired_test, discover_graph, attention_correlation, load_population)
+
+
+def test_every_public_function_describes_its_parameters():
+    undescribed = [
+        f"{function.__qualname__}({parameter})"
+        for function in public_callables()
+        for parameter in inspect.signature(function).parameters.keys() - {"self"}
+        if not re.search(rf"(?m)^ +\**{parameter}: ", inspect.getdoc(function))
+    ]
+    assert len(list(public_callables())) > 30
+    assert not undescribed
 
 
 def test_the_version_is_the_same_everywhere():

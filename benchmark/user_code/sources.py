@@ -53,7 +53,11 @@ def source_digest(module: str, package: str | None = None) -> str | None:
     digests: dict[str, str] = {}
     names = [module]
     for name in names:
-        if (file := _file_of(name)) and (f"{name}.".startswith(f"{package}.") or _is_users(name, file)):
+        is_in_package = f"{name}.".startswith(f"{package}.")
+        if not is_in_package and name.partition(".")[0] in NEVER_A_USERS:
+            continue  # most names are such, and finding a file is slow
+        file = _file_of(name)
+        if file and (is_in_package or _is_users(name, file)):
             digests[name] = _current_digest(name, file)
             names += {name.rpartition(".")[0], *_imports(name, file, digests[name])} - {"", *names}
     return digest(digests) if module in digests else None
