@@ -188,13 +188,19 @@ def export_scores(explained: Stored | Iterable[Explanation], path: str | os.Path
 
 
 def compare(
-    results: str | Path | Iterable[Stored] = "outputs", *, margins: dict[str, float] | None = None
+    results: str | Path | Iterable[Stored] = "outputs",
+    *,
+    margins: dict[str, float] | None = None,
+    objective: str | None = None,
+    focus: str | None = None,
 ) -> list[Comparison]:
     """Compare methods: one `Comparison` for each model, data and protocol. Its `table` is a DataFrame.
 
     Args:
         results: A folder that is searched for results, or a list of results or of their folders.
         margins: For any metric, how far behind the best a method may be and still count as good.
+        objective: The metric that ranks the methods, in place of their kind's own.
+        focus: The method that every other row is tested against, in place of the best.
 
     Example:
         >>> benchmark.compare("outputs")[0].table
@@ -202,9 +208,12 @@ def compare(
     from benchmark.results.compare import compare
 
     require(margins is None or isinstance(margins, Mapping), 'margins is a dict, such as {"racc": 0.02}.')
+    for key, value in (("objective", objective), ("focus", focus)):
+        require(value is None or isinstance(value, str), f"{key} is one name, and not {value!r}.")
     if isinstance(results, str | os.PathLike):
-        return compare(_folder(results), margins=margins)
-    return compare(list(map(_open_result, results if isinstance(results, Iterable) else [results])), margins=margins)
+        return compare(_folder(results), margins=margins, objective=objective, focus=focus)
+    opened = list(map(_open_result, results if isinstance(results, Iterable) else [results]))
+    return compare(opened, margins=margins, objective=objective, focus=focus)
 
 
 def load_results(directory: str | Path = "outputs") -> pd.DataFrame:

@@ -281,9 +281,8 @@ class Job:
             metrics=scores.metrics,
             controls={name: figures.metrics for name, figures in control_scores.items()},
             cost=cost,
-            provenance=self._provenance(method, subject),
+            provenance=self._provenance(method, controls, subject),
         )
-        _warn_of_controls(result)
         result.provenance["subject_files"] = list(file_sizes(subject.store(self.output_dir / SUBJECTS)))
         history = {"subject": subject.history, "fit": fit_history}
         with atomic_folder(self.folder) as draft:
@@ -375,7 +374,7 @@ class Job:
         folder = self._cache(has_user_code=self.attempt.has_user_code).folder("checkpoints")
         return folder / digest([subject.fingerprint, key, rounding, attempt])
 
-    def _provenance(self, method: Method, subject: Subject) -> dict[str, Any]:
+    def _provenance(self, method: Method, controls: dict[str, Method], subject: Subject) -> dict[str, Any]:
         versions = {"glassbench": __version__, "python": platform.python_version()}
         for name in LIBRARIES:
             with suppress(PackageNotFoundError):  # this cell did without it
@@ -386,7 +385,9 @@ class Job:
             "control_recipes": {name: digest(recipe) for name, recipe in self.recipe["controls"].items()},
             **self.scorer.provenance,
             "family": self.kind.name,
+            "rules": self.kind.rules(),
             "uses_seed": method.uses_seed,
+            "fitted_controls": [name for name, control in controls.items() if _is_fitted(control)],
             "definitions": self.recipe["evaluator"].get("metrics", {}),
             "versions": versions,
             "hardware": self.runtime.hardware(),
@@ -458,11 +459,11 @@ def _warn_of_subject(subject: Subject) -> None:
         warn(caution)
 
 
-def _warn_of_controls(result: Result) -> None:
-    from benchmark.results.verdicts import winning_controls
+def _is_fitted(method: Method) -> bool:
+    """Return whether a method has a `fit` of its own, whose outcome may depend on the seed."""
+    from benchmark.methods.base import Method
 
-    for caution in winning_controls(result):
-        warn(caution)
+    return method.uses_seed and type(method).fit is not Method.fit
 
 
 def _try_or_warn(what: str, step: Callable[[Result], None], result: Result) -> None:

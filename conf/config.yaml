@@ -11,6 +11,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 seed: 0
+fit_seeds: 1  # 3 repeats each method that is fitted, as its verdicts need, and no other
 scale: ${model.default_scale}
 output_dir: outputs
 cache_dir: ${oc.env:GLASSBENCH_CACHE,null}  # null: the user's cache folder

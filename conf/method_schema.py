@@ -35,7 +35,8 @@ class AnyMethod(Choice):
     model_families: list[str] | None = field(default=None, kw_only=True)
     """The architectures that it is limited to, as transformers' `model_type` names them. None allows all."""
     traits: list[str] = field(default_factory=list, kw_only=True)
-    """What its kind must know of it. For concepts: `linear` needs fewer concepts than the model's width,
+    """What its kind must know of it. `fits`, for token scores, has `fit_seeds` repeat it.
+    For concepts: `linear` needs fewer concepts than the model's width,
     `splits_classes` needs one for each class, and `loads_sae` reads the layer of the autoencoder in `path`.
     """
     proper_name: str | None = field(default=None, kw_only=True)

@@ -94,7 +94,9 @@ class Config:
     tf32: bool = False
     """Let CUDA multiply float32 matrices with 10 bits of mantissa. Such cells have ids of their own."""
     objective: Any = None
-    """The metric, or the list of metrics, that a search tunes for and `decide` waits for."""
+    """The metric that ranks a sweep's table, and that a search tunes for and `decide` waits for. Or a list of them."""
+    fit_seeds: int = 1
+    """How many seeds each method that is fitted gets, unless the command gives `seed`. Other methods run once."""
 
 
 @dataclass

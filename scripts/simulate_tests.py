@@ -77,7 +77,9 @@ def metrics_of(table: Table) -> list[Metric]:
 def verdicts(tables: list[Table], definition: Definition = SCORE, looks: int = 1) -> list[Summary]:
     """Return each method's summary in one column of a report."""
     samples = {str(method): Sample.of(metrics_of(table)) for method, table in enumerate(tables)}
-    entries = {label: Entry(sample, tuple(range(len(tables[int(label)])))) for label, sample in samples.items()}
+    # One seed is simulated only for methods that are not fitted.
+    seeds = len(tables[0])
+    entries = {label: Entry(sample, tuple(range(seeds)), fits_once=seeds > 1) for label, sample in samples.items()}
     means = {label: Summary(sample.mean, None, None, len(sample.values)) for label, sample in samples.items()}
     judged = judge(means, entries, {}, definition, looks)
     return [judged[label] for label in samples]
@@ -96,6 +98,13 @@ def some_worse(noise: str, examples: int, seeds: int, trials: int) -> float:
     unequal = [Noise(0.7, scatter, 0.7) for scatter in np.geomspace(0.3, 10, METHODS)]
     noises = unequal if noise == "unequal" else [NOISES[noise]] * METHODS
     columns = (verdicts([each.table(generator, seeds, examples) for each in noises]) for _ in range(trials))
+    return sum(any(summary.verdict == "worse" for summary in column) for column in columns) / trials
+
+
+def one_of_two_worse(noise: str, examples: int, seeds: int, trials: int) -> float:
+    """Return how often either of two equal methods is worse. With only two, no others help to judge their seeds."""
+    generator = _generator("two", noise, examples, seeds)
+    columns = (verdicts([NOISES[noise].table(generator, seeds, examples) for _ in range(2)]) for _ in range(trials))
     return sum(any(summary.verdict == "worse" for summary in column) for column in columns) / trials
 
 
@@ -160,7 +169,8 @@ def bound(measure: Callable[..., float], case: str, examples: int, seeds: int) -
 def grid(trials: int) -> Iterator[tuple[Callable[..., float], str, int, int, int]]:
     """Yield each case to measure: the function, its noise or scores, and the numbers of examples, seeds and trials.
 
-    One seed says nothing of the variance between seeds, so it is tried only where there is none.
+    One seed says nothing of the variance between seeds, so it is tried only where there is none. With
+    two seeds, a fitted method gets no verdict.
     """
     for examples in (10, 30, 100, 1000):
         yield false_positives, "examples", examples, 1, 2 * trials
@@ -168,8 +178,10 @@ def grid(trials: int) -> Iterator[tuple[Callable[..., float], str, int, int, int
         yield false_positives, noise, examples, seeds, trials
     for examples in (10, 30, 1000):
         yield some_worse, "examples", examples, 1, trials // 4
-    for seeds, noise, examples in product((2, 3, 5), [*list(NOISES)[1:], "unequal"], (10, 1000)):
+    for seeds, noise, examples in product((3, 5), [*list(NOISES)[1:], "unequal"], (10, 1000)):
         yield some_worse, noise, examples, seeds, trials // 8
+    for noise, examples in product(list(NOISES)[1:], (30, 1000)):
+        yield one_of_two_worse, noise, examples, 3, trials // 2
     for case, most in product(("equal", "at the margin"), (200, 1600)):
         yield wrong_on_stopping, case, most, 1, trials // 4
     for seeds, noise in [(1, "examples"), *product((3, 5), list(NOISES)[1:])]:

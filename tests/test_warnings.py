@@ -2,18 +2,14 @@
 
 import json
 import shutil
-from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 import pytest
 import transformers
 
 import benchmark
-from benchmark.evaluator.bootstrap import mean_where_defined
 from benchmark.progress import collecting_warnings, warn
 from benchmark.results.record import Result
-from benchmark.results.verdicts import winning_controls
 from benchmark.storage.cache import Cache
 from benchmark.tasks.classification.cautions import of_predictions
 from tests import tiny
@@ -95,26 +91,6 @@ def test_a_constant_classifier_and_a_class_that_is_never_predicted_are_named():
 @pytest.mark.parametrize(("labels", "predictions"), [("abc", "cab"), ("aabb", "abab"), ("aabc", "aabb"), ("a", "a")])
 def test_errors_and_classes_that_the_test_texts_lack_are_no_cause_for_a_warning(labels, predictions):
     assert cautions_of(labels, predictions) == []
-
-
-@pytest.mark.parametrize(
-    ("name", "lead", "n", "wins"),
-    [
-        ("comprehensiveness", 0.3, 50, True),
-        ("comprehensiveness", -0.3, 50, False),
-        ("comprehensiveness", 0.001, 50, False),
-        ("comprehensiveness", 0.3, 9, False),
-        ("sufficiency", -0.3, 50, True),
-        ("sufficiency", 0.3, 50, False),
-    ],
-)
-def test_a_control_wins_only_if_the_paired_test_shows_it(name, lead, n, wins):
-    scores, noise = np.random.default_rng(0).normal(0, 0.1, (2, n))
-    ours, theirs = (
-        {name: mean_where_defined(name, values, 200, "")} for values in (scores, scores + noise - noise.mean() + lead)
-    )
-    result = replace(stored("occlusion", STORED / "token_scores"), metrics=ours, controls={"chance": theirs})
-    assert list(winning_controls(result)) == [f"The control chance beats this method on {name.title()}."] * wins
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from benchmark.config.checks import objectives
 from benchmark.config.composer import Composer
 from benchmark.errors import require
 from benchmark.evaluator.kind import kind_named
+from benchmark.report.findings import seeds_sentence
 from benchmark.report.terminal import show
 from benchmark.results.compare import Comparison, compare
 from benchmark.results.sequential import are_decided, sample_sizes, verdicts_at_a_look
@@ -42,10 +43,15 @@ def main(arguments: list[str]) -> int:
         sweep = Sweep(composer, replace(command, overrides=[*command.overrides, f"{EXPLAIN_SIZE}={size}"]))
         if code := run_and_show(sweep):
             return code
-        tables = compare(result for _, result in (job.outcome_and_result() for job in sweep.jobs) if result)
+        results = [result for _, result in (job.outcome_and_result() for job in sweep.jobs) if result]
+        tables = compare(results, objective=sweep.objective(results))
         show(f"\nAfter {size:,} texts, with the error rate shared among {len(sizes)} looks:", "bold")
         if _show_verdicts(tables, chosen_metrics, len(sizes)):
             show("Every verdict is decided.", "bold")
+            return 0
+        wanted = (seeds_sentence(table, name) for table in tables for name in _deciding_metrics(table, chosen_metrics))
+        if advice := next(filter(None, wanted), None):  # no number of texts would decide those
+            show(advice, "bold")
             return 0
     show(f"Some verdicts are undecided after all {sizes[-1]:,} texts.", "bold")
     return 0
@@ -64,6 +70,5 @@ def _show_verdicts(tables: list[Comparison], chosen_metrics: list[str], looks: i
 
 
 def _deciding_metrics(table: Comparison, chosen_metrics: list[str]) -> list[str]:
-    """Return the `objective`, or else the first main metric of explanations. Neither depends on the data."""
-    first = [name for name in table.contested if not table.definitions[name].of_model][:1]
-    return [table.comparable_form(name) for name in chosen_metrics or first if name in table.definitions]
+    """Return the `objective`, or else the table's ranking metric."""
+    return [name for name in chosen_metrics or [table.ranked_by] if name and name in table.definitions]

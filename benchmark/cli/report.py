@@ -21,13 +21,16 @@ from benchmark.storage.files import require_writable
 
 
 def main(arguments: list[str]) -> int:
-    """Run `report [DIR] [margin.<metric>=<number> ...] [--figures | --no-figures]`."""
+    """Run `report [DIR] [objective=METRIC] [focus=METHOD] [margin.METRIC=NUMBER ...] [--figures | --no-figures]`."""
     folders = []
     margins = {}
+    choices = {}
     figures = None
     for argument in arguments:
         if argument in ("--figures", "--no-figures"):
             figures = argument == "--figures"
+        elif choice := re.fullmatch(r"\+?(objective|focus)=(.*)", argument):
+            choices[choice[1]] = choice[2]
         elif margin := re.fullmatch(r"\+?margins?\.(.+)=(.*)", argument):
             metric, value = margin.groups()
             try:
@@ -38,19 +41,27 @@ def main(arguments: list[str]) -> int:
             folders.append(argument.removeprefix("output_dir="))
     require(
         len(folders) <= 1,
-        "report takes one folder, any margins and --figures: python -m benchmark report outputs margin.racc=0.01",
+        "report takes one folder, and objective=METRIC, focus=METHOD, margin.METRIC=NUMBER and --figures.",
     )
-    report(folders[0] if folders else "outputs", margins, figures)
+    report(folders[0] if folders else "outputs", margins, figures, **choices)
     return 0
 
 
-def report(directory: str, margins: Mapping[str, float] | None = None, figures: bool | None = None) -> None:
+def report(
+    directory: str,
+    margins: Mapping[str, float] | None = None,
+    figures: bool | None = None,
+    objective: str | None = None,
+    focus: str | None = None,
+) -> None:
     """Show the comparisons of the results under `directory`, and write them to its folder `report`.
 
     Args:
         directory: The `output_dir` of earlier runs.
         margins: For any metric, how far behind the best a method may be and still count as good.
         figures: Whether to draw the PDF figures of a paper. None draws them if there are only a few tables.
+        objective: The metric that ranks the methods, in place of their kind's own.
+        focus: The method that every other row is tested against, in place of the best.
     """
     damaged: list[str] = []
     results = find_results(directory, damaged.append)
@@ -59,7 +70,8 @@ def report(directory: str, margins: Mapping[str, float] | None = None, figures: 
     folder = Path(directory).expanduser().absolute() / "report"
     require_writable(folder, "DIR")
     _redraw_truncated_pages(results)
-    contents = write_report(folder, results, show_comparisons(results, damaged.append, margins), damaged)
+    comparisons = show_comparisons(results, damaged.append, margins, objective, focus)
+    contents = write_report(folder, results, comparisons, damaged)
     show(write_paper(folder, contents, figures))
     for line in contents.left_out:
         show(line)
@@ -68,10 +80,14 @@ def report(directory: str, margins: Mapping[str, float] | None = None, figures: 
 
 
 def show_comparisons(
-    results: list[Result], on_damage: Callable[[str], None] = warn, margins: Mapping[str, float] | None = None
+    results: list[Result],
+    on_damage: Callable[[str], None] = warn,
+    margins: Mapping[str, float] | None = None,
+    objective: str | None = None,
+    focus: str | None = None,
 ) -> list[Comparison]:
     """Compare the results, print the tables, and return them. `on_damage` gets a message for each damaged file."""
-    comparisons = compare(results, on_damage, margins=margins)
+    comparisons = compare(results, on_damage, margins=margins, objective=objective, focus=focus)
     for comparison in comparisons:
         show_comparison(comparison)
     for kind in dict.fromkeys(kind_of(comparison.example) for comparison in comparisons):

@@ -24,6 +24,7 @@ from benchmark.user_code.plugins import import_extension
 def check_general_settings(config: dict[str, Any]) -> None:
     """Refuse a bad value of any setting that no method, model or dataset checks itself."""
     require(0 <= config["seed"] < 2**32, f"seed must be from 0 to 2^32 - 1, not {config['seed']}.")
+    require(config["fit_seeds"] > 0, "fit_seeds must be at least 1.")
     require(re.fullmatch(r"auto|cpu|cuda(:\d+)?", config["device"]), "device must be auto, cpu, cuda or cuda:N.")
     require(config["batch_tokens"] is None or config["batch_tokens"] > 0, "batch_tokens must be above 0, or null.")
     require_choice("wandb.mode", config["wandb"]["mode"], MODES)

@@ -85,7 +85,19 @@ class Composer:
 
     def expand(self, command: Command) -> list[list[str]]:
         """Return the overrides of each cell of a command."""
-        return self.grid(self.sweep_overrides(command))
+        return self.with_fit_seeds(self.grid(self.sweep_overrides(command)))
+
+    def with_fit_seeds(self, cells: list[list[str]]) -> list[list[str]]:
+        """Repeat each cell whose method is fitted, so that it has `fit_seeds` seeds. A `seed` that is given stands."""
+        if "seed" in map(key_of, cells[0]) or self.compose(cells[0]).fit_seeds == 1:
+            return cells
+        repeated = []
+        for overrides in cells:
+            config = self.cell(overrides).config
+            is_fitted = kind_named(config["method"]["kind"]).fits or "fits" in config["method"]["traits"]
+            further = range(1, config["fit_seeds"] if is_fitted else 1)
+            repeated += [overrides, *([*overrides, f"seed={config['seed'] + step}"] for step in further)]
+        return repeated
 
     def sweep_overrides(self, command: Command) -> list[str]:
         """Return one override for each key: the command's, or else that of a preset's `hydra.sweeper.params`."""

@@ -60,7 +60,7 @@ def metric(
         margin: How far behind the best a method may be, and still be as good. The default is 2% of the bounds' scale,
             or of the best mean where a bound is infinite.
         across_models: Whether methods that explain different models are compared on it. By default they are, unless
-            it needs `removal`. Where they are not, a metric named `<name>_gain` stands in for it.
+            it needs `removal`.
         of_model: Whether it describes the explained model, which some methods train themselves.
         of_two_rates: Whether it is one rate minus another. A single rate is recognised by its values of 0 and 1.
         unit: What its sample size counts, in the plural.

@@ -2,6 +2,7 @@
 
 import math
 import pkgutil
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cache
 from importlib import import_module
@@ -46,6 +47,13 @@ class Kind:
     Args:
         package: The package's import path: pass `__name__`.
         place: Its position among the kinds in a report. By default it comes last.
+        ranked_by: The metric that ranks its methods, with a few words that explain it. Of several, the first that the
+            model and the data allow counts. The default is the first main metric in `metrics.py`.
+        minimums: By metric, the least that a method must score to lead.
+        trivial_controls: The controls that a leader must beat. Each class is checked against the first.
+        references: By control, the metrics that it wins by construction. It is not tested on those.
+        fits: Whether its methods are fitted, and so need three seeds. By default, those with a `fit` are.
+        cautions: Yields warnings about a whole table, given one of its results.
         settings: For a built-in kind, the dataclass of its own `evaluator.*` keys.
         by_text: True if its methods get the whole model and the texts, and False for a classifier's activations.
         controls_take_all_settings: If False, a control takes only those of `method.control_settings` that it has.
@@ -57,6 +65,12 @@ class Kind:
     _: KW_ONLY
     place: float = math.inf
     """Orders the kinds in a report."""
+    ranked_by: Mapping[str, str] = field(default_factory=dict, hash=False)
+    minimums: Mapping[str, float] = field(default_factory=dict, hash=False)
+    trivial_controls: tuple[str, ...] = ()
+    references: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
+    fits: bool | None = None
+    cautions: Callable[[Any], Iterable[str]] | None = None
     settings: type[SharedSettings] | None = None
     by_text: bool = True
     """Whether methods get the whole model and the texts. If not, they get a classifier's activations."""
@@ -78,6 +92,11 @@ class Kind:
         require(taken == self.package, f"{self.package} cannot be a kind of explanation, since {taken} has its name.")
         _kinds[self.name] = self
         return self
+
+    def rules(self) -> dict[str, Any]:
+        """Return what a report needs to judge this kind's results without its code."""
+        names = ("ranked_by", "minimums", "trivial_controls", "references", "fits")
+        return {name: getattr(self, name) for name in names}
 
     def part(self, module: str, name: str) -> Any:
         """Return `name` from one of the package's modules, or None if either is absent."""

@@ -73,6 +73,16 @@ class Definition:
     unit: str = "texts"
 
     @property
+    def is_contested(self) -> bool:
+        """Whether methods are ranked and tested on it."""
+        return self.ranked and not self.of_subject and self.better != "neither"
+
+    @property
+    def sign(self) -> int:
+        """1 if higher is better, and else -1."""
+        return 1 if self.better == "higher" else -1
+
+    @property
     def may_be_rate(self) -> bool:
         """Whether values of only 0 and 1 make it a rate. Not so for an unbounded built-in, which is a difference."""
         return self.bounds == (0, 1) or (self.bounds == UNBOUNDED and self.source is not None)

@@ -1,6 +1,6 @@
 """Comparing methods: results that share a model, examples and protocol become a `Comparison`, with verdicts.
 
-`Comparison.ranked_by` is the one rule for which metric orders a table.
+`Comparison.ranked_by` is the metric that ranks a table, and `Comparison.winner` the method to recommend.
 """
 
 import html
@@ -8,21 +8,23 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 
 import pandas as pd
 
 from benchmark.errors import require, require_choice
-from benchmark.evaluator.catalogue import define
+from benchmark.evaluator.catalogue import catalogues, define
 from benchmark.evaluator.inference import Estimate, Sample
+from benchmark.evaluator.kind import Kind
 from benchmark.evaluator.metric import UNBOUNDED, Definition, Metric
 from benchmark.progress import warn
-from benchmark.results.description import is_seeded, method_seconds, table_key
+from benchmark.results.description import fits_once, kind_of, method_seconds, rules_of, table_key
 from benchmark.results.folders import find_results
 from benchmark.results.labels import control_labels, distinct_titles, method_labels, table_title, user_metrics
 from benchmark.results.record import RECORD, DamagedResultError, Result
-from benchmark.results.verdicts import Entry, Summary, is_contested, judge, summary_of
+from benchmark.results.verdicts import FEWEST_SEEDS, Contest, Entry, Summary, is_contested, judge, summary_of
 
 # Times differ from run to run, so a result keeps them with its costs. Tables show this one beside the metrics.
 TIME = "milliseconds"
@@ -45,6 +47,10 @@ class Row:
     """The mean and the verdict of each metric that it has, by key."""
     trained_models: frozenset[str] = field(default=frozenset(), repr=False, kw_only=True)
     """The models that it explains in place of the shared one."""
+    name: str = field(default="", repr=False, kw_only=True)
+    """The method's or the control's name, without its settings."""
+    fits_once: bool = field(default=False, repr=False, kw_only=True)
+    """Whether it is fitted in a way that depends on the seed, so that a verdict needs three seeds."""
 
     def metric(self, name: str) -> list[Metric]:
         """Return the metric for each seed in which it is defined, in the order of the seeds."""
@@ -58,7 +64,11 @@ class Row:
     def entry(self, name: str, definition: Definition) -> Entry:
         """Return what the tests need of this row on one metric."""
         sample = Sample.of(self.metric(name), definition.may_be_rate)
-        return Entry(sample, self.seeds(name), any(map(is_seeded, self.results.values())))
+        return Entry(sample, self.seeds(name), self.fits_once)
+
+    def has_few_seeds(self, name: str) -> bool:
+        """Return whether it has a metric, but from too few seeds for a verdict."""
+        return self.fits_once and 0 < len(self.seeds(name)) < FEWEST_SEEDS
 
     @property
     def seconds(self) -> float | None:
@@ -77,6 +87,15 @@ class Comparison:
     """The definitions of the metrics that at least one row has, by key."""
     example: Result = field(repr=False)
     """One of its results, from which to read what they all share."""
+    ranked_by: str | None = None
+    """The key of the metric that ranks the methods: the `objective`, or else the kind's own. None if no row has it."""
+    focus: str | None = None
+    """The label of the method that all other rows are tested against, if that is not the best of each column."""
+
+    @property
+    def kind(self) -> Kind:
+        """The kind of explanation, with the rules of its verdicts."""
+        return rules_of(self.example)
 
     @property
     def of_subject(self) -> dict[str, Summary]:
@@ -120,48 +139,104 @@ class Comparison:
         return sorted({machine.get("gpu") or f"a CPU, threads: {machine.get('threads')}" for machine in machines})
 
     @property
-    def ranked_by(self) -> str | None:
-        """The key of the metric that orders the table, or None if the methods differ on none.
-
-        It is the first main metric that shows some method to be worse, and else the first on which they differ at all.
-        A metric of the model, such as its accuracy, orders no table.
-        """
-        names = [self.comparable_form(name) for name in self.contested if not self.definitions[name].of_model]
-        columns = {name: [row.summaries[name] for row in self.methods if name in row.summaries] for name in names}
-        columns = {name: column for name, column in columns.items() if any(cell.is_best for cell in column)}
-        decisive = [name for name, column in columns.items() if any(cell.verdict == "worse" for cell in column)]
-        differing = [name for name, column in columns.items() if len({cell.value for cell in column}) > 1]
-        return next(iter(decisive or differing), None)
-
-    @property
-    def main_metric(self) -> str | None:
-        """The metric that the findings are about: `ranked_by`, or else the first on which some method is the best."""
-        with_leader = (name for name in self.contested if self.leader(name))
-        return self.ranked_by or next(with_leader, None)
-
-    @property
     def leaderboard(self) -> list[Row]:
-        """The methods from the best to the worst, then the controls."""
+        """The methods from the best to the worst, then those that cannot lead, then the controls."""
         name = self.ranked_by
         if name is None:
             return self.rows
-        methods = sorted(self.methods, key=lambda row: -self.merit(row, name))
+        rivals = {row.label for row in self.rivals(name)}
+        methods = sorted(self.methods, key=lambda row: (row.label not in rivals, -self.merit(row, name)))
         return methods + [row for row in self.rows if row.is_control]
 
-    def leader(self, name: str) -> Row | None:
-        """Return the best method on a metric, or the first of several with that mean. None if it has no ranking."""
-        return next((row for row in self.rows if name in row.summaries and row.summaries[name].is_best), None)
+    @cached_property
+    def winner(self) -> Row | None:
+        """The method that the verdict recommends, or None.
 
-    def comparable_form(self, name: str) -> str:
-        """Return `<name>_gain` if it exists and `name` cannot compare this table's several models, and else `name`."""
-        is_partial = not self.definitions[name].across_models and self.has_several_models
-        return f"{name}_gain" if is_partial and f"{name}_gain" in self.definitions else name
+        It is the leader on the ranking metric, if it has enough seeds and examples, reaches the kind's minimums, scores
+        more than next to nothing, and no trivial control is unbeaten.
+        """
+        name = self.ranked_by
+        leader = self.leader(name) if name else None
+        if name is None or leader is None or leader.has_few_seeds(name) or leader.summaries[name].low is None:
+            return None
+        return None if self.shortfall(leader) or self.is_at_floor or self.unbeaten_control else leader
+
+    @cached_property
+    def unbeaten_control(self) -> Row | None:
+        """The strongest trivial control, unless some method is shown to beat them all on the ranking metric."""
+        name = self.ranked_by
+        rows = self.rivals(name) if name else []
+        trivial = [row for row in rows if row.name in self.kind.trivial_controls]
+        if name is None or not trivial:
+            return None
+        definition = self.definitions[name]
+        contest = Contest({row.label: row.entry(name, definition) for row in rows})
+        methods = [row.label for row in rows if not row.is_control and row.name not in self.kind.trivial_controls]
+        # A method must pass against every control, so only the choice among methods needs a correction.
+        for method in methods:
+            if all(contest.is_ahead(method, row.label, definition.sign, len(methods)) for row in trivial):
+                return None
+        return max(trivial, key=lambda row: self.merit(row, name))
+
+    @property
+    def is_at_floor(self) -> bool:
+        """Whether even the leader is within the margin of the worst value that the ranking metric can take."""
+        name = self.ranked_by
+        leader = self.leader(name) if name else None
+        if name is None or leader is None:
+            return False
+        definition, value = self.definitions[name], leader.summaries[name].value
+        return abs(value - definition.bounds[definition.sign < 0]) <= definition.margin_at(value)
+
+    def shortfall(self, row: Row) -> str | None:
+        """Return the key of a metric on which a row misses its kind's minimum for a leader, or None."""
+        minimums = self.kind.minimums
+        missed = (
+            name for name, least in minimums.items() if name in row.summaries and row.summaries[name].value < least
+        )
+        return next(missed, None)
+
+    def rivals(self, name: str) -> list[Row]:
+        """Return the methods and controls that are tested on a metric.
+
+        Left out are references, rows on another model unless the metric compares across models, and on the ranking
+        metric any method that misses a minimum, unless all do.
+        """
+        definition = self.definitions[name]
+        rows = [row for row in self.rows if name in row.summaries and not row.summaries[name].is_reference]
+        if definition.of_model:
+            rows = [row for row in rows if not row.is_control]
+        if not definition.across_models:
+            models = {row.trained_models for row in rows if not row.is_control}
+            chosen = models.pop() if len(models) == 1 else frozenset()
+            rows = [row for row in rows if row.trained_models == chosen]
+        if name == self.ranked_by and not all(self.shortfall(row) for row in rows if not row.is_control):
+            rows = [row for row in rows if row.is_control or not self.shortfall(row)]
+        return rows
+
+    def judge(self, name: str, against: str | None = None, looks: int = 1) -> dict[str, Summary]:
+        """Test the rivals on a metric, and return their summaries by label.
+
+        Args:
+            name: The metric's key.
+            against: The label of the method to test them against. The default is the best.
+            looks: How many such tests share the error rate.
+        """
+        definition, rows = self.definitions[name], self.rivals(name)
+        summaries = {row.label: row.summaries[name].untested() for row in rows}
+        methods = {row.label: row.entry(name, definition) for row in rows if not row.is_control}
+        controls = {row.label: row.entry(name, definition) for row in rows if row.is_control}
+        return judge(summaries, methods, controls, definition, looks, against) if methods else {}
+
+    def leader(self, name: str) -> Row | None:
+        """Return the rival with the best mean of a metric, or the first of several. None if it has no ranking."""
+        return next((row for row in self.rows if name in row.summaries and row.summaries[name].is_best), None)
 
     def merit(self, row: Row, name: str) -> float:
         """Return a row's mean of a metric, signed so that more is better. It is -inf if the row lacks the metric."""
         if name not in row.summaries:
             return -math.inf
-        return row.summaries[name].value * (1 if self.definitions[name].better == "higher" else -1)
+        return row.summaries[name].value * self.definitions[name].sign
 
     @property
     def table(self) -> pd.DataFrame:
@@ -197,6 +272,8 @@ def compare(
     on_damage: Callable[[str], None] = warn,
     *,
     margins: Mapping[str, float] | None = None,
+    objective: str | None = None,
+    focus: str | None = None,
 ) -> list[Comparison]:
     """Return a comparison for each group of finished results that can share a table, ordered by title.
 
@@ -204,6 +281,8 @@ def compare(
         results: A folder to search, or the results themselves.
         on_damage: Gets a message for each damaged result, which is then left out.
         margins: By metric, how far behind the best a method may be, and still be as good.
+        objective: The metric that ranks each table that has it, in place of its kind's own.
+        focus: The method that the other rows of its tables are tested against, in place of the best.
     """
     margins = dict(margins or {})
     for name, margin in margins.items():
@@ -223,8 +302,14 @@ def compare(
         ranked = {name for table in comparisons for name, found in table.definitions.items() if is_contested(found)}
         for name in margins:
             require_choice("metric for a margin", name, sorted(ranked))
+        if objective is not None:
+            require_choice("objective", objective, sorted(ranked))
+        if focus is not None:
+            names = {name for table in comparisons for row in table.methods for name in (row.label, row.name)}
+            require_choice("focus", focus, sorted(names))
     for comparison, title in zip(comparisons, distinct_titles([table.example for table in comparisons]), strict=True):
         comparison.title = title
+        _give_verdicts(comparison, objective, focus)
     return sorted(comparisons, key=lambda comparison: comparison.title)
 
 
@@ -253,7 +338,7 @@ def paired_test(first: Sequence[Metric], second: Sequence[Metric]) -> float:
 def _compare_group(
     results: list[Result], on_damage: Callable[[str], None], margins: Mapping[str, float]
 ) -> Comparison | None:
-    """Compare results that share a table. Return None if all of them are damaged."""
+    """Summarise results that share a table, with no verdicts yet. Return None if all of them are damaged."""
     example = results[0]
     rows, user_definitions = _gather_rows(results, on_damage)
     if not rows:
@@ -272,7 +357,7 @@ def _compare_group(
         elif name in margins:
             definition = replace(definition, margin=margins[name])
         definitions[name] = definition
-        _summarise_column(scored, name, definition)
+        _summarise_column(scored, name, definition, rules_of(example))
     return Comparison(table_title(example), rows, definitions, example)
 
 
@@ -292,11 +377,14 @@ def _gather_rows(results: list[Result], on_damage: Callable[[str], None]) -> tup
         except DamagedResultError as error:
             on_damage(str(error))
             continue
-        # Each row that this cell scored: its label, the prefix of its resamples, and its metrics.
-        scored = [(label_of_control[name], f"{name}/", metrics) for name, metrics in result.controls.items()]
-        scored.append((label, "", result.metrics | _time_per_text(result)))
-        for row_label, prefix, metrics in scored:
-            row = rows.setdefault(row_label, Row(row_label, is_control=False))
+        # Each row that this cell scored: its label, its name if it is a control, and its metrics.
+        scored: list[tuple[str, str | None, dict[str, Metric]]]
+        scored = [(label_of_control[name], name, metrics) for name, metrics in result.controls.items()]
+        scored.append((label, None, result.metrics | _time_per_text(result)))
+        for row_label, control, metrics in scored:
+            prefix = f"{control}/" if control else ""
+            row = rows.setdefault(row_label, Row(row_label, is_control=False, name=control or result.method))
+            row.fits_once |= fits_once(result, control)
             if trained := result.provenance.get("own_subject"):
                 row.trained_models |= {str(trained)}
             # A later run replaces the seed's metrics, but each version of a user's metric keeps its column.
@@ -321,31 +409,41 @@ def _time_per_text(result: Result) -> dict[str, Metric]:
     return {TIME: Metric(1000 * details["seconds_per_text"], None, None, details["texts"], "lower")}
 
 
-def _summarise_column(rows: list[Row], name: str, definition: Definition) -> None:
-    """Give each row its summary of one metric, with a verdict if methods are ranked on it."""
-    entries = {row.label: row.entry(name, definition) for row in rows}
-    summaries = {
-        row.label: summary_of(
-            row.metric(name), entries[row.label].sample, definition.bounds, of_two_rates=definition.of_two_rates
-        )
-        for row in rows
-    }
-    rivals = _comparable_rows(rows, definition) if is_contested(definition) else []
-    methods = {row.label: entries[row.label] for row in rivals if not row.is_control}
-    if methods:
-        controls = {row.label: entries[row.label] for row in rivals if row.is_control and not definition.of_model}
-        summaries |= judge(summaries, methods, controls, definition)
+def _summarise_column(rows: list[Row], name: str, definition: Definition, kind: Kind) -> None:
+    """Give each row its mean of one metric, with the interval."""
     for row in rows:
-        row.summaries[name] = summaries[row.label]
+        sample = row.entry(name, definition).sample
+        summary = summary_of(row.metric(name), sample, definition.bounds, of_two_rates=definition.of_two_rates)
+        is_reference = row.is_control and name in kind.references.get(row.name, ())
+        row.summaries[name] = replace(summary, is_reference=True) if is_reference else summary
 
 
-def _comparable_rows(rows: list[Row], definition: Definition) -> list[Row]:
-    """Return the rows that a metric can compare.
+def _give_verdicts(comparison: Comparison, objective: str | None, focus: str | None) -> None:
+    """Set a comparison's ranking metric and its focus, and test its rows in each column."""
+    definitions = comparison.definitions
+    contested = [name for name, definition in definitions.items() if is_contested(definition)]
+    ranked_by = next((name for name in (objective, *_ranking_metrics(comparison)) if name in contested), None)
+    if ranked_by:
+        comparison.ranked_by = ranked_by
+        definitions[ranked_by] = replace(definitions[ranked_by], headline=True)
+    named = [row for row in comparison.methods if row.label == focus]
+    named = named or [row for row in comparison.methods if row.name == focus]
+    require(len(named) <= 1, f"focus={focus} names several rows. Choose one: {'; '.join(row.label for row in named)}.")
+    comparison.focus = named[0].label if named else None
+    for name in contested:
+        judged = comparison.judge(name, comparison.focus)
+        for row in comparison.rows:
+            if row.label in judged:
+                row.summaries[name] = judged[row.label]
 
-    Those are all, unless it holds only within one model. Then they are those on the shared model, or on the only one.
-    """
-    if definition.across_models:
-        return rows
-    models = {row.trained_models for row in rows if not row.is_control}
-    chosen = models.pop() if len(models) == 1 else frozenset()
-    return [row for row in rows if row.trained_models == chosen]
+
+def _ranking_metrics(comparison: Comparison) -> list[str]:
+    """Return the metrics of which the first that has values ranks a table. No method or score bears on them."""
+    example = comparison.example
+    catalogue = catalogues().get(kind_of(example)) or example.definitions
+    stated = [name for name in comparison.kind.ranked_by if name in catalogue]
+    # A kind's own metrics are defined before any that a user adds to it.
+    main = [name for name, found in catalogue.items() if found.headline and is_contested(found) and not found.of_model]
+    chosen = stated or main[:1]
+    # An edited metric has a column for each version of its code. The last is the latest.
+    return [key for name in chosen for key in reversed(comparison.definitions) if key.partition(" [")[0] == name]

@@ -1,15 +1,23 @@
 """Facts about a result, in the same terms for every table, file and W&B run: its kind, time and protocol."""
 
+from benchmark.evaluator.kind import Kind, kinds
 from benchmark.results.legacy import infer_family, infer_uses_seed
-from benchmark.results.record import Result
+from benchmark.results.record import METHOD, Result
 from benchmark.storage.files import digest
 
 METHOD_STAGES = ("maps", "fit", "explain")  # the other stages serve every method, or the scoring
+UNFITTED_CONTROLS = ("pca", "class_level", "class_split", "hyperparameters")  # no seed changes what these learn
 
 
 def kind_of(result: Result) -> str:
     """Return the name of the registered kind that scored a result. `result.kind` is the method's own name for it."""
     return result.provenance.get("family") or infer_family(result.kind)
+
+
+def rules_of(result: Result) -> Kind:
+    """Return the kind by whose rules a result is judged. If its package is not imported, the record has them."""
+    name = kind_of(result)
+    return kinds().get(name) or Kind(name, **result.provenance.get("rules", {}))
 
 
 def kind_title(kind: str) -> str:
@@ -42,6 +50,24 @@ def is_seeded(result: Result) -> bool:
     if "uses_seed" in result.provenance:
         return result.provenance["uses_seed"]
     return infer_uses_seed(result.config.get("method", {}))
+
+
+def fits_once(result: Result, control: str | None = None) -> bool:
+    """Return whether a result's method, or one of its controls, is fitted once in a way that depends on the seed.
+
+    All texts then share the luck of that fit, so only more seeds show it. Sampling that is fresh for each text shows in
+    the spread between texts.
+    """
+    if "own_subject" in result.provenance:
+        return True
+    fits = rules_of(result).fits
+    if control:
+        has_fit = control in result.provenance.get("fitted_controls", ()) if fits is None else fits
+        return has_fit and control not in UNFITTED_CONTROLS
+    if fits is None:  # a method that learns nothing stores only its settings
+        files = result.provenance.get("files") or [f"{METHOD}/{file.name}" for file in result.method_path.glob("*")]
+        fits = sum(name.startswith(f"{METHOD}/") for name in files) > 1
+    return fits and is_seeded(result)
 
 
 def describe_setting(result: Result) -> str:

@@ -47,6 +47,11 @@ def recover_warnings(provenance: Mapping[str, Any], details_file: Path) -> list[
     return list(dict.fromkeys(map(as_sentence, warnings)))
 
 
+def without_control_warnings(warnings: list[str]) -> list[str]:
+    """Return stored warnings without those that a control beats the method. That is for a table's verdict to say."""
+    return [line for line in warnings if not re.fullmatch(r"The control .+ beats this method on .+\.", line)]
+
+
 def infer_family(kind: str) -> str:
     """Return the registered kind that scored a record with no `provenance.family`.
 

@@ -18,7 +18,12 @@ from benchmark.cost import Cost
 from benchmark.errors import UserError, require
 from benchmark.evaluator.catalogue import define
 from benchmark.evaluator.metric import Definition, Metric
-from benchmark.results.legacy import infer_subject_files, recompute_intervals, recover_warnings
+from benchmark.results.legacy import (
+    infer_subject_files,
+    recompute_intervals,
+    recover_warnings,
+    without_control_warnings,
+)
 from benchmark.storage.files import INPUTS, read_json, write_json
 
 if TYPE_CHECKING:
@@ -101,6 +106,7 @@ class Result:
             }
             result = _from_json(cls, record)
             _check_types(result)
+            result.warnings = without_control_warnings(result.warnings)
             if "warnings" not in record:
                 result.warnings = recover_warnings(result.provenance, result.path / DETAILS)
                 result.predates_warnings = True

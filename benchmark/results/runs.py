@@ -3,8 +3,10 @@
 Neither exit codes nor a scheduler's states tell which cells finished. These records do.
 """
 
+import math
 import os
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -56,14 +58,19 @@ def identity(config: dict[str, Any]) -> str:
     return digest([config.get(key) for key in IDENTITY_KEYS])
 
 
-def write_manifest(folder: Path, overrides: list[list[str]], expected: Sequence[Result]) -> None:
-    """Record in a command's `folder` the cells that it is about to run, each with its overrides."""
+def write_manifest(
+    folder: Path, overrides: list[list[str]], expected: Sequence[Result], typed: list[list[str]] | None = None
+) -> None:
+    """Record in a command's `folder` the cells that it is about to run, each with its overrides.
+
+    `typed` has each cell's flags and overrides as a user would type them.
+    """
     cells = [
         {"identity": identity(cell.config), "provenance": cell.provenance, "config": _paths(cell.config)}
         | {key: getattr(cell, key) for key in NAME_FIELDS}
         for cell in expected
     ]
-    write_json(folder / MANIFEST, {"cells": overrides, "expected": cells, "started": now()})
+    write_json(folder / MANIFEST, {"cells": overrides, "typed": typed, "expected": cells, "started": now()})
 
 
 def expected_cells(run: Path, on_damage: Callable[[str], None] = warn) -> Iterator[tuple[str, Result]]:
@@ -128,9 +135,45 @@ def without_mended(results: Sequence[Result], directory: str | Path) -> list[Res
     return [result for result in results if result.status == "ok" or not is_mended(result)]
 
 
+def command_for_seeds(results: Sequence[Result], seeds: Sequence[int]) -> str | None:
+    """Return the shell command that runs these cells with these seeds, or None unless a command line ran them all."""
+    cells = [_typed_arguments(result) for result in results]
+    if not all(cells):
+        return None
+    distinct = list({frozenset(cell.items()): cell for cell in cells}.values())
+    values = {key: list(dict.fromkeys(cell.get(key) for cell in distinct)) for cell in distinct for key in cell}
+    is_grid = math.prod(map(len, values.values())) == len(distinct) and all(
+        None not in found and (len(found) == 1 or not key.startswith(("-", "experiment", "output_dir")))
+        for key, found in values.items()
+    )
+    commands = []
+    for cell in [{key: ",".join(map(str, found)) for key, found in values.items()}] if is_grid else distinct:
+        arguments = [key if key.startswith("-") else f"{key}={value}" for key, value in cell.items()]
+        commands.append(
+            shlex.join(["python", "-m", "benchmark", "-m", *arguments, f"seed={','.join(map(str, seeds))}"])
+        )
+    return " && ".join(commands)
+
+
 def now() -> str:
     """Return the time in UTC, as records store it."""
     return datetime.now(UTC).isoformat()
+
+
+def _typed_arguments(result: Result) -> dict[str, str]:
+    """Return by key the overrides of the last command that ran a cell, but for its seed. A flag has no value."""
+    output_dir = Path(*result.path.parts[:-4])
+    for file in sorted(output_dir.glob(f"{RUNS}/*/*/{OUTCOME}"), reverse=True):
+        outcome = Outcome.read(file.parent)
+        if outcome and outcome.path and Path(outcome.path).name == result.path.name:
+            with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+                manifest = read_json(file.parents[1] / MANIFEST)
+                lines = (manifest.get("typed") or manifest["cells"])[int(file.parent.name)]
+                found = dict((line, "") if line.startswith("-") else line.split("=", 1) for line in lines)
+                if Path(found.get("output_dir", "outputs")).absolute() != output_dir:  # it has moved, or we have
+                    found["output_dir"] = str(output_dir)
+                return {key: value for key, value in found.items() if key not in ("seed", "fit_seeds", "force")}
+    return {}
 
 
 def _names(result: Result) -> Names:

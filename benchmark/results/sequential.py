@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from benchmark.results.compare import Comparison
-from benchmark.results.verdicts import Summary, judge
+from benchmark.results.verdicts import Summary
 
 FIRST_LOOK = 25  # texts
 
@@ -21,12 +21,9 @@ def sample_sizes(most: int) -> list[int]:
 
 def verdicts_at_a_look(comparison: Comparison, name: str, looks: int) -> dict[str, Summary]:
     """Return the methods' verdicts on the metric `name`, by label, corrected for that many `looks`."""
-    rows = [row for row in comparison.methods if name in row.summaries and row.summaries[name].outcome]
-    if len(rows) < 2:
-        return {}
-    definition = comparison.definitions[name]
-    entries = {row.label: row.entry(name, definition) for row in rows}
-    return judge({row.label: row.summaries[name] for row in rows}, entries, {}, definition, looks)
+    judged = comparison.judge(name, looks=looks)
+    verdicts = {row.label: judged[row.label] for row in comparison.methods if row.label in judged}
+    return verdicts if len(verdicts) > 1 else {}
 
 
 def are_decided(verdicts: Mapping[str, Summary]) -> bool:

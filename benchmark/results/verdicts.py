@@ -1,7 +1,7 @@
 """The statistics of one column of a table: each row's mean over seeds, and its verdict against the best method."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import combinations
 from statistics import fmean, median
@@ -19,19 +19,19 @@ from benchmark.evaluator.inference import (
     seed_variance,
 )
 from benchmark.evaluator.metric import Definition, Metric
-from benchmark.results.record import Result
 
-Verdict = Literal["worse", "as good", "undecided"]
-Standing = Literal["beats every method", "matches the best", "is beaten"]
-FEWEST_SEEDS = 3  # below this, a verdict on a seeded method carries a caveat
+Verdict = Literal["better", "worse", "as good", "undecided"]
+Standing = Literal["beats every method", "matches the best", "is beaten"] | Verdict
+FEWEST_SEEDS = 3  # for a verdict on a method that is fitted
 MAX_POOLED_RATIO = 10  # a method whose variance between seeds is over this times the median is not pooled
+MAX_EQUAL_RATIO = 3  # if a pooled method's is over this times the median, the pool adds no degrees of freedom
 POWER = 0.84  # standard errors to spare, for a chance of 80% that more data decides
 GROWTH = np.geomspace(1.1, 1e5, 60)  # the factors by which `data_needed` tries to grow a sample
 
 
 @dataclass(frozen=True)
 class Difference:
-    """A row's mean minus that of the best method, with its corrected 95% interval."""
+    """A row's mean minus that of the best method or the focus, with its corrected 95% interval."""
 
     value: float
     low: float | None
@@ -57,19 +57,26 @@ class Summary:
     """Whether it is the method with the best mean, or one of several with exactly that mean."""
     difference: Difference | None = None
     verdict: Verdict | None = None
-    """None for the best method, for a control, from fewer than ten units, and where the row cannot be compared."""
+    """None for a control, the row that others are tested against, and where untested. `better` needs a focus."""
     standing: Standing | None = None
     """What a control has in place of a verdict."""
     more_units: int | None = None
     more_seeds: int | None = None
     """For an undecided verdict, how many more of either would probably decide it."""
     few_seeds: bool = False
-    """Whether the verdict involves a seeded method that ran with fewer than three seeds."""
+    """Whether it has no verdict because it, or the row that it is tested against, was fitted with too few seeds."""
+    is_reference: bool = False
+    """Whether it is a control that wins this metric by construction, and so is not tested."""
+
+    def untested(self) -> "Summary":
+        """Return the mean and its interval alone."""
+        return Summary(self.value, self.low, self.high, self.seeds, units=self.units)
 
     @property
     def outcome(self) -> str | None:
-        """`best`, a method's verdict or a control's standing."""
-        return "best" if self.is_best else self.verdict or self.standing
+        """`best`, a method's verdict or a control's standing. Against a focus, the best has a verdict too."""
+        is_ahead_of_focus = self.verdict and self.difference and self.difference.value
+        return "best" if self.is_best and not is_ahead_of_focus else self.verdict or self.standing
 
 
 @dataclass(frozen=True)
@@ -78,7 +85,7 @@ class Entry:
 
     sample: Sample
     seeds: tuple[int, ...]
-    is_seeded: bool = True
+    fits_once: bool = False
 
     @property
     def varies(self) -> bool:
@@ -87,8 +94,8 @@ class Entry:
 
     @property
     def has_few_seeds(self) -> bool:
-        """Whether it depends on the seed and ran with too few. Two seeds that agree throughout show it does not."""
-        return len(self.seeds) < FEWEST_SEEDS and (self.varies or (self.is_seeded and len(self.seeds) == 1))
+        """Whether it is fitted, and ran with too few seeds to show how much that matters."""
+        return self.fits_once and len(self.seeds) < FEWEST_SEEDS
 
 
 class Contest:
@@ -99,7 +106,7 @@ class Contest:
 
     def __init__(self, entries: Mapping[str, Entry]) -> None:
         self.entries = entries
-        varying = [label for label, entry in entries.items() if entry.varies]
+        varying = [label for label, entry in entries.items() if entry.varies and not entry.has_few_seeds]
         variances = {pair: self._variance_of_one_seed(*pair) for pair in combinations(varying, 2)}
         self.pooled: set[str] = set()
         if len(varying) > 2:
@@ -112,20 +119,37 @@ class Contest:
                 self.pooled_variance = fmean(variance for pair, variance in variances.items() if alike.issuperset(pair))
                 # Halved, since the methods' variances are only roughly equal.
                 self.pooled_freedom = sum(len(entries[label].seeds) - 1 for label in alike) / 2
+                if max(usual[label] for label in alike) > MAX_EQUAL_RATIO * median(usual.values()):
+                    self.pooled_freedom = 0  # an unstable method whose seeds agree by luck may be hiding in the pool
 
     def difference(self, first: str, second: str) -> Estimate:
         """Return the mean of the row `first` minus that of `second`, with at least the pooled variance of seeds."""
         one, other = self.entries[first], self.entries[second]
         found = Estimate.of_difference(one.sample, other.sample, same_seeds=one.seeds == other.seeds)
         varying = [label for label in (first, second) if self.entries[label].varies]
-        if not varying or not self.pooled.issuperset(varying):
+        if not varying:
             return found
+        if not self.pooled.issuperset(varying):
+            # Few fits may agree by luck, so with no pool to go by, none of their spread is put down to the examples.
+            return replace(found, residual_variance=0) if one.fits_once or other.fits_once else found
         floor = self.pooled_variance * sum(1 / len(self.entries[label].seeds) for label in varying)
         return replace(
             found,
             seed_variance=max(found.seed_variance, floor),
             seed_freedom=max(found.seed_freedom, self.pooled_freedom),
         )
+
+    def is_ahead(self, first: str, second: str, sign: int, tests: int) -> bool:
+        """Return whether `first` is shown to beat `second`. `sign` is 1 if higher is better, and else -1."""
+        if self.has_few_seeds(first, second):
+            return False
+        gap = self.difference(first, second)
+        p_value = gap.p_value(tests)
+        return sign * gap.value > 0 and p_value is not None and p_value < ALPHA
+
+    def has_few_seeds(self, *labels: str) -> bool:
+        """Return whether any of these rows has too few seeds for a verdict."""
+        return any(self.entries[label].has_few_seeds for label in labels)
 
     def _variance_of_one_seed(self, first: str, second: str) -> float:
         one, other = self.entries[first], self.entries[second]
@@ -138,7 +162,7 @@ class Contest:
 
 def is_contested(definition: Definition) -> bool:
     """Return whether methods are ranked and tested on a metric."""
-    return definition.ranked and not definition.of_subject and definition.better != "neither"
+    return definition.is_contested
 
 
 def summary_of(
@@ -167,8 +191,9 @@ def judge(
     controls: Mapping[str, Entry],
     definition: Definition,
     looks: int = 1,
+    focus: str | None = None,
 ) -> dict[str, Summary]:
-    """Return the summaries of these methods and controls, each tested against the best method.
+    """Return the summaries of these methods and controls, each tested against the best method or the `focus`.
 
     The methods are one family of tests for Bonferroni's correction, and the controls another.
 
@@ -178,44 +203,39 @@ def judge(
         controls: The same for controls. They change no method's verdict.
         definition: The metric's, for its direction and margin.
         looks: How often a growing sample is to be judged. The looks share the error rate of the methods' family.
+        focus: The label of the method to test against. If it is not among `methods`, nothing is tested.
     """
-    sign = 1 if definition.better == "higher" else -1
-    best = max(methods, key=lambda label: sign * summaries[label].value)
+    best = max(methods, key=lambda label: definition.sign * summaries[label].value)
     margin = definition.margin_at(summaries[best].value)
-    judged = {best: replace(summaries[best], is_best=True, rivals_best=True)}
+    judged = {
+        label: replace(summaries[label], is_best=summaries[label].value == summaries[best].value) for label in methods
+    }
+    against = focus or best
+    if against not in methods:
+        return judged
+    judged[against] = replace(judged[against], rivals_best=True)
 
     contest = Contest(methods)
-    tests = looks * math.comb(len(methods), 2)
-    for label in methods:
-        if label != best:
-            gap = contest.difference(label, best)
-            summary = _against_best(summaries[label], gap, tests, sign)
-            summary = _with_verdict(summary, gap, (methods[label], methods[best]), margin, tests)
-            judged[label] = replace(summary, is_best=summary.value == summaries[best].value)
-    if controls:
-        judged |= _judge_controls(summaries, methods, controls, best, sign)
+    # The best was chosen by the data, so any pair could have been tested. A focus was chosen beforehand.
+    tests = looks * (len(methods) - 1 if focus else math.comb(len(methods), 2))
+    if any(entry.fits_once for entry in methods.values()):
+        tests = max(tests, 2)  # on three seeds, a lone test errs in up to 8% of simulated tables
+    for label in methods.keys() - {against}:
+        judged[label] = _tested(judged[label], contest, (label, against), definition.sign, margin, tests)
+
+    contest = Contest({**methods, **controls}) if controls else contest
+    for label in controls:
+        tests = len(controls) * (1 if focus else len(methods))
+        summary = _tested(summaries[label], contest, (label, against), definition.sign, margin, tests)
+        standing: Standing | None = summary.verdict
+        if standing == "better" and all(contest.is_ahead(label, m, definition.sign, len(controls)) for m in methods):
+            standing = "beats every method"
+        elif standing == "as good" and against == best:
+            standing = "matches the best"
+        elif standing == "worse":
+            standing = "is beaten"
+        judged[label] = replace(summary, verdict=None, standing=standing, more_units=None, more_seeds=None)
     return judged
-
-
-def winning_controls(result: Result) -> Iterator[str]:
-    """Yield a warning for each main metric on which a control is shown to beat the method of one result.
-
-    The metrics must still hold their resamples. A warning has no figures, so that it is the same for every seed.
-    """
-    for name, definition in result.definitions.items():
-        if not (definition.headline and is_contested(definition)) or result.metrics[name].value is None:
-            continue
-        sign = 1 if definition.better == "higher" else -1
-        method = Sample.of([result.metrics[name]], definition.may_be_rate)
-        gaps = {
-            control: Estimate.of_difference(Sample.of([metrics[name]], definition.may_be_rate), method, same_seeds=True)
-            for control, metrics in result.controls.items()
-            if name in metrics and metrics[name].value is not None
-        }
-        leads = {control: sign * gap.value for control, gap in gaps.items() if _is_ahead(gap, len(gaps), sign)}
-        if leads:
-            strongest = max(leads, key=lambda control: leads[control])
-            yield f"The control {strongest} beats this method on {definition.label}."
 
 
 def data_needed(gap: Estimate, margin: float, tests: int, seeds: int) -> tuple[int | None, int | None]:
@@ -253,51 +273,22 @@ def _increase(count: int, growth: float) -> int | None:
     return math.ceil(more / step) * step or None
 
 
-def _against_best(summary: Summary, gap: Estimate, tests: int, sign: int) -> Summary:
-    """Add the p-value and the interval of `gap` to a summary. `sign` is 1 if higher is better, and else -1."""
+def _tested(summary: Summary, contest: Contest, pair: tuple[str, str], sign: int, margin: float, tests: int) -> Summary:
+    """Add to the summary of the first row of `pair` its difference from the second, and any verdict."""
+    gap = contest.difference(*pair)
+    few_seeds = contest.has_few_seeds(*pair)
+    low, high = (None, None) if few_seeds else gap.interval(tests)
+    summary = replace(summary, difference=Difference(gap.value, low, high), rivals_best=True, few_seeds=few_seeds)
     p_value = gap.p_value(tests)
-    is_worse = p_value is not None and p_value < ALPHA and sign * gap.value < 0
-    return replace(
-        summary, p_value=p_value, rivals_best=not is_worse, difference=Difference(gap.value, *gap.interval(tests))
-    )
-
-
-def _with_verdict(summary: Summary, gap: Estimate, pair: tuple[Entry, Entry], margin: float, tests: int) -> Summary:
-    """Add a method's verdict to its summary, if its difference has an interval. `pair` is the method and the best."""
-    difference = summary.difference
-    if difference is None or difference.low is None or difference.high is None:
+    if low is None or high is None or p_value is None:
         return summary
-    summary = replace(summary, few_seeds=any(entry.has_few_seeds for entry in pair))
-    if not summary.rivals_best:
-        return replace(summary, verdict="worse")
-    if max(-difference.low, difference.high) <= margin:
+    summary = replace(summary, p_value=p_value)
+    if p_value < ALPHA:
+        is_better = sign * gap.value > 0
+        return replace(summary, verdict="better" if is_better else "worse", rivals_best=is_better)
+    if max(-low, high) <= margin:
         return replace(summary, verdict="as good")
-    seeds = min((len(entry.seeds) for entry in pair if entry.varies), default=1)
+    entries = [contest.entries[label] for label in pair]
+    seeds = min((len(entry.seeds) for entry in entries if entry.varies), default=1)
     more_units, more_seeds = data_needed(gap, margin, tests, seeds)
     return replace(summary, verdict="undecided", more_units=more_units, more_seeds=more_seeds)
-
-
-def _judge_controls(
-    summaries: Mapping[str, Summary], methods: Mapping[str, Entry], controls: Mapping[str, Entry], best: str, sign: int
-) -> dict[str, Summary]:
-    """Return the controls' summaries with their standings against the method labelled `best`."""
-    contest = Contest({**methods, **controls})
-    tests = len(methods) * len(controls)
-    judged = {}
-    for label in controls:
-        summary = _against_best(summaries[label], contest.difference(label, best), tests, sign)
-        if summary.p_value is None:
-            judged[label] = summary
-        elif summary.p_value < ALPHA and all(_is_ahead(contest.difference(label, m), tests, sign) for m in methods):
-            judged[label] = replace(summary, standing="beats every method")
-        else:
-            judged[label] = replace(summary, standing="matches the best" if summary.rivals_best else "is beaten")
-    return judged
-
-
-def _is_ahead(gap: Estimate, tests: int, sign: int) -> bool:
-    """Return whether a difference points the better way and is significant among that many tests."""
-    if not sign * gap.value > 0:
-        return False
-    p_value = gap.p_value(tests)
-    return p_value is not None and p_value < ALPHA

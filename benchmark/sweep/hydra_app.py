@@ -102,6 +102,7 @@ class SweepLauncher(Launcher):
 
     def __init__(self, sweep: Sweep) -> None:
         self.sweep = sweep
+        self.added = 0  # jobs for `fit_seeds`, which the sweeper does not count
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         self.context = hydra_context
@@ -112,6 +113,11 @@ class SweepLauncher(Launcher):
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
         """Run one batch of the sweeper's jobs, and return what each has returned."""
+        if not self.sweep.search:
+            drawn = len(job_overrides)
+            job_overrides = self.sweep.composer.with_fit_seeds([list(overrides) for overrides in job_overrides])
+            initial_job_idx += self.added
+            self.added += len(job_overrides) - drawn
         jobs = self.sweep.schedule(job_overrides, initial_job_idx)
         if launcher := self.sweep.own_launcher():
             hydra_jobs = [self._hydra_job(job) for job in jobs]

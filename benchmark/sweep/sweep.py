@@ -11,11 +11,11 @@ from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 
 from benchmark.choices import AXES
-from benchmark.config.arguments import Command, configures_hydra, key_of, shared_overrides
-from benchmark.config.checks import explaining_omegaconf_errors
+from benchmark.config.arguments import Command, as_typed, configures_hydra, key_of, shared_overrides
+from benchmark.config.checks import explaining_omegaconf_errors, objectives
 from benchmark.config.composer import Composer, ResolvedConfig
 from benchmark.errors import require
-from benchmark.results.record import RUNS
+from benchmark.results.record import RUNS, Result
 from benchmark.results.runs import identity, write_manifest
 from benchmark.runner import Cell
 from benchmark.storage.files import digest, flatten
@@ -51,7 +51,7 @@ class Sweep:
         self.command = command
         self.search = find_search(composer, command)
         self.overrides = self.search.overrides if self.search else composer.sweep_overrides(command)
-        expanded = self.search.samples if self.search else composer.grid(self.overrides)
+        expanded = self.search.samples if self.search else composer.with_fit_seeds(composer.grid(self.overrides))
         self.is_multirun = bool(self.search) or command.multirun or len(expanded) > 1
         self.total = self.search.trials if self.search else len(expanded)
 
@@ -75,6 +75,14 @@ class Sweep:
     def hydra_settings(self) -> DictConfig:
         """The `hydra` section of the first cell's config."""
         return self._compose(self.cell_overrides[0]).hydra
+
+    def objective(self, results: Sequence[Result]) -> str | None:
+        """Return the first metric of `objective` on which these results can be ranked, if any."""
+        for name, definition in objectives(self.cells[0].config).items():
+            values = (result.metrics[name].value for result in results if name in result.metrics)
+            if definition.is_contested and not definition.of_model and any(value is not None for value in values):
+                return name
+        return None
 
     def schedule(self, batch: Sequence[Sequence[str]], first_number: int) -> list[SweepJob]:
         """Return a job for each list of overrides in `batch`, numbered from `first_number`, and list it as expected."""
@@ -155,9 +163,10 @@ class Sweep:
 
     def _write_manifest(self) -> None:
         """List the jobs, so that a report can name those that never end."""
-        typed = [[*self.command.config_name_flag, *job.overrides] for job in self.jobs]
+        overrides = [[*self.command.config_name_flag, *job.overrides] for job in self.jobs]
         expected = [job.cell.result(self.folder, "missing", provenance={"swept": job.swept}) for job in self.jobs]
-        write_manifest(self.folder, typed, expected)
+        flags = [f"--config-dir={folder}" for folder in self.command.config_dirs]
+        write_manifest(self.folder, overrides, expected, [[*flags, *map(as_typed, cell)] for cell in overrides])
 
     def _name_wandb_group(self) -> str:
         """Name the group after the cells, not the time, so that a repeated command adds to the same group."""

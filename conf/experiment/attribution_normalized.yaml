@@ -5,6 +5,7 @@ defaults:
   - override /method: bcos
 
 description: B-cos against LRP and other rivals by normalised scores, on the short sentences of SST-2, on a CPU
+fit_seeds: 3
 dataset:
   explain_size: ${by_scale:8,200,1000}
 method:

@@ -3,6 +3,7 @@ defaults:
   - override /method: bcos
 
 description: The B-cos paper's 3 encoders and 3 datasets, with every explainer; as there, tokens are ranked and LIME alone shares the metrics' mask; needs a GPU
+fit_seeds: 3
 scale: paper
 model:
   training:  # the conventional model follows the B-cos recipe

@@ -5,6 +5,7 @@ defaults:
   - override /method: bcos
 
 description: B-cos against twelve post-hoc explainers on MiniLM and AG News, on a CPU
+fit_seeds: 3
 dataset:
   explain_size: ${by_scale:8,50,50}
 evaluator:

@@ -5,6 +5,7 @@ defaults:
   - override /method: bcos
 
 description: Accuracy, concentration and bias of B-cos MiniLM on HateXplain, for B from 1 to 2.5, on a CPU
+fit_seeds: 3
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -3,6 +3,7 @@ defaults:
   - override /method: classifsae
 
 description: The ClassifSAE paper's grid of 5 methods, 7 models and 4 datasets; needs a GPU
+fit_seeds: 3
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -3,6 +3,7 @@ defaults:
   - override /method: distill
 
 description: The eight maps of Marian and mBART into English from German, French and Arabic, and the Attributor; on GPUs
+fit_seeds: 3
 hydra:
   mode: MULTIRUN
   sweeper:

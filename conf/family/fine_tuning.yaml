@@ -6,6 +6,7 @@ defaults:
   - _self_
 
 method:
+  traits: [fits]
   training:
     steps: ${by_scale:8,200,null}
     epochs: ${by_scale:null,null,5}

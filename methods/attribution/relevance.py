@@ -15,8 +15,8 @@ from benchmark.progress import warn
 from benchmark.tasks.classification.task import ClassificationTask
 
 PATENT = (
-    "This method uses rules of layer-wise relevance propagation (LRP). The authors of AttnLRP state that LRP is "
-    "patented, and free only for personal and scientific use."
+    "The authors of AttnLRP state that layer-wise relevance propagation (LRP) is patented, and free only for personal "
+    "and scientific use. For any other use, get a licence or choose a method without LRP, such as occlusion."
 )
 
 

@@ -11,6 +11,7 @@ FEWEST_LABELLED = 2  # one text that is missed is just an error
 TEXTS_PER_CLASS = 10  # with no labels, a class may simply be absent from fewer
 LOW_PROBABILITY = 0.1  # of all label words together
 FEWEST_FOR_CHANCE = 10  # labelled texts, to test accuracy against guessing
+REMEDY = "Train it longer or on more rows, or check its prompt if it has one."
 
 
 def of_predictions(examples: pd.DataFrame, class_names: Sequence[str]) -> Iterator[str]:
@@ -23,8 +24,8 @@ def of_predictions(examples: pd.DataFrame, class_names: Sequence[str]) -> Iterat
     if len(predicted) == 1 and (len(examples) > len(class_names) or len(labelled) > 1):
         yield (
             f"The classifier gives every test text the same class, '{predicted.pop()}', so every explanation is "
-            "about that class, and the controls keep its predictions as well as any method does."
-        )
+            "about that class, and the controls keep its predictions as well as any method does. "
+        ) + REMEDY
         return
     expected = [name for name, count in labelled.most_common() if count >= FEWEST_LABELLED]
     if not labelled and len(examples) >= TEXTS_PER_CLASS * len(class_names):
@@ -37,7 +38,7 @@ def of_predictions(examples: pd.DataFrame, class_names: Sequence[str]) -> Iterat
         count = sum(labelled[name] for name in never)
         labels = f", the label of {count:,} of the {len(examples):,} test texts" if count else " on the test texts"
         which, them = ("class", "it") if len(never) == 1 else ("classes", "them")
-        yield f"The classifier never predicts the {which} {names}{labels}, so no explanation is about {them}."
+        yield f"The classifier never predicts the {which} {names}{labels}, so no explanation is about {them}. {REMEDY}"
 
 
 def of_prompt(examples: pd.DataFrame, label_probability: float | None) -> Iterator[str]:

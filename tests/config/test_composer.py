@@ -41,7 +41,7 @@ def test_a_path_is_taken_as_typed(path):
 
 
 def test_presets_are_grids_whose_axes_can_be_replaced():
-    assert len(COMPOSER.expand(parse(["+experiment=concepts_paper"]))) == 5 * 7 * 4
+    assert len(COMPOSER.expand(parse(["+experiment=concepts_paper"]))) == 5 * 7 * 4 * 3
     narrowed = cells("+experiment=concepts_paper", "+model=llama8b", "+dataset=imdb")
     assert [cell.config["method"]["name"] for cell in narrowed] == [
         "classifsae",
@@ -118,3 +118,9 @@ def test_run_works_inside_another_hydra_application_and_refuses_a_sweep(bench, t
         assert compose("theirs").answer == 42
     with pytest.raises(UserError, match="these settings make 15"):
         benchmark.run(overrides=["+experiment=concepts_small"])
+
+
+@pytest.mark.parametrize(("typed", "seeds"), [([], [0, 1, 2, 0]), (["seed=5"], [5, 5]), (["fit_seeds=1"], [0, 0])])
+def test_a_preset_repeats_only_the_methods_that_are_fitted(typed, seeds):
+    cells = COMPOSER.expand(parse(["+experiment=attribution_small", "method=bcos,lime", *typed]))
+    assert [COMPOSER.cell(overrides).config["seed"] for overrides in cells] == seeds

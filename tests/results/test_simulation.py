@@ -2,7 +2,7 @@
 
 import pytest
 
-from scripts.simulate_tests import bound, coverage, false_positives, power, some_worse
+from scripts.simulate_tests import bound, coverage, false_positives, one_of_two_worse, power, some_worse
 
 CASES = [
     (false_positives, "examples", 10, 1, 1500),
@@ -12,7 +12,8 @@ CASES = [
     (false_positives, "all three", 10, 5, 1000),
     (some_worse, "examples", 10, 1, 200),
     (some_worse, "seeds 2×", 30, 3, 100),
-    (some_worse, "unequal", 30, 5, 100),
+    (some_worse, "unequal", 30, 3, 100),
+    (one_of_two_worse, "seeds 2×", 30, 3, 300),
     (coverage, "exponential", 10, 1, 2000),
     (coverage, "exponential", 30, 1, 2000),
     (coverage, "0/1 at 0.9", 10, 1, 500),

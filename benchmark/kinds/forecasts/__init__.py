@@ -6,5 +6,11 @@ A forecast sees only the models and in-distribution (ID) data. Here an example i
 from benchmark.evaluator.kind import Kind
 
 Kind(
-    __name__, place=6, shown_settings=("scorer", "threshold"), memory_settings="batch_tokens or dataset.test_size"
+    __name__,
+    place=6,
+    ranked_by={"auroc_acc_random": "how well it tells which models will generalise"},
+    trivial_controls=("hyperparameters",),
+    fits=True,
+    shown_settings=("scorer", "threshold"),
+    memory_settings="batch_tokens or dataset.test_size",
 ).register()

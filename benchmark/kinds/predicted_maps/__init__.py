@@ -2,4 +2,11 @@
 
 from benchmark.evaluator.kind import Kind
 
-Kind(__name__, place=5, memory_settings="batch_tokens or method.training.batch_size").register()
+Kind(
+    __name__,
+    place=5,
+    ranked_by={"skill": "how much closer to the teacher's maps it comes than a uniform guess"},
+    trivial_controls=("blind_attributor",),
+    fits=True,
+    memory_settings="batch_tokens or method.training.batch_size",
+).register()

@@ -41,6 +41,12 @@ class TokenScoreSettings(RemovalSettings):
 Kind(
     __name__,
     place=2,
+    ranked_by={
+        "mrr": "how high it ranks the known evidence",
+        "comprehensiveness": "how far the prediction drops without the top words",
+        "score_comprehensiveness": "how far the model's score drops without the top words",
+    },
+    trivial_controls=("random_tokens", "first_token", "last_token"),
     settings=TokenScoreSettings,
     shown_settings=("b", "weight", "reduction", "steps", "orders", "samples", "baseline"),
 ).register()

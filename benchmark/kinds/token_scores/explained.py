@@ -368,5 +368,5 @@ class ExplainedTexts(Explained):
         if removes and baseline == self._replacement != self.inputs.engine.baseline("pad"):
             warn(
                 "With these settings the method shares its replacement with comprehensiveness and sufficiency, which "
-                "favours it over methods with the default baseline."
+                "favours it over methods with the default baseline. To compare them, leave method.baseline unset."
             )

@@ -140,7 +140,17 @@ def sufficiency_area(texts: ExplainedTexts) -> Values:
     return _area("sufficiency", texts)
 
 
-gain = partial(metric, better="higher", bounds=(-2, 2), ours=True, headline=True, against_controls=True, margin=0.02)
+# How much there is to gain depends on the model, so a gain compares no models either.
+gain = partial(
+    metric,
+    better="higher",
+    bounds=(-2, 2),
+    ours=True,
+    headline=True,
+    against_controls=True,
+    margin=0.02,
+    across_models=False,
+)
 
 
 @gain("comprehensiveness_gain", label="Comp. gain")

@@ -17,6 +17,8 @@ class TokenSetSettings(RemovalSettings):
 Kind(
     __name__,
     place=3,
+    ranked_by={"found_rate": "the share of predictions that it manages to flip"},
+    fits=False,
     settings=TokenSetSettings,
     controls_take_all_settings=False,
     shown_settings=("removal", "max_queries", "alpha"),

@@ -16,6 +16,9 @@ class TranslationSettings(SharedSettings):
 Kind(
     __name__,
     place=4,
+    ranked_by={"bleu": "how well a student translates after training with the maps"},
+    trivial_controls=("none", "random", "shuffled", "length_only"),
+    fits=True,
     settings=TranslationSettings,
     controls_take_all_settings=False,
     shown_settings=("operator", "site"),
