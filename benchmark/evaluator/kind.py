@@ -52,7 +52,7 @@ class Kind:
         minimums: By metric, the least that a method must score to lead.
         trivial_controls: The controls that a leader must beat. Each class is checked against the first.
         references: By control, the metrics that it wins by construction. It is not tested on those.
-        fits: Whether its methods are fitted, and so need three seeds. By default, those with a `fit` are.
+        fits: Whether its methods are fitted, and so need three seeds. By default, those that store a fit are.
         cautions: Yields warnings about a whole table, given one of its results.
         settings: For a built-in kind, the dataclass of its own `evaluator.*` keys.
         by_text: True if its methods get the whole model and the texts, and False for a classifier's activations.
