@@ -127,11 +127,11 @@ class Contest:
         one, other = self.entries[first], self.entries[second]
         found = Estimate.of_difference(one.sample, other.sample, same_seeds=one.seeds == other.seeds)
         varying = [label for label in (first, second) if self.entries[label].varies]
-        if not varying:
+        if one.fits_once or other.fits_once:
+            # Few fits may agree by luck, so none of their spread is put down to the examples.
+            found = replace(found, residual_variance=0)
+        if not varying or not self.pooled.issuperset(varying):
             return found
-        if not self.pooled.issuperset(varying):
-            # Few fits may agree by luck, so with no pool to go by, none of their spread is put down to the examples.
-            return replace(found, residual_variance=0) if one.fits_once or other.fits_once else found
         floor = self.pooled_variance * sum(1 / len(self.entries[label].seeds) for label in varying)
         return replace(
             found,
@@ -219,7 +219,7 @@ def judge(
     # The best was chosen by the data, so any pair could have been tested. A focus was chosen beforehand.
     tests = looks * (len(methods) - 1 if focus else math.comb(len(methods), 2))
     if any(entry.fits_once for entry in methods.values()):
-        tests = max(tests, 2)  # on three seeds, a lone test errs in up to 8% of simulated tables
+        tests = max(tests, 3)  # on three seeds, a lone test errs in up to 8% of simulated tables
     for label in methods.keys() - {against}:
         judged[label] = _tested(judged[label], contest, (label, against), definition.sign, margin, tests)
 
