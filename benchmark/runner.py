@@ -281,8 +281,9 @@ class Job:
             metrics=scores.metrics,
             controls={name: figures.metrics for name, figures in control_scores.items()},
             cost=cost,
-            provenance=self._provenance(method, controls, subject),
+            provenance=self._provenance(method, subject),
         )
+        result.provenance["fitted_controls"] = [name for name, control in controls.items() if _is_fitted(control)]
         result.provenance["subject_files"] = list(file_sizes(subject.store(self.output_dir / SUBJECTS)))
         history = {"subject": subject.history, "fit": fit_history}
         with atomic_folder(self.folder) as draft:
@@ -374,7 +375,7 @@ class Job:
         folder = self._cache(has_user_code=self.attempt.has_user_code).folder("checkpoints")
         return folder / digest([subject.fingerprint, key, rounding, attempt])
 
-    def _provenance(self, method: Method, controls: dict[str, Method], subject: Subject) -> dict[str, Any]:
+    def _provenance(self, method: Method, subject: Subject) -> dict[str, Any]:
         versions = {"glassbench": __version__, "python": platform.python_version()}
         for name in LIBRARIES:
             with suppress(PackageNotFoundError):  # this cell did without it
@@ -387,7 +388,6 @@ class Job:
             "family": self.kind.name,
             "rules": self.kind.rules(),
             "uses_seed": method.uses_seed,
-            "fitted_controls": [name for name, control in controls.items() if _is_fitted(control)],
             "definitions": self.recipe["evaluator"].get("metrics", {}),
             "versions": versions,
             "hardware": self.runtime.hardware(),

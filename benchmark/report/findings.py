@@ -127,6 +127,7 @@ def _verdict(comparison: Comparison) -> tuple[list[str], list[str]]:
     if name is None:
         return ["No method leads, since the ranking metric was not measured. Choose another with objective=METRIC."], []
     winner, focus = comparison.winner, comparison.focus
+    opening: list[str | None]
     opening = [_recommendation(comparison, winner, name) if winner else _why_no_winner(comparison, name)]
     if focus:
         opening.append(_focus_sentence(comparison, focus, name))
