@@ -71,4 +71,6 @@ def _show_verdicts(tables: list[Comparison], chosen_metrics: list[str], looks: i
 
 def _deciding_metrics(table: Comparison, chosen_metrics: list[str]) -> list[str]:
     """Return the `objective`, or else the table's ranking metric."""
-    return [name for name in table.definitions if name in (chosen_metrics or [table.ranked_by])]
+    if chosen_metrics:
+        return [name for name in chosen_metrics if name in table.definitions]
+    return [table.ranked_by] if table.ranked_by else []
