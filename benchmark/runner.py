@@ -283,7 +283,7 @@ class Job:
             cost=cost,
             provenance=self._provenance(method, subject),
         )
-        _warn_of_controls(result)
+        result.provenance["fitted_controls"] = [name for name, control in controls.items() if _is_fitted(control)]
         result.provenance["subject_files"] = list(file_sizes(subject.store(self.output_dir / SUBJECTS)))
         history = {"subject": subject.history, "fit": fit_history}
         with atomic_folder(self.folder) as draft:
@@ -386,6 +386,7 @@ class Job:
             "control_recipes": {name: digest(recipe) for name, recipe in self.recipe["controls"].items()},
             **self.scorer.provenance,
             "family": self.kind.name,
+            "rules": self.kind.rules(),
             "uses_seed": method.uses_seed,
             "definitions": self.recipe["evaluator"].get("metrics", {}),
             "versions": versions,
@@ -458,11 +459,11 @@ def _warn_of_subject(subject: Subject) -> None:
         warn(caution)
 
 
-def _warn_of_controls(result: Result) -> None:
-    from benchmark.results.verdicts import winning_controls
+def _is_fitted(method: Method) -> bool:
+    """Return whether a method has a `fit` of its own, whose outcome may depend on the seed."""
+    from benchmark.methods.base import Method
 
-    for caution in winning_controls(result):
-        warn(caution)
+    return method.uses_seed and type(method).fit is not Method.fit
 
 
 def _try_or_warn(what: str, step: Callable[[Result], None], result: Result) -> None:
