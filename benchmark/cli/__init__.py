@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from benchmark.errors import DISK_FULL, UserError, is_disk_full, suggest
-from benchmark.progress import say
+from benchmark.progress import holding_warnings, say
 from benchmark.version import __version__
 
 COMMANDS = {
@@ -73,7 +73,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a cluster's log file may be ASCII, and our tables are not
         sys.stdout.reconfigure(errors="replace")
     try:
-        code = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        with holding_warnings():
+            code = _dispatch(list(sys.argv[1:] if argv is None else argv))
     except UserError as error:
         say(f"Error: {error}", "red")
         code = 1

@@ -1,14 +1,15 @@
 """The default command: run one cell, a grid or a search, and show how it went."""
 
+import shlex
 from collections import Counter
 
 from benchmark.config.arguments import parse
 from benchmark.config.composer import Composer
 from benchmark.errors import UserError
-from benchmark.progress import say, warn
+from benchmark.progress import release_warnings, say, warn
 from benchmark.report.formatting import UNDEFINED, interval, number
-from benchmark.report.terminal import plain_table, show, show_result, show_table
-from benchmark.storage.files import require_writable
+from benchmark.report.terminal import plain_table, show, show_contents, show_result, show_table
+from benchmark.storage.files import require_writable, write_text
 from benchmark.sweep.hydra_app import print_config, run_sweep
 from benchmark.sweep.job import NoValueError, SweepJob
 from benchmark.sweep.search import EVALUATE_ON, Search, command_for_test_rows, pareto_front
@@ -31,6 +32,7 @@ def run_and_show(sweep: Sweep) -> int:
     if sweep.search and sweep.search.objectives:
         _announce_search(sweep, sweep.search)
         run_sweep(sweep)
+        release_warnings()
         return _show_search(sweep, sweep.search)
     run_sweep(sweep)
     return _show_grid(sweep) if sweep.is_multirun else _show_cell(sweep.jobs[0])
@@ -40,6 +42,7 @@ def _show_cell(job: SweepJob) -> int:
     outcome, result = job.outcome_and_result()
     if result is None:
         raise UserError(outcome.reason)
+    release_warnings(but=result.warnings)
     show_result(result)
     if job.cell.config["objective"]:
         try:
@@ -50,12 +53,27 @@ def _show_cell(job: SweepJob) -> int:
 
 
 def _show_grid(sweep: Sweep) -> int:
-    """Compare the finished cells, and list the others. Return 0 if one is ok, and none is failed or missing."""
-    from benchmark.cli.report import show_comparisons  # which imports pandas
+    """Show the finished cells' verdicts, write their page, and list the other cells.
+
+    Return 0 if one is ok, and none is failed or missing. The page lies in the sweep's own folder, since
+    `<output_dir>/report` is of all results.
+    """
+    from benchmark.report.contents import Contents  # these import pandas
+    from benchmark.report.page import index_page
+    from benchmark.results.compare import compare
 
     ended = [job.outcome_and_result() for job in sweep.jobs]
-    show_comparisons([result for _, result in ended if result])
-    show()
+    results = [result for _, result in ended if result]
+    release_warnings(but={warning for result in results for warning in result.warnings})
+    others = [
+        job.cell.result(job.folder, outcome.status, outcome.reason, provenance={"swept": job.swept})
+        for job, (outcome, result) in zip(sweep.jobs, ended, strict=True)
+        if not result
+    ]
+    contents = Contents.of([*results, *others], compare(results))
+    show_contents(contents)
+    for message in contents.damaged:
+        warn(message)
     for outcome, result in ended:
         if not result:
             show(f"{outcome.cell}: {outcome.status}. {outcome.reason}")
@@ -68,7 +86,10 @@ def _show_grid(sweep: Sweep) -> int:
     if unfinished:
         show("The same command tries the failed and missing cells again.")
     if counts["ok"]:
-        show(f"For HTML, CSV, Markdown and LaTeX: python -m benchmark report {sweep.output_dir}")
+        page = sweep.folder / "index.html"
+        write_text(page, index_page(contents, sweep.folder))
+        show(f"For LaTeX, Markdown and CSV: python -m benchmark report {shlex.quote(str(sweep.output_dir))}", "dim")
+        show(f"Report: {page}")
     return 0 if counts["ok"] and not unfinished else 1
 
 

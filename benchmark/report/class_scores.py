@@ -18,7 +18,7 @@ from benchmark.results.record import Result
 from benchmark.results.verdicts import is_contested
 
 RESAMPLES = 200  # for each class's interval
-COLUMNS_PER_TABLE = 10
+COLUMNS_PER_TABLE = 12
 CLASSIFIER_COLUMNS = 4  # labelled, predicted, recall and precision
 CACHED_UP_TO = 100  # texts in a class, for which its bootstrap weights are cached
 NO_CLASS = -1
@@ -106,10 +106,10 @@ class ClassScores:
         tables: list[list[str]] = [[]]
         width = CLASSIFIER_COLUMNS
         for name, by_label in self.scores.items():
-            width += len(by_label)
+            width += 1 + len(by_label)
             if width > COLUMNS_PER_TABLE:
                 tables.append([])
-                width = len(by_label)
+                width = 1 + len(by_label)
             tables[-1].append(name)
         return tables
 
@@ -122,7 +122,7 @@ class ClassScores:
         }
 
     def html(self, *, of_one_cell: bool = False) -> str:
-        """Return the tables, folded away. With `of_one_cell` they are for a cell's page, and open if short."""
+        """Return the tables, folded away. With `of_one_cell` they are for a cell's page."""
         return render("classes.html", classes=self, of_one_cell=of_one_cell, fewest=FEWEST_UNITS)
 
     def markdown(self) -> Iterable[str]:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from benchmark.evaluator.kind import kinds
+from benchmark.progress import warn
 from benchmark.report.class_scores import ClassScores
-from benchmark.report.table import Overview, Supplement, Table, leaderboard
-from benchmark.results.compare import Comparison
+from benchmark.report.summary import summary
+from benchmark.report.table import Exhibit, Supplement, Table, exhibited_row, leaderboard
+from benchmark.results.compare import Comparison, compare
 from benchmark.results.description import kind_of, kind_title
 from benchmark.results.record import DamagedResultError, Result
 
@@ -20,8 +22,16 @@ class Section:
 
     kind: str
     title: str
-    tables: list[Table]
-    """The leaderboards, and then the kind's overviews, which are tables across cells."""
+    summary: Table | None
+    """The wins, ties and losses, if there are several leaderboards."""
+    leaderboards: list[Table]
+    overviews: list[Table]
+    """The kind's own tables across cells."""
+
+    @property
+    def tables(self) -> list[Table]:
+        """All of its tables, in the order in which they are shown."""
+        return [*filter(None, [self.summary]), *self.leaderboards, *self.overviews]
 
     @property
     def comparisons(self) -> list[Comparison]:
@@ -49,9 +59,18 @@ class Contents:
             of_kind = [comparison for comparison in comparisons if kind_of(comparison.example) == kind]
             if of_kind:
                 overviews = _overviews(kind, of_kind, finished, damaged.append)
-                tables = [leaderboard(own, _supplements(kind, own, damaged.append)) for own in of_kind]
-                sections.append(Section(kind, kind_title(kind), tables + overviews))
-        return cls(sections, finished, unfinished, damaged)
+                tables = [
+                    leaderboard(own, _supplements(kind, own, damaged.append), exhibits(own, damaged.append))
+                    for own in of_kind
+                ]
+                title = kind_title(kind)
+                sections.append(Section(kind, title, summary(of_kind, title), tables, overviews))
+        return cls(sections, finished, unfinished, list(dict.fromkeys(damaged)))
+
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether a cell that should be in a table is not. A skipped cell could never be."""
+        return bool(self.damaged) or any(cell.status != "skipped" for cell in self.unfinished)
 
     @property
     def left_out(self) -> list[str]:
@@ -71,21 +90,32 @@ class Contents:
         return f"{tally} Damaged files: {len(self.damaged)}." if self.damaged else tally
 
 
-def across_tables(kind: str, comparisons: Sequence[Comparison]) -> list[Overview]:
-    """Return a kind's overviews of what holds across its own tables among `comparisons`."""
-    across = _report_function(kind, "across_tables")
-    if not across:
+def exhibits(comparison: Comparison, on_damage: Callable[[str], None]) -> list[Exhibit]:
+    """Return what the best method found with its lowest seed, if its kind has a function `exhibits`."""
+    of_kind = _report_function(kind_of(comparison.example), "exhibits")
+    row = exhibited_row(comparison)
+    try:
+        return list(of_kind(row.results[min(row.results)])) if of_kind and row else []
+    except DamagedResultError as error:
+        on_damage(str(error))
         return []
-    return list(across([comparison for comparison in comparisons if kind_of(comparison.example) == kind]))
+
+
+def table_of_cell(result: Result) -> Table | None:
+    """Return the leaderboard of one cell and its controls, or None if its resamples are damaged."""
+    for comparison in compare([result]):
+        return leaderboard(comparison, exhibits=exhibits(comparison, warn))
+    return None
 
 
 def _overviews(
     kind: str, comparisons: list[Comparison], finished: list[Result], on_damage: Callable[[str], None]
 ) -> list[Table]:
     """Return all of a kind's overviews. Its `overview` function gets the finished results of every kind."""
+    across_tables = _report_function(kind, "across_tables")
     across_cells = _report_function(kind, "overview")
     try:
-        overviews = across_tables(kind, comparisons)
+        overviews = list(across_tables(comparisons)) if across_tables else []
         if across_cells:
             overviews += [overview for overview in across_cells(list(finished)) if not overview.table.empty]
     except DamagedResultError as error:

@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from benchmark.report.contents import Contents
-from benchmark.report.formatting import LEGEND, SECONDS
-from benchmark.report.table import Cell, Table
+from benchmark.report.formatting import SECONDS
+from benchmark.report.table import Cell, Table, TableRow
 
-FOOTNOTE = f"{LEGEND.format(leads='Bold')} Δ: that difference, in the column that orders the table. {SECONDS}"
+FOOTNOTE = (
+    "Means over seeds with 95% intervals, and the best in bold. Each verdict rests on a paired difference, whose "
+    f"interval is corrected for the number of methods. *: our metric, not a published one. {SECONDS}"
+)
 
 
 def markdown(contents: Contents) -> str:
@@ -34,23 +37,24 @@ def table(lines: Sequence[Sequence[str]]) -> str:
 
 def _blocks(source: Table) -> Iterator[str]:
     """Yield a table with its heading and notes. A note that it lacks is an empty block."""
-    lines = [[escape(source.row_heading), *(escape(column.heading) for column in source.columns)]]
-    for index, row in enumerate(source.rows):
-        label = escape(f"{row.label} (control)" if row.is_control else row.label)
-        lines.append([label, *(_cell(column.cells[index], column.orders_table) for column in source.columns)])
+    labels = (f"{row.label} (control)" if row.is_control else row.label for row in source.rows)
+    columns = [[escape(text) for text in (source.row_heading, *labels)]]
+    for column in source.columns:
+        columns.append([escape(column.heading), *map(_cell, column.cells, source.rows)])
+        if column.orders_table and source.against:
+            columns.append([escape(source.against), *(cell.difference for cell in column.cells)])
     yield f"## {escape(source.title)}"
     yield _bullets(source.findings + source.warnings)
-    yield escape(source.about())
-    yield table(lines)
+    yield table(list(zip(*columns, strict=True)))
+    yield escape(" ".join([*source.notes, source.about()]))
     yield escape(source.cost)
     for supplement in source.supplements:
         yield from supplement.markdown()
 
 
-def _cell(cell: Cell, with_difference: bool) -> str:
-    text = f"**{escape(cell.text)}**" if cell.is_best else escape(cell.text) + cell.mark
-    text = f"{text} {cell.interval}".strip()
-    return f"{text}; Δ {cell.difference}" if with_difference and cell.difference else text
+def _cell(cell: Cell, row: TableRow) -> str:
+    text = f"**{escape(cell.text)}**" if cell.is_best else escape(cell.text)
+    return " ".join(filter(None, [text, cell.interval, "" if row.is_control else cell.verdict]))
 
 
 def _bullets(lines: Sequence[str]) -> str:

@@ -6,11 +6,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 from benchmark.evaluator.kind import kind_named
-from benchmark.report import cost_plot
 from benchmark.report.class_scores import ClassScores
-from benchmark.report.contents import Contents
+from benchmark.report.contents import Contents, table_of_cell
 from benchmark.report.names import Label
 from benchmark.report.plots import loss_curves
+from benchmark.report.ranking_plot import RankingPlot
 from benchmark.report.templating import render
 from benchmark.results.description import kind_of
 from benchmark.results.folders import has_whole_page
@@ -23,6 +23,7 @@ def write_page(result: Result) -> None:
 
     The template is the `page.html` of its kind, or else `cell.html`. The kind's `page.py` may add values for it.
     """
+    table = table_of_cell(result)
     result = result.restated()
     kind = kind_named(kind_of(result))
     history = result.details["history"]["fit"]
@@ -32,6 +33,8 @@ def write_page(result: Result) -> None:
         f"{kind.name}/page.html" if (kind.folder / "page.html").exists() else "cell.html",
         result=result,
         method=method,
+        leaderboard=table,
+        ranking_plot=table and RankingPlot.of(table),
         definitions=result.definitions,
         by_class=ClassScores.of({method: result}, with_intervals=True),
         loss_curves=loss_curves(history) if history else None,
@@ -49,4 +52,4 @@ def index_page(contents: Contents, folder: Path) -> str:
             return None
         return quote(Path(os.path.relpath(result.path / REPORT, folder)).as_posix())
 
-    return render("index.html", contents=contents, link=link, cost_plot=cost_plot)
+    return render("index.html", contents=contents, link=link, plot=RankingPlot.of)

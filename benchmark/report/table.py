@@ -30,6 +30,28 @@ class Supplement(Protocol):
 
 
 @dataclass(frozen=True)
+class Exhibit:
+    """One thing that a method found, such as a concept or an explained text.
+
+    Args:
+        title: What it is, in a few words.
+        words: Its keywords or strongest words.
+        text: A text that shows it.
+        html: That text as `Markup`, if a page should colour it.
+    """
+
+    title: str
+    words: Sequence[str]
+    text: str
+    html: str = ""
+
+    def excerpt(self, length: int) -> str:
+        """Return the text on one line, cut to about `length` characters."""
+        text = " ".join(self.text.split())
+        return text if len(text) <= length else f"{text[: length - 1].rstrip()}…"
+
+
+@dataclass(frozen=True)
 class Cell:
     """One entry of a table. Only a metric's cell has more than its text."""
 
@@ -44,7 +66,7 @@ class Cell:
     verdict: str = ""
     """A method's verdict or a control's standing, in words."""
     difference: str = ""
-    """The mean minus the best method's, with its corrected interval."""
+    """The mean minus that of the best method, or of the one in focus, with its corrected interval."""
     hint: str = ""
     """The p-value, and what would decide an undecided verdict."""
 
@@ -95,6 +117,10 @@ class Table:
     findings: list[str] = field(default_factory=list)
     """What to conclude. These sentences open the table."""
     warnings: list[str] = field(default_factory=list)
+    exhibits: Sequence[Exhibit] = ()
+    """What the method of `exhibited_row` found."""
+    notes: list[str] = field(default_factory=list)
+    """All else that is worth saying of the verdicts. A page folds it away."""
     note: str = ""
     setting: str = ""
     """A phrase on the examples, and how they were scored."""
@@ -107,6 +133,49 @@ class Table:
     supplements: Sequence[Supplement] = ()
     comparison: Comparison | None = None
     """What it was built from, for plots and captions."""
+
+    @property
+    def ranking(self) -> Column | None:
+        """The column that orders a leaderboard, or else its first metric."""
+        metrics = [column for column in self.columns if column.role == "metric"]
+        return min(metrics, key=lambda column: not column.orders_table, default=None)
+
+    @property
+    def definition(self) -> str:
+        """What the ranking metric measures, and which way is better."""
+        found = self.ranking.definition if self.ranking else None
+        if not found:
+            return ""
+        direction = "" if found.better == "neither" else f" ({found.better} is better)"
+        return f"{found.label}{direction}: {found.meaning}" if found.meaning else f"{found.label}{direction}."
+
+    @property
+    def against(self) -> str:
+        """The heading of the ranking metric's verdicts, or nothing if no method has a difference."""
+        pairs = zip(self.rows, self.ranking.cells, strict=True) if self.ranking else ()
+        if not self.comparison or not any(cell.difference for row, cell in pairs if not row.is_control):
+            return ""
+        return f"Against {_reference(self.comparison)}"
+
+    @property
+    def legend(self) -> str:
+        """How to read a leaderboard's cells."""
+        if not self.comparison:
+            return ""
+        return (
+            "Means over seeds with 95% intervals, and the best in bold. Each verdict rests on the paired difference "
+            f"from {_reference(self.comparison)}, whose interval is corrected for the number of methods. "
+            f"*: our metric, not a published one. {formatting.SECONDS}"
+        )
+
+    @property
+    def exhibits_title(self) -> str:
+        """The heading of the exhibits. It says so if their method only has the best mean."""
+        row = exhibited_row(self.comparison) if self.comparison else None
+        if not self.comparison or not row:
+            return ""
+        is_chosen = self.comparison.winner or len(self.comparison.methods) < 2
+        return f"What {row.label} found" + ("" if is_chosen else " (it has the best mean, but is no winner)")
 
     def about(self, with_facts: bool = True) -> str:
         """Return the note, the setting, the facts and the order as one paragraph."""
@@ -148,7 +217,16 @@ class Overview:
         return Table(self.title, first.heading, rows, others, note=self.note)
 
 
-def leaderboard(comparison: Comparison, supplements: Sequence[Supplement] = ()) -> Table:
+def exhibited_row(comparison: Comparison) -> Row | None:
+    """Return the row whose explanations a table shows: the winner, else the best mean, else the only one that ran."""
+    ran = [row for row in comparison.rows if row.results]
+    leader = comparison.leader(comparison.ranked_by) if comparison.ranked_by else None
+    return comparison.winner or leader or (ran[0] if len(ran) == 1 else None)
+
+
+def leaderboard(
+    comparison: Comparison, supplements: Sequence[Supplement] = (), exhibits: Sequence[Exhibit] = ()
+) -> Table:
     """Lay out a comparison: the methods from the best down and then the controls, with the notes that go with them."""
     rows = comparison.leaderboard
     ranked_by = comparison.ranked_by
@@ -157,8 +235,8 @@ def leaderboard(comparison: Comparison, supplements: Sequence[Supplement] = ()) 
     others: list[Column] = []
     for name, definition in definitions.items():
         if not definition.of_subject:
-            column = _metric_column(rows, name, definition, orders_table=name == ranked_by)
-            (main if definition.headline else others).append(column)
+            column = _metric_column(comparison, name, orders_table=name == ranked_by)
+            (main if definition.headline or column.orders_table else others).append(column)
     seeds = Column("Seeds", [Cell(str(len(row.by_seed))) for row in rows], "seeds")
     seconds = Column("Seconds", [Cell(formatting.seconds(row.seconds)) for row in rows], "seconds", formatting.SECONDS)
     return Table(
@@ -169,6 +247,8 @@ def leaderboard(comparison: Comparison, supplements: Sequence[Supplement] = ()) 
         others,
         findings=findings.sentences(comparison),
         warnings=findings.warning_lines(comparison),
+        exhibits=exhibits,
+        notes=findings.notes(comparison),
         setting=formatting.setting(comparison.example),
         facts=[
             (definitions[name].label, Cell(formatting.number(summary.value), formatting.interval(summary)))
@@ -179,6 +259,10 @@ def leaderboard(comparison: Comparison, supplements: Sequence[Supplement] = ()) 
         supplements=supplements,
         comparison=comparison,
     )
+
+
+def _reference(comparison: Comparison) -> str:
+    return comparison.focus or "the best"
 
 
 def _table_row(row: Row) -> TableRow:
@@ -193,14 +277,18 @@ def _table_row(row: Row) -> TableRow:
     )
 
 
-def _metric_column(rows: list[Row], name: str, definition: Definition, orders_table: bool) -> Column:
+def _metric_column(comparison: Comparison, name: str, orders_table: bool) -> Column:
+    rows, definition = comparison.leaderboard, comparison.definitions[name]
     places = formatting.column_decimals(rows, name)
-    cells = [_metric_cell(row.summaries.get(name), places, definition.unit) for row in rows]
+    cells = [_metric_cell(row.summaries.get(name), places, definition.unit, _reference(comparison)) for row in rows]
     return Column(formatting.heading(definition), cells, "metric", definition.meaning, name, definition, orders_table)
 
 
-def _metric_cell(summary: Summary | None, places: int, unit: str) -> Cell:
-    """Write a summary with that many decimal places. `unit` is what its sample counts, such as `texts`."""
+def _metric_cell(summary: Summary | None, places: int, unit: str, reference: str) -> Cell:
+    """Write a summary with that many decimal places.
+
+    `unit` is what its sample counts, such as `texts`, and `reference` names the method that it is tested against.
+    """
     if summary is None:
         return Cell(formatting.UNDEFINED)
     arms = None
@@ -213,7 +301,7 @@ def _metric_cell(summary: Summary | None, places: int, unit: str) -> Cell:
         difference = f"{gap.value:+z.{places}f} {formatting.interval(gap, places)}".strip()
     hint = ""
     if summary.p_value is not None:
-        hint = f"p = {formatting.p_value(summary.p_value)} against the best method"
+        hint = f"p = {formatting.p_value(summary.p_value)} against {reference}"
         if summary.verdict == "undecided":
             hint += f"; {findings.more_needed(summary, unit)} would probably decide"
     verdict = summary.verdict or summary.standing or ""

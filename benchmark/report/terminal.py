@@ -1,11 +1,13 @@
 """Printing to the terminal: messages, one cell's result, and the tables of a report.
 
-Every command imports this module, so it imports numpy and pandas only once a report's table is shown.
+Every command imports this module, so it imports numpy and pandas only once a result is shown.
 """
 
 from __future__ import annotations
 
 import re
+import textwrap
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import rich.table
@@ -13,19 +15,17 @@ from rich import box
 from rich.console import Console
 from rich.text import Text
 
-from benchmark.progress import printable
-from benchmark.report.formatting import GENERATED, LEADS, UNDEFINED, heading, interval, number, setting
+from benchmark.progress import is_new_warning, printable
+from benchmark.report.formatting import GENERATED, heading, interval, number, seconds, setting
 from benchmark.results.record import REPORT, Result
 
 if TYPE_CHECKING:
-    from benchmark.report.table import Cell, Overview, Table
-    from benchmark.results.compare import Comparison
+    from benchmark.report.contents import Contents
+    from benchmark.report.table import Column, Table
 
 console = Console(highlight=False, markup=False, emoji=False)
-FIGURE_WIDTH = 25  # characters for a mean with its interval
-LOG_WIDTH = 130  # what a leaderboard may fill where the output is no terminal
-
-TextColumn = tuple[str, list[str] | list[Text]]  # a heading and its cells
+LOG_WIDTH = 120  # what a report may fill where the output is no terminal
+SUMMARY_COLUMN = 14  # characters, for a mean with its outcome
 
 
 class _PrintableTable(rich.table.Table):
@@ -55,85 +55,111 @@ def show_table(table: rich.table.Table) -> None:
 
 
 def show_result(result: Result) -> None:
-    """Print one cell's main metrics with the controls beside the method, and then its warnings and cost."""
-    result = result.restated(controls=False)
+    """Print one cell: what can be said of it, its main metrics beside the controls', what it found, and its page."""
+    from benchmark.report.contents import table_of_cell
+
+    table = table_of_cell(result)
     show(f"\n{result.title}", "bold")
-    show(f"Scale {result.scale}, {setting(result)}")
-    if result.is_generated:
-        show(GENERATED, "yellow")
-    table = plain_table("", f"{result.method}\n[95% interval]", *(name.replace("_", "\n") for name in result.controls))
+    if table:
+        _show_verdict(table, Counter())
+    result = result.restated(controls=False)
+    scores = plain_table("", f"{result.method}\n[95% interval]", *(name.replace("_", "\n") for name in result.controls))
+    about = [f"Scale {result.scale}, {setting(result)}.", "*: our metric, not a published one."]
     for name, metric in result.metrics.items():
         definition = result.definitions[name]
         controls = [metrics[name].value for metrics in result.controls.values()]
-        if definition.of_subject:
-            show(f"{definition.label} {number(metric.value)} {interval(metric)}")
-        elif definition.headline and {metric.value, *controls} != {None}:
+        if definition.headline and not definition.of_subject and {metric.value, *controls} != {None}:
             brackets = re.sub(r"\b0\.", ".", f" {interval(metric):>14}")
             figure = Text.assemble((number(metric.value), "bold"), brackets)
-            table.add_row(heading(definition), figure, *map(number, controls))
-    table.columns[0].no_wrap = table.columns[1].no_wrap = True
-    show()
-    show_table(table)
-    show("* ours, not published. The report has all metrics and all intervals.", "dim")
-    for name, metric in result.metrics.items():
-        definition = result.definitions[name]
+            scores.add_row(heading(definition), figure, *map(number, controls))
         if definition.headline and "left out" in (metric.note or ""):
-            show(f"{definition.label}: {metric.note}.", "dim")
-    for warning in result.warnings:
-        show(f"Warning: {warning}", "yellow")
-    costs = (f"{stage} {cost.seconds:.1f} s{' (cached)' if cost.cached else ''}" for stage, cost in result.cost.items())
-    show(f"Cost: {', '.join(costs)}")
-    show(f"Report: {result.path / REPORT}")
+            about.append(f"{definition.label}: {metric.note}.")
+    scores.columns[0].no_wrap = scores.columns[1].no_wrap = True
+    show()
+    show_table(scores)
+    show(" ".join([*about, GENERATED] if result.is_generated else about), "dim")
+    if table:
+        _show_exhibits(table)
+    show(f"\nReport: {result.path / REPORT}")
 
 
-def show_comparison(comparison: Comparison) -> None:
-    """Print what to conclude from a comparison, and then its leaderboard."""
-    from benchmark.report.table import leaderboard
+def show_contents(contents: Contents) -> None:
+    """Print each kind's summary, and for each leaderboard its verdict, its ranking and what the best method found."""
+    tables = [table for section in contents.sections for table in section.leaderboards]
+    tables_by_warning = Counter(_message(warning) for table in tables for warning in table.warnings)
+    for section in contents.sections:
+        if section.summary:
+            _show_summary(section.summary)
+        for table in section.leaderboards:
+            show(f"\n{table.title}", "bold")
+            _show_verdict(table, tables_by_warning)
+            _show_ranking(table)
+            _show_exhibits(table)
+    show()
 
-    _draw(leaderboard(comparison))
+
+def _width() -> int:
+    return console.width if console.is_terminal else LOG_WIDTH
 
 
-def show_overview(overview: Overview) -> None:
-    """Print a kind's table across cells."""
-    _draw(overview.as_table())
+def _message(warning: str) -> str:
+    """Return a line of `Table.warnings` without the methods that it names."""
+    return warning.partition(": ")[2]
 
 
-def _draw(table: Table) -> None:
-    show(f"\n{table.title}", "bold")
+def _show_verdict(table: Table, tables_by_warning: Counter[str]) -> None:
+    """Print a table's sentences, and those of its warnings that the command has not printed yet."""
     for sentence in table.findings:
         show(sentence)
     for warning in table.warnings:
-        show(warning, "yellow")
-    show(f"\n{table.setting}" if table.comparison else table.note)
-    for label, cell in table.facts:
-        show(f"{label} {cell.text} {cell.interval}")
-    for columns in _parts(table):
-        drawn = plain_table("" if table.comparison else table.row_heading, *(header for header, _ in columns))
+        if is_new_warning(_message(warning)):
+            others = tables_by_warning[_message(warning)] - 1
+            also = f" (Also in {others} more {'tables' if others > 1 else 'table'}.)" if others > 0 else ""
+            show(warning + also, "yellow")
+
+
+def _show_ranking(table: Table) -> None:
+    """Print each row's ranking metric, verdict and seconds. A user's own main metrics stand beside them."""
+    ranking = table.ranking
+    if not ranking:
+        return
+    own = [
+        column for column in table.columns if column is not ranking and column.definition and column.definition.source
+    ]
+    drawn = plain_table("", f"{ranking.heading} [95% interval]", table.against, *(c.heading for c in own), "Seconds")
+    drawn.columns[2].justify = "left"
+    winner = table.comparison and table.comparison.winner
+    for index, row in enumerate(table.rows):
+        cell = ranking.cells[index]
+        verdict = "control" if row.is_control else f"{cell.difference.partition(' ')[0]} {cell.verdict}"
+        figures = [f"{cell.text} {cell.interval}", f" {verdict}", *(column.cells[index].text for column in own)]
+        style = "dim" if row.is_control else "bold" if winner and row.label == winner.label else None
+        drawn.add_row(row.label, *figures, "" if row.is_control else seconds(row.seconds), style=style)
+    show()
+    show_table(drawn)
+    show(table.definition, "dim")
+
+
+def _show_exhibits(table: Table) -> None:
+    if table.exhibits:
+        show(f"\n{table.exhibits_title}", "bold")
+    for exhibit in table.exhibits:
+        show(f"  {exhibit.title}: {', '.join(exhibit.words)}".removesuffix(": "))
+        show(f'    "{exhibit.excerpt(_width() - 7)}"', "dim")
+
+
+def _show_summary(table: Table) -> None:
+    """Print a table of plain cells, in as many parts as the width asks for."""
+    show(f"\n{table.title}", "bold")
+    room = _width() - max(len(row.label) for row in table.rows)
+    parts: list[list[Column]] = [[]]
+    for column in table.columns:
+        if parts[-1] and sum(min(len(own.heading), SUMMARY_COLUMN) + 1 for own in (*parts[-1], column)) > room:
+            parts.append([])
+        parts[-1].append(column)
+    for columns in parts:
+        drawn = plain_table("", *(textwrap.fill(column.heading, SUMMARY_COLUMN) for column in columns))
         for index, row in enumerate(table.rows):
-            drawn.add_row(row.label, *(cells[index] for _, cells in columns), style="dim" if row.is_control else None)
-        show()
+            drawn.add_row(row.label, *(column.cells[index].text for column in columns))
         show_table(drawn)
-
-
-def _parts(table: Table) -> list[list[TextColumn]]:
-    """Return the columns to print. A leaderboard is cut into parts that fit side by side, each with the seeds."""
-    if not table.comparison:
-        return [[(column.heading, [cell.text for cell in column.cells]) for column in table.columns]]
-    figures: list[TextColumn] = []
-    for column in sorted(table.columns, key=lambda column: not column.orders_table):
-        if column.role == "metric":
-            figures.append((column.heading, [_figure(cell) for cell in column.cells]))
-        if column.orders_table:
-            figures.append(("less the best", [cell.difference for cell in column.cells]))
-    seeds = ("seeds", [str(len(row.seeds)) for row in table.rows])
-    width = console.width if console.is_terminal else LOG_WIDTH
-    room = width - max(len(row.label) for row in table.rows) - len(" seeds")
-    per_part = max(1, room // FIGURE_WIDTH)
-    return [[seeds, *figures[start : start + per_part]] for start in range(0, len(figures), per_part)]
-
-
-def _figure(cell: Cell) -> Text:
-    if cell.text == UNDEFINED:
-        return Text(UNDEFINED)
-    sign = LEADS if cell.is_best else cell.mark
-    return Text(f"{sign:>2}{cell.text} {cell.interval}", "bold" if cell.is_best else "")
+    show(table.note, "dim")

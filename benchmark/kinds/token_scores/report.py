@@ -1,5 +1,6 @@
 """What a report adds to its tables of token scores.
 
+`exhibits` are two texts with the best method's strongest words.
 Beside each table (`supplement`): the same texts under every method, and how alike the methods rank words. Across tables
 that differ only in `evaluator.replacement` (`across_tables`): whether their verdicts agree.
 """
@@ -21,7 +22,7 @@ from benchmark.report.class_scores import first_seeds
 from benchmark.report.coloured import coloured_words, known_answer, shade
 from benchmark.report.findings import listed
 from benchmark.report.formatting import UNDEFINED, column_decimals, number
-from benchmark.report.table import Overview
+from benchmark.report.table import Exhibit, Overview
 from benchmark.report.templating import render
 from benchmark.results.compare import Comparison
 from benchmark.results.labels import table_title
@@ -30,6 +31,8 @@ from benchmark.storage.files import digest
 
 TEXTS_COMPARED = 500
 TEXTS_PER_GROUP = 3
+EXHIBIT_WORDS = 40  # a longer text is shown only if there is no other, and is cut around its strongest word
+STRONGEST_WORDS = 4
 FEWEST_WORDS_SHOWN = 6  # or the shortest texts would disagree most, by chance
 MOST_WORDS_SHOWN = 150
 TEXT_COLUMNS = ("example_id", "text", "label", "word_spans", "evidence", "planted", "choice")
@@ -127,6 +130,33 @@ class SameTexts:
                 lines.append((label, columns["prediction"][row], coloured_words(text["text"], spans, scores, answer)))
         agreement = None if np.isnan(self.agreement_by_text[row]) else float(self.agreement_by_text[row])
         return text | {"lines": lines, "agreement": agreement, "left_off": self.lengths[row] - len(spans)}
+
+
+def exhibits(result: Result) -> list[Exhibit]:
+    """Return the first short text of two predicted classes, each with the words that speak most for its class."""
+    columns = result.example_columns(*TEXT_COLUMNS, *METHOD_COLUMNS, where="word_scores", limit=TEXTS_COMPARED)
+    if "word_scores" not in columns:
+        return []
+    texts = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    texts = [text for text in texts if len(text["word_scores"])]
+    texts.sort(key=lambda text: not FEWEST_WORDS_SHOWN <= len(text["word_scores"]) <= EXHIBIT_WORDS)
+    first = next((index for index, text in enumerate(texts) if text["prediction"] != texts[0]["prediction"]), 1)
+    return [_exhibit(text) for text in texts[:1] + texts[first : first + 1]]
+
+
+def _exhibit(text: dict[str, Any]) -> Exhibit:
+    scores, spans = text["word_scores"], text["word_spans"]
+    order = np.argsort(-scores, kind="stable")
+    words = [text["text"][slice(*spans[word])] for word in order[:STRONGEST_WORDS] if scores[word] > 0]
+    first = max(0, min(order[0] - EXHIBIT_WORDS // 2, len(spans) - EXHIBIT_WORDS))
+    shown = slice(first, first + EXHIBIT_WORDS)
+    html = coloured_words(text["text"], spans[shown], scores[shown], known_answer(text))
+    return Exhibit(
+        f"Strongest words for {text.get('choice') or text['prediction']}",
+        list(dict.fromkeys(words)),
+        f"…{text['text'][spans[first][0] :]}" if first else text["text"],
+        html + " …" * (shown.stop < len(spans)),
+    )
 
 
 def supplement(comparison: Comparison) -> SameTexts:

@@ -19,6 +19,7 @@ from benchmark.kinds.token_sets.metrics import CONTRASTED
 from benchmark.report.formatting import interval, number
 from benchmark.report.markdown import escape, table
 from benchmark.report.plots import STYLE, figure_url, line_styles
+from benchmark.report.table import Exhibit
 from benchmark.report.templating import render
 from benchmark.results.compare import Comparison
 from benchmark.results.record import Result
@@ -152,6 +153,20 @@ class SideBySide:
 
     def markdown(self) -> Iterator[str]:
         return _markdown_differences(self.searches)
+
+
+def exhibits(result: Result) -> list[Exhibit]:
+    """Return the first two solved inputs, each with the tokens whose removal changes its prediction."""
+    if "positions" not in result.distinct_examples:
+        return []
+    return [
+        Exhibit(
+            f"From {row['prediction']} to {row['new_prediction']}, by removing",
+            [row["token_labels"][at] for at in row["positions"]],
+            row.get("text") or " · ".join(row["token_labels"][at] for at in row["removable"]),
+        )
+        for row in result.distinct_examples.dropna(subset="positions").head(2).to_dict("records")
+    ]
 
 
 def supplement(comparison: Comparison) -> SideBySide:
