@@ -18,7 +18,7 @@ from benchmark.results.record import Result
 from benchmark.results.verdicts import is_contested
 
 RESAMPLES = 200  # for each class's interval
-COLUMNS_PER_TABLE = 12
+COLUMNS_PER_TABLE = 10
 CLASSIFIER_COLUMNS = 4  # labelled, predicted, recall and precision
 CACHED_UP_TO = 100  # texts in a class, for which its bootstrap weights are cached
 NO_CLASS = -1
@@ -101,16 +101,18 @@ class ClassScores:
         return cls.of(first_seeds(comparison))
 
     @property
-    def tables(self) -> list[list[str]]:
-        """The metrics, split into tables that fit a page. The first table also has the classifier's columns."""
-        tables: list[list[str]] = [[]]
+    def tables(self) -> list[dict[str, list[str]]]:
+        """The labels to show of each metric, split into tables that fit a page. The first also has the classifier's."""
+        tables: list[dict[str, list[str]]] = [{}]
         width = CLASSIFIER_COLUMNS
         for name, by_label in self.scores.items():
-            width += 1 + len(by_label)
-            if width > COLUMNS_PER_TABLE:
-                tables.append([])
-                width = 1 + len(by_label)
-            tables[-1].append(name)
+            for start in range(0, len(by_label), COLUMNS_PER_TABLE - 1):
+                labels = list(by_label)[start : start + COLUMNS_PER_TABLE - 1]
+                if width + 1 + len(labels) > COLUMNS_PER_TABLE:  # one column is for the number of texts
+                    tables.append({})
+                    width = 0
+                width += 1 + len(labels)
+                tables[-1][name] = labels
         return tables
 
     @cached_property

@@ -17,6 +17,7 @@ class Mark:
 
     row: TableRow
     cell: Cell
+    verdict: str
     mean: float
     low: float
     high: float
@@ -39,13 +40,14 @@ class RankingPlot:
         if not comparison or not column:
             return None
         scored = []
-        for source, row, cell in zip(comparison.leaderboard, table.rows, column.cells, strict=True):
+        rows = zip(comparison.leaderboard, table.rows, column.cells, table.verdicts, strict=True)
+        for source, row, cell, verdict in rows:
             if own := source.summaries.get(column.metric):
                 ends = [own.value if end is None or row.is_control else end for end in (own.value, own.low, own.high)]
-                scored.append((row, cell, ends))
+                scored.append((row, cell, verdict, ends))
         if not scored:
             return None
-        every = [end for _, _, ends in scored for end in ends]
+        every = [end for *_, ends in scored for end in ends]
         locator = MaxNLocator(5, steps=[1, 2, 5, 10])
         levels = [float(level) for level in locator.tick_values(*locator.nonsingular(min(every), max(every)))]
         longest = max(row.seconds or 0 for row in table.rows) or 1
@@ -55,10 +57,10 @@ class RankingPlot:
             return round(100 * (value - levels[0]) / (levels[-1] - levels[0]), 1)
 
         marks = []
-        for row, cell, (mean, low, high) in scored:
+        for row, cell, verdict, (mean, low, high) in scored:
             cost = round(100 * (row.seconds or 0) / longest, 1)
             is_winner = winner is not None and row.label == winner.label
-            marks.append(Mark(row, cell, place(mean), place(low), place(high), cost, is_winner))
+            marks.append(Mark(row, cell, verdict, place(mean), place(low), place(high), cost, is_winner))
         return cls(
             [mark for mark in marks if not mark.row.is_control],
             sorted((mark for mark in marks if mark.row.is_control), key=lambda mark: -mark.mean),

@@ -64,22 +64,38 @@ def _metric(comparison: Comparison) -> str:
 
 
 def _headings(tables: Sequence[Comparison]) -> list[str]:
-    """Name each table by its model and dataset, and by whatever else sets it apart from the others."""
-    places = [f"{model_entry(table.example).name} on {dataset_entry(table.example).name}" for table in tables]
-    has_several_metrics = len(set(map(_metric, tables))) > 1
-    headings = []
-    for place, table in zip(places, tables, strict=True):
-        twins = [other.title.split(", ") for other, own in zip(tables, places, strict=True) if own == place]
-        details = [part for part in table.title.split(", ") if not all(part in twin for twin in twins)]
-        heading = ", ".join([place, *details])
-        headings.append(f"{heading} ({_metric(table)})" if has_several_metrics else heading)
+    """Name each table by its dataset, by its model if there are several, and by whatever else sets it apart."""
+    headings = [dataset_entry(table.example).name for table in tables]
+    if len(_models(tables)) > 1:
+        headings = [f"{model_entry(table.example).name} on {own}" for table, own in zip(tables, headings, strict=True)]
+    titles = [table.title.split(", ") for table in tables]
+    for place in range(max(map(len, titles))):
+        parts = ["".join(title[place : place + 1]) for title in titles]
+        pairs = list(zip(headings, parts, strict=True))
+        headings = [
+            f"{heading}, {_in_words(part)}" if part and any(h == heading and p != part for h, p in pairs) else heading
+            for heading, part in pairs
+        ]
+    if len(set(map(_metric, tables))) > 1:
+        return [f"{heading} ({_metric(table)})" for heading, table in zip(headings, tables, strict=True)]
     return headings
+
+
+def _in_words(part: str) -> str:
+    """Write a part of a title without a setting's name: `dataset.test_size=50` is `test size 50`."""
+    key, equals, value = part.partition("=")
+    return f"{key.partition('.')[2] or key} ".replace("_", " ").replace(".", " ") + value if equals else part
+
+
+def _models(tables: Sequence[Comparison]) -> set[str]:
+    return {model_entry(table.example).name for table in tables}
 
 
 def _note(tables: Sequence[Comparison], names: dict[str, str]) -> str:
     """Say what the cells hold, and what counts as a win, a tie and a loss."""
     metrics = {_metric(table): table.definitions[table.ranked_by or ""].better for table in tables}
-    note = f"Mean {listed(f'{label} ({better} is better)' for label, better in metrics.items())}."
+    note = f"Mean {listed(f'{label} ({better} is better)' for label, better in metrics.items())}"
+    note += f" on {min(_models(tables))}." if len(_models(tables)) == 1 else "."
     if focus := next((names[table.focus] for table in tables if table.focus in names), None):
         note += f" A method wins if it is shown to be better than {focus}, and loses if worse."
         note += f" {focus} wins if it beats all others, and loses if any beats it."

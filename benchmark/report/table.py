@@ -158,6 +158,19 @@ class Table:
         return f"Against {_reference(self.comparison)}"
 
     @property
+    def verdicts(self) -> list[str]:
+        """What stands under `against` in each row. The method that the others are tested against has nothing."""
+        focus = self.comparison.focus if self.comparison else None
+
+        def verdict(row: TableRow, cell: Cell) -> str:
+            if row.is_control:
+                return "control"
+            is_reference = row.label == focus if focus else cell.is_best and not cell.difference
+            return cell.verdict or ("" if is_reference or not self.against else "no verdict")
+
+        return list(map(verdict, self.rows, self.ranking.cells)) if self.ranking else []
+
+    @property
     def legend(self) -> str:
         """How to read a leaderboard's cells."""
         if not self.comparison:

@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.text import Text
 
 from benchmark.progress import is_new_warning, printable
-from benchmark.report.formatting import GENERATED, heading, interval, number, seconds, setting
+from benchmark.report.formatting import GENERATED, UNDEFINED, heading, interval, number, seconds, setting
 from benchmark.results.record import REPORT, Result
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 console = Console(highlight=False, markup=False, emoji=False)
 LOG_WIDTH = 120  # what a report may fill where the output is no terminal
-SUMMARY_COLUMN = 14  # characters, for a mean with its outcome
+SUMMARY_COLUMN = 14  # characters, at which a summary's headings wrap
 
 
 class _PrintableTable(rich.table.Table):
@@ -65,10 +65,12 @@ def show_result(result: Result) -> None:
     result = result.restated(controls=False)
     scores = plain_table("", f"{result.method}\n[95% interval]", *(name.replace("_", "\n") for name in result.controls))
     about = [f"Scale {result.scale}, {setting(result)}.", "*: our metric, not a published one."]
-    for name, metric in result.metrics.items():
+    first = table.ranking.metric if table and table.ranking else None
+    for name, metric in sorted(result.metrics.items(), key=lambda item: item[0] != first):
         definition = result.definitions[name]
         controls = [metrics[name].value for metrics in result.controls.values()]
-        if definition.headline and not definition.of_subject and {metric.value, *controls} != {None}:
+        is_main = name == first or (definition.headline and not definition.of_subject)
+        if is_main and {metric.value, *controls} != {None}:
             brackets = re.sub(r"\b0\.", ".", f" {interval(metric):>14}")
             figure = Text.assemble((number(metric.value), "bold"), brackets)
             scores.add_row(heading(definition), figure, *map(number, controls))
@@ -128,11 +130,15 @@ def _show_ranking(table: Table) -> None:
     ]
     drawn = plain_table("", f"{ranking.heading} [95% interval]", table.against, *(c.heading for c in own), "Seconds")
     drawn.columns[2].justify = "left"
+    drawn.padding, drawn.pad_edge = (0, 1, 0, 0), False
     winner = table.comparison and table.comparison.winner
     for index, row in enumerate(table.rows):
         cell = ranking.cells[index]
-        verdict = "control" if row.is_control else f"{cell.difference.partition(' ')[0]} {cell.verdict}"
-        figures = [f"{cell.text} {cell.interval}", f" {verdict}", *(column.cells[index].text for column in own)]
+        if row.is_control and cell.text == UNDEFINED:
+            continue
+        difference = "" if row.is_control else cell.difference.partition(" ")[0]
+        verdict = f"{difference} {table.verdicts[index]}".strip()
+        figures = [f"{cell.text} {cell.interval}", verdict, *(column.cells[index].text for column in own)]
         style = "dim" if row.is_control else "bold" if winner and row.label == winner.label else None
         drawn.add_row(row.label, *figures, "" if row.is_control else seconds(row.seconds), style=style)
     show()
@@ -148,13 +154,17 @@ def _show_exhibits(table: Table) -> None:
         show(f'    "{exhibit.excerpt(_width() - 7)}"', "dim")
 
 
+def _column_width(column: Column) -> int:
+    return 1 + max(min(len(column.heading), SUMMARY_COLUMN), *(len(cell.text) for cell in column.cells))
+
+
 def _show_summary(table: Table) -> None:
     """Print a table of plain cells, in as many parts as the width asks for."""
     show(f"\n{table.title}", "bold")
     room = _width() - max(len(row.label) for row in table.rows)
     parts: list[list[Column]] = [[]]
     for column in table.columns:
-        if parts[-1] and sum(min(len(own.heading), SUMMARY_COLUMN) + 1 for own in (*parts[-1], column)) > room:
+        if parts[-1] and sum(map(_column_width, (*parts[-1], column))) > room:
             parts.append([])
         parts[-1].append(column)
     for columns in parts:

@@ -28,9 +28,18 @@ def test_a_sweep_goes_on_past_skipped_and_failed_cells(cli, bench):
     assert "pca (concepts=5) on minilm and topics, seed 0, model.tuning=none: failed" in printed
     (run,) = (bench.output_dir / "_runs").iterdir()
     assert len(json.loads((run / "manifest.json").read_text())["cells"]) == 6
+    assert printed.endswith(f"Report: {run / 'index.html'}\n")
+    assert "2 ok, 2 skipped, 2 failed" in (run / "index.html").read_text("utf-8")
     assert cli("-m", *bench.defaults, "model.tuning=soft_prompt,top_layers")[0] == 0
     assert cli("-m", *bench.defaults, "model.tuning=soft_prompt", "seed=0,1")[0] == 1
     assert cli(*bench.defaults, "model.tuning=soft_prompt")[0] == 1
+
+
+@pytest.mark.warm
+def test_a_warning_of_every_cell_is_printed_once_below_the_verdict(cli, bench):
+    printed = cli("-m", *bench.defaults, "method=ica", "method.concepts=4", "method.max_iterations=1", "seed=0,1")[1]
+    assert printed.count("ICA did not converge") == 1
+    assert printed.index(", scale ") < printed.index("ICA did not converge") < printed.index("  Concept ")
 
 
 @pytest.mark.warm

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 FLAGS = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-FLAGS += " --disable-component-update --enable-logging=stderr"
+FLAGS += " --disable-component-update --enable-logging=stderr --window-size=1280,900"
 # Under this policy any request, even for a local file, is blocked and reported to the console.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
 

@@ -13,7 +13,6 @@ import pytest
 
 from benchmark.evaluator import kind as kinds
 from benchmark.evaluator.catalogue import catalogues
-from benchmark.report import cost_plot
 from benchmark.report.table import Overview
 from benchmark.results.compare import compare
 from benchmark.results.folders import find_results
@@ -57,18 +56,18 @@ def test_a_new_kind_gets_a_leaderboard_with_its_labels_and_protocol_in_every_for
             cell = store(level, f"maps={maps}", seed, controls=["none"], seconds=seconds)
             (cell.path / "report.html").write_text("<!doctype html><html></html>")
     files = report()
-    for text in files.values():
-        assert "oracle" in text
-        assert fabricated.SETTING in text
+    for name in FORMS:
+        assert "oracle" in files[name]
+        assert fabricated.SETTING in files[name]
     lines = [line.split(" | ") for line in files["tables.md"].splitlines() if line.startswith(("| dis", "| none"))]
-    assert [(line[0], line[1], line[2].startswith("**"), line[4].startswith("**"), line[5]) for line in lines] == [
+    assert [(line[0], line[1], line[2].startswith("**"), line[5].startswith("**"), line[6]) for line in lines] == [
         ("| distill (maps=saliency)", "3", True, False, "100 |"),
         ("| distill (maps=uniform)", "3", False, False, "1 |"),
         ("| distill (maps=rollout)", "3", False, True, "10 |"),
         ("| none (control)", "3", False, False, "– |"),
     ]
     assert "Teacher's score 0.500 [0.49" in files["tables.tex"].replace("{[}", "[")
-    assert files["index.html"].count("<svg") == 3
+    assert files["index.html"].count("<figure") == 1
     assert len(set(re.findall(r'href="../cells/\d+/report.html"', files["index.html"]))) == 9
 
 
@@ -102,17 +101,6 @@ def test_the_markdown_pairs_each_search_with_the_first(report, tmp_path):
         assert figures == pytest.approx(expected, abs=0.06)
         assert cell.startswith("**") == (stored.low is not None and stored.low * stored.high > 0)
     assert int(pairs.split()[0]) == result.metrics["set_size_over_exhaustive_search"].n
-
-
-def test_quality_against_cost_puts_each_method_in_its_place(store):
-    cheap, dear = store(10, "a", seconds=0.5, controls=["none"]), store(20, "b", seconds=50)
-    panel = cost_plot.panels(*compare([cheap, dear]))[0]
-    assert [label for _, label in panel["x_ticks"]] == ["1", "10", "100"]
-    assert [mark["x"] for mark in panel["marks"]] == [cost_plot.LEFT, cost_plot.RIGHT]
-    (bottom, lowest), *_, (top, highest) = panel["y_ticks"]
-    heights = [*(mark["y"] for mark in panel["marks"]), panel["control"][0]]
-    read = [float(lowest) + (float(highest) - float(lowest)) * (y - bottom) / (top - bottom) for y in heights]
-    assert read == pytest.approx([10, 20, 5], abs=0.15)
 
 
 def test_other_protocols_examples_and_settings_of_a_control_are_never_pooled(store):

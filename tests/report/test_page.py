@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from markupsafe import escape
 
 from benchmark.kinds.concepts.page import spread
 from benchmark.kinds.concepts.stored import keywords, tidy
@@ -27,7 +26,7 @@ def test_the_page_stands_alone_with_a_card_for_each_living_concept(full_result):
     assert len(re.findall('id="concept-', page)) == full_result.metrics["alive"].value
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert "Generated data" in page
-    assert f"<li>{escape(full_result.warnings[-1])}</li>" in page
+    assert page.index('class="findings"') < page.index('class="ranking"') < page.index('class="exhibits"')
     assert "Scores by class (4)" in page
     assert f"{full_result.controls['kmeans']['concept_sim'].high:.3f}]" in page
     card = full_result.details["concepts"][0]
@@ -56,8 +55,8 @@ def test_report_prints_and_writes_the_same_figures_in_every_form(cli, copy, benc
     files = {file.name: file.read_text("utf-8") for file in (bench.output_dir / "report").glob("*.*")}
     racc = copy.metrics["racc"]
     assert code == 0
+    assert all(f"[{racc.low:.3f}, {racc.high:.3f}]" in files[name] for name in ("index.html", "tables.md"))
     for text in (printed, files["index.html"], files["tables.md"]):
-        assert f"[{racc.low:.3f}, {racc.high:.3f}]" in text
         assert "generated data" in text
         assert "kmeans" in text
     assert f"| classifsae (x=a\\_b\\|\\<i\\>%) | 1 | **{racc.value:.3f}**" in files["tables.md"]

@@ -148,7 +148,7 @@ def _exhibit(text: dict[str, Any]) -> Exhibit:
     scores, spans = text["word_scores"], text["word_spans"]
     order = np.argsort(-scores, kind="stable")
     words = [text["text"][slice(*spans[word])] for word in order[:STRONGEST_WORDS] if scores[word] > 0]
-    first = max(0, min(order[0] - EXHIBIT_WORDS // 2, len(spans) - EXHIBIT_WORDS))
+    first = max(0, min(int(order[0]) - EXHIBIT_WORDS // 2, len(spans) - EXHIBIT_WORDS))
     shown = slice(first, first + EXHIBIT_WORDS)
     html = coloured_words(text["text"], spans[shown], scores[shown], known_answer(text))
     return Exhibit(
