@@ -70,7 +70,7 @@ def _show_grid(sweep: Sweep) -> int:
         for job, (outcome, result) in zip(sweep.jobs, ended, strict=True)
         if not result
     ]
-    contents = Contents.of([*results, *others], compare(results))
+    contents = Contents.of([*results, *others], compare(results, objective=sweep.objective(results)))
     show_contents(contents)
     for message in contents.damaged:
         warn(message)

@@ -226,7 +226,7 @@ def across_tables(comparisons: Sequence[Comparison]) -> list[Overview]:
         if len(tables) < 2:
             continue
         first = next(iter(tables.values()))
-        names = [first.comparable_form(name) for name in first.contested if "removal" in first.definitions[name].needs]
+        names = [name for name in first.contested if "removal" in first.definitions[name].needs]
         overviews += [
             _verdicts_by_replacement(tables, name)
             for name in names
