@@ -11,9 +11,11 @@ import benchmark
 def test_a_single_run_ends_with_the_controls_beside_the_method(cli, bench):
     code, printed = cli(*bench.defaults, "method=ica", "method.controls=[kmeans,pca]")
     result = bench.run("method=ica", "method.controls=[kmeans,pca]")
-    row = next(line for line in printed.splitlines() if line.startswith("Detail")).split()
+    row = next(line for line in printed.splitlines() if line.startswith("ConceptSim")).split()
     assert code == 0
-    assert [row[2], *row[-2:]] == [f"{own['detail'].value:z.3f}" for own in (result.metrics, *result.controls.values())]
+    assert [row[2], *row[-2:]] == [
+        f"{own['concept_sim'].value:z.3f}" for own in (result.metrics, *result.controls.values())
+    ]
     assert "Generated data" in printed
     assert str(result.path / "report.html") in printed
 

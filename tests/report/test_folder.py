@@ -6,7 +6,6 @@ import re
 import shutil
 from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -43,11 +42,11 @@ def report(cli, tmp_path):
 
 
 def offer(monkeypatch, overview):
-    parts = {("report", "overview"): overview}
-    kind = SimpleNamespace(
-        place=9, package="benchmark.kinds.concepts", shown_settings=(), part=lambda *key: parts.get(key)
-    )
-    monkeypatch.setitem(kinds._kinds, KIND, kind)
+    class Offering(kinds.Kind):
+        def part(self, *key):
+            return overview if key == ("report", "overview") else None
+
+    monkeypatch.setitem(kinds._kinds, KIND, Offering("benchmark.kinds.concepts", place=9))
 
 
 def test_a_new_kind_gets_a_leaderboard_with_its_labels_and_protocol_in_every_form(store, report):

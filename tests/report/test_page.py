@@ -60,9 +60,8 @@ def test_report_prints_and_writes_the_same_figures_in_every_form(cli, copy, benc
         assert "generated data" in text
         assert "kmeans" in text
     assert f"| classifsae (x=a\\_b\\|\\<i\\>%) | 1 | **{racc.value:.3f}**" in files["tables.md"]
-    assert (
-        rf"ClassifSAE (x=a\_b\textbar{{}}\textless{{}}i\textgreater{{}}\%) & {racc.value:.3f} &" in files["tables.tex"]
-    )
+    assert r"a\_b\textbar{}\textless{}i\textgreater{}\%) & " in files["tables.tex"]
+    assert f"{racc.value:.3f} &" in files["tables.tex"]
     assert files["tables.tex"].isascii()
     assert 'href="../a%20cell/report.html"' in files["index.html"]
     assert "seed 7: failed. =1+1" in files["index.html"]

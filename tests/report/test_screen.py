@@ -79,12 +79,12 @@ def test_the_terminal_and_the_open_page_have_the_ranking_metric_alone(store, cli
 
 
 def test_a_grid_counts_wins_ties_and_losses_and_a_cell_with_no_verdict_as_neither(grid, store):
-    table = summary(compare(grid + store({"gim": 30}, dataset="alone")), "Made up")
+    table = summary(compare(grid + store({"gim": 9}, dataset="alone")), "Made up")
     assert table.text_lines() == [
         ["Method", "Wins", "Ties", "Losses", "alone", "films", "news"],
         ["mine", "1", "1", "0", "–", "20.0 tie", "20.0 win"],
         ["lime", "0", "1", "1", "–", "20.0 tie", "10.0 loss"],
-        ["gim", "0", "0", "2", "30.0", "9.0 loss", "9.0 loss"],
+        ["gim", "0", "0", "2", "9.0", "9.0 loss", "9.0 loss"],
     ]
     assert summary(compare(grid)[:1], "Made up") is None
 

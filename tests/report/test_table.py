@@ -37,7 +37,7 @@ def test_a_leaderboard_has_its_rows_in_order_and_a_cell_for_each_in_every_column
         (False, "▾", "is beaten"),
     ]
     assert [cell.text for cell in seconds.cells] == ["40", "20", "–"]
-    assert table.findings[0].startswith("mine leads on Score")
+    assert table.findings[0].startswith("Use mine")
     assert table.about(with_facts=False) == f"{fabricated.SETTING}. Methods in order of Score."
     assert "Teacher's score 0.500 [" in table.about()
 
