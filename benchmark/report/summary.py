@@ -35,7 +35,7 @@ def outcomes(comparison: Comparison) -> dict[str, str]:
     """Return `win`, `tie` or `loss` by label, for each method that has a verdict on the ranking metric.
 
     The method that the others are tested against has none of its own, and gets the reverse of its strongest rival's.
-    It wins only if every rival has a verdict, and the table recommends some method.
+    It wins only if the table recommends it.
     """
     name = comparison.ranked_by or ""
     summaries = {row.label: row.summaries[name] for row in comparison.methods if name in row.summaries}
@@ -48,7 +48,7 @@ def outcomes(comparison: Comparison) -> dict[str, str]:
         found[reference] = "loss"
     elif "tie" in found.values():
         found[reference] = "tie"
-    elif comparison.winner and all(own.verdict for own in summaries.values() if own.difference):
+    elif comparison.winner:
         found[reference] = "win"
     return found
 
@@ -100,5 +100,7 @@ def _note(tables: Sequence[Comparison], names: dict[str, str]) -> str:
         note += f" A method wins if it is shown to be better than {focus}, and loses if worse."
         note += f" {focus} wins if it beats all others, and loses if any beats it."
     else:
-        note += " A method wins if it is shown to beat all others, and loses if it is shown to be worse than the best."
+        note += (
+            " A method wins if it is shown to beat all that it was tested against, and loses if worse than the best."
+        )
     return f"{note} In a tie no difference is shown. A mean with no word has no verdict, and is not counted."

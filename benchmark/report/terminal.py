@@ -128,7 +128,9 @@ def _show_ranking(table: Table) -> None:
     own = [
         column for column in table.columns if column is not ranking and column.definition and column.definition.source
     ]
-    drawn = plain_table("", f"{ranking.heading} [95% interval]", table.against, *(c.heading for c in own), "Seconds")
+    drawn = plain_table(
+        "", f"{ranking.heading.replace('*', '')} [95% interval]", table.against, *(c.heading for c in own), "Seconds"
+    )
     drawn.columns[2].justify = "left"
     drawn.padding, drawn.pad_edge = (0, 1, 0, 0), False
     winner = table.comparison and table.comparison.winner
@@ -168,7 +170,8 @@ def _show_summary(table: Table) -> None:
             parts.append([])
         parts[-1].append(column)
     for columns in parts:
-        drawn = plain_table("", *(textwrap.fill(column.heading, SUMMARY_COLUMN) for column in columns))
+        headings = [textwrap.fill(column.heading, SUMMARY_COLUMN) for column in columns]
+        drawn = plain_table("", *headings, text_columns=1 + len(columns))
         for index, row in enumerate(table.rows):
             drawn.add_row(row.label, *(column.cells[index].text for column in columns))
         show_table(drawn)
