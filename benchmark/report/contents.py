@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from benchmark.evaluator.kind import kinds
@@ -104,7 +104,8 @@ def exhibits(comparison: Comparison, on_damage: Callable[[str], None]) -> list[E
 def table_of_cell(result: Result) -> Table | None:
     """Return the leaderboard of one cell and its controls, or None if its resamples are damaged."""
     for comparison in compare([result]):
-        return leaderboard(comparison, exhibits=exhibits(comparison, warn))
+        table = leaderboard(comparison, exhibits=exhibits(comparison, warn))
+        return replace(table, warnings=[f"Warning: {line.partition(': ')[2]}" for line in table.warnings])
     return None
 
 

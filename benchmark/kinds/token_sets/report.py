@@ -163,7 +163,7 @@ def exhibits(result: Result) -> list[Exhibit]:
         Exhibit(
             f"From {row['prediction']} to {row['new_prediction']}, by removing",
             [row["token_labels"][at] for at in row["positions"]],
-            row.get("text") or " · ".join(row["token_labels"][at] for at in row["removable"]),
+            row["text"] if isinstance(row.get("text"), str) else " · ".join(row["token_labels"][row["removable"]]),
         )
         for row in result.distinct_examples.dropna(subset="positions").head(2).to_dict("records")
     ]
