@@ -26,7 +26,7 @@ DEFAULT_COMMAND = "benchmark.cli.run"
 HELP = """\
 glassbench: compare NLP interpretability methods, with intervals and controls.
 
-  python -m benchmark +experiment=quickstart               a first run, on generated data
+  python -m benchmark +experiment=quickstart               a first comparison, with its verdict
   python -m benchmark +method=classifsae +model=llama8b    one cell (the + is optional)
   python -m benchmark +method=bcos +dataset=sst2           a model that explains itself, token by token
   python -m benchmark -m +method=classifsae,ica seed=0,1   a sweep over every combination
@@ -38,6 +38,7 @@ glassbench: compare NLP interpretability methods, with intervals and controls.
   python -m benchmark download <overrides>                 fetch all that those cells need, for a node with no network
   python -m benchmark doctor                               check this machine, and print a summary for a bug report
   python -m benchmark report [DIR]                         verdicts on all results in DIR (outputs)
+  python -m benchmark report [DIR] focus=METHOD            the same, with every method tested against yours
   python -m benchmark dashboard [--dry-run]                a W&B workspace for each family of methods
 
 Settings, as key=value:
@@ -52,7 +53,7 @@ Settings, as key=value:
   wandb.mode               auto (online if logged in, else offline), online, offline or disabled
   hydra/launcher           joblib (this machine's cores) or slurm; by default, one cell after another
   hydra/sweeper            optuna tunes on validation rows; hydra.sweeper.n_trials says for how long
-  objective                the metric that a search tunes for, or a list of several
+  objective                the metric that ranks a table, or those that a search tunes for
   resources.gpus, .cpus, .memory_gb, .minutes    what a SLURM job asks for; the model sets the defaults
   force                    true runs a finished cell again; false keeps even one that has code of yours
   method.lr, model.layer, dataset.test_size, ...    --cfg job shows them all

@@ -9,6 +9,7 @@ from typing import Any, Self
 from benchmark.evaluator.kind import kinds
 from benchmark.progress import warn
 from benchmark.report.class_scores import ClassScores
+from benchmark.report.findings import methods_by_warning
 from benchmark.report.summary import summary
 from benchmark.report.table import Exhibit, Supplement, Table, exhibited_row, leaderboard
 from benchmark.results.compare import Comparison, compare
@@ -105,7 +106,7 @@ def table_of_cell(result: Result) -> Table | None:
     """Return the leaderboard of one cell and its controls, or None if its resamples are damaged."""
     for comparison in compare([result]):
         table = leaderboard(comparison, exhibits=exhibits(comparison, warn))
-        return replace(table, warnings=[f"Warning: {line.partition(': ')[2]}" for line in table.warnings])
+        return replace(table, warnings=[f"Warning: {warning}" for warning in methods_by_warning(comparison)])
     return None
 
 
