@@ -101,16 +101,18 @@ class ClassScores:
         return cls.of(first_seeds(comparison))
 
     @property
-    def tables(self) -> list[list[str]]:
-        """The metrics, split into tables that fit a page. The first table also has the classifier's columns."""
-        tables: list[list[str]] = [[]]
+    def tables(self) -> list[dict[str, list[str]]]:
+        """The labels to show of each metric, split into tables that fit a page. The first also has the classifier's."""
+        tables: list[dict[str, list[str]]] = [{}]
         width = CLASSIFIER_COLUMNS
         for name, by_label in self.scores.items():
-            width += len(by_label)
-            if width > COLUMNS_PER_TABLE:
-                tables.append([])
-                width = len(by_label)
-            tables[-1].append(name)
+            for start in range(0, len(by_label), COLUMNS_PER_TABLE - 1):
+                labels = list(by_label)[start : start + COLUMNS_PER_TABLE - 1]
+                if width + 1 + len(labels) > COLUMNS_PER_TABLE:  # one column is for the number of texts
+                    tables.append({})
+                    width = 0
+                width += 1 + len(labels)
+                tables[-1][name] = labels
         return tables
 
     @cached_property
@@ -122,7 +124,7 @@ class ClassScores:
         }
 
     def html(self, *, of_one_cell: bool = False) -> str:
-        """Return the tables, folded away. With `of_one_cell` they are for a cell's page, and open if short."""
+        """Return the tables, folded away. With `of_one_cell` they are for a cell's page."""
         return render("classes.html", classes=self, of_one_cell=of_one_cell, fewest=FEWEST_UNITS)
 
     def markdown(self) -> Iterable[str]:
