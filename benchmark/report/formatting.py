@@ -35,7 +35,7 @@ LEGEND = (
     f"control: {WINNING_CONTROL} beats every method, {RIVAL_CONTROL} matches the best (is not shown to be worse), "
     f"{WORSE} is beaten. *: our metric, not a published one."
 )
-SECONDS = "Seconds: the wall time of fitting and explaining."
+SECONDS = "Seconds: the time to fit and explain."
 GENERATED = "Generated data: these scores test the method, and say nothing about real text."
 
 

@@ -1,9 +1,13 @@
-"""The names that a paper gives methods, models and datasets, from the `names.yaml` here and in each kind's folder.
+"""The words that a paper has for methods, models, datasets and settings, from `names.yaml` here and in each kind.
 
-A kind's file has the sections `methods`, `controls` and `metrics`. An entry has a `name`, and under `cite` the keys of
-entries in a `references.bib`. The key `<method> <setting>=<value>` names one variant of a method, and the method's
-`default` is the setting that its label leaves out. The order of the entries decides their colours, so a new one goes
-last. A method needs no entry: it keeps the name that it was given, or states `proper_name` and `bibtex` in its config.
+A kind's file has the sections `methods`, `controls`, `metrics`, `settings` and `terms`. An entry has a `name`, and
+under `cite` the keys of entries in a `references.bib`. The key `<method> <setting>=<value>` names one variant of a
+method, and the method's `default` is the setting that its label leaves out. The order of the methods decides their
+colours, so a new one goes last. A method needs no entry: it keeps the name that it was given, or states `proper_name`
+and `bibtex` in its config.
+
+`settings` has a phrase for a `<key>`, where `{}` stands for the value, or for one `<key>=<value>`. Either may follow a
+method's name, and then holds only for that method. `terms` has the definitions that a caption adds if it uses the term.
 """
 
 from __future__ import annotations
@@ -11,6 +15,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache
 from importlib import import_module
 from pathlib import Path, PurePath
@@ -28,6 +33,9 @@ NAMES_FILE = "names.yaml"
 # A row's label: a method, the settings that differ from its defaults, and perhaps a digest.
 LABEL = re.compile(r"(?P<method>.*?)(?: \((?P<variant>[\w.]+=.*)\))?(?P<digest> \[[0-9a-f]{6}\])?", re.DOTALL)
 CONTROL_OF = re.compile(r"(?P<control>\w+) (?P<relation>on|for) (?P<method>.+)", re.DOTALL)
+NUMBER = re.compile(r"-?(0|[1-9]\d{0,11})(\.\d+)?(e-\d\d?)?")
+CONSTANTS = {"true": "True", "false": "False", "null": "None"}
+ABBREVIATIONS = {"lr": "learning rate", "max": "maximum", "min": "minimum", "hidden": "width", "beta2": "β2"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,8 @@ class Entry:
     name: str = ""
     cite: Sequence[str] = ()
     default: str = ""
+    meaning: str = ""
+    """What a control does, or a metric's definition in a caption if its own would not do there."""
     place: int = 0
     """Its position in its section, which decides its colour."""
 
@@ -77,7 +87,7 @@ class Label:
 
 
 def proper_name(label: str, name: str | None = None) -> str:
-    """Return the name for readers of a method, a control or a row: `lime (samples=9)` is `LIME (samples=9)`.
+    """Return the name for readers of a method, a control or a row: `lime (samples=9)` is `LIME (9 samples)`.
 
     `name` is one that the method gives itself.
     """
@@ -87,8 +97,26 @@ def proper_name(label: str, name: str | None = None) -> str:
         relation, _, method = parts.suffix.partition(" ")
         return f"{name} {relation} {proper_name(method)}"
     if parts.settings:
-        name += f" ({', '.join(parts.settings)})"
+        name += f" ({', '.join(setting_in_words(setting, parts.method) for setting in parts.settings)})"
     return name + parts.digest
+
+
+def setting_in_words(setting: str, method: str = "") -> str:
+    """Say a `key=value` in words: by its phrase in a `names.yaml`, or else by the words of its key.
+
+    `method` is the key of the method whose setting it is, if it is one's.
+    """
+    key, _, value = setting.partition("=")
+    phrases = entries("settings")
+    value = CONSTANTS.get(value, value)
+    keys = (f"{method} {key}={value}", f"{key}={value}", *(() if value == "None" else (f"{method} {key}", key)))
+    if NUMBER.fullmatch(value):
+        value = f"{Decimal(value).normalize():,f}"
+    if phrase := next((phrases[known].name for known in keys if known in phrases), None):
+        return phrase.replace("(s)", "" if value == "1" else "s").replace("{}", value)
+    words = " ".join(ABBREVIATIONS.get(word, word) for word in re.split("[._]", key))
+    switches = {"True": f"with {words}", "False": f"without {words}", "None": f"{words} not set"}
+    return switches.get(value, f"{words} {value}")
 
 
 def row_name(row: Row) -> str:
@@ -135,7 +163,10 @@ def read_names(file: Path) -> dict[str, dict[str, Entry]]:
     """Return the entries of one `names.yaml`, by section and key. A file that does not exist has none."""
     sections = yaml.safe_load(file.read_text("utf-8")) if file.exists() else {}
     return {
-        section: {key: Entry(**entry, place=place) for place, (key, entry) in enumerate(listed.items())}
+        section: {
+            key: Entry(entry) if isinstance(entry, str) else Entry(**entry, place=place)
+            for place, (key, entry) in enumerate(listed.items())
+        }
         for section, listed in sections.items()
     }
 

@@ -42,3 +42,44 @@ datasets:
   wmt_fr_en: {name: WMT14, cite: [bojar2014wmt]}
   opus_ar_en: {name: OPUS-100, cite: [zhang2020opus100]}
   tatoeba_ar_en: {name: Tatoeba}
+settings:
+  steps: "{} step(s)"
+  epochs: "{} epoch(s)"
+  batch_size: batches of {}
+  training.steps: "{} training step(s)"
+  training.epochs: "{} epoch(s)"
+  training.lr: learning rate {}
+  training.batch_size: batches of {}
+  path: from {}
+  # Those that tell tables apart.
+  method.concepts: "{} concept(s)"
+  model.tuning=full: all weights tuned
+  model.tuning=top_layers: top layers tuned
+  model.tuning=soft_prompt: a soft prompt tuned
+  model.tuning=none: not tuned
+  model.tuning=auto: tuned only if untrained
+  model.training.top_layers: "{} layer(s) tuned"
+  model.tail=isolated: the vector run alone through later layers
+  model.tail=context: the vector put back into its text
+  model.layer: read at layer {}
+  model.max_length: texts cut at {} tokens
+  model.precision: in {}
+  model.path: loaded from {}
+  model.prompt: the prompt {}
+  model.system: the system message {}
+  model.chat=True: in the chat template
+  model.chat=False: with no chat template
+  model.decoder_head=prompt: classifying by a prompt
+  model.decoder_head=classification: with a classification head
+  model_revision: model version {}
+  data_fingerprint: data version {}
+  dataset.path: data from {}
+  dataset.test_path: test data from {}
+  dataset.slice: part {}
+  dataset.train_size: at most {} training examples
+  dataset.test_size: at most {} test examples
+  dataset.explain_size: at most {} examples explained
+  dataset.explain_label: explaining the label {}
+  dataset.evaluate_on: scored on the {} split
+  dataset.shortcut=None: no planted cue
+  evaluator.resamples: "{} bootstrap resamples"

@@ -10,8 +10,12 @@ methods:
   attributor maps=deeplift: {name: Attributor of DeepLIFT, cite: [shrikumar2017deeplift]}
   attributor: {name: Attributor, cite: [nourbakhsh2026evaluating], default: maps=attention}
 controls:
-  blind_attributor: {name: Blind Attributor}
+  blind_attributor: {name: Blind Attributor, meaning: "it sees positions, but no words"}
 metrics:
-  kl: {cite: [nourbakhsh2026evaluating]}
+  kl: {cite: [nourbakhsh2026evaluating], meaning: "KL divergence of a row of the predicted map from the teacher's, in nats"}
   overlap_at_3: {cite: [nourbakhsh2026evaluating]}
   tau_at_3: {cite: [nourbakhsh2026evaluating]}
+terms:
+  Attributor: The Attributor is a small model that predicts the maps.
+  map: A map says how much each source token matters to each target token of the teacher, the explained model.
+  oracle: An oracle's test maps come from the reference translations.

@@ -18,8 +18,8 @@ methods:
   kernel_shap: {name: KernelSHAP, cite: [lundberg2017unified, covert2021improving]}
 controls:
   random_tokens: {name: Random scores}
-  first_token: {name: First token}
-  last_token: {name: Last token}
+  first_token: {name: First token, meaning: earlier tokens score higher}
+  last_token: {name: Last token, meaning: later tokens score higher}
 metrics:
   comprehensiveness: {cite: [deyoung2020eraser]}
   sufficiency: {cite: [deyoung2020eraser]}
@@ -31,3 +31,35 @@ metrics:
   seqpg: {cite: [wang2025bcos]}
   shortcut_precision: {cite: [bastings2022shortcuts]}
   subgroup_auc: {cite: [borkan2019nuanced]}
+settings:
+  samples: "{} sample(s)"
+  min_samples: at least {} sample(s)
+  orders: "{} random order(s)"
+  draws: "{} draw(s)"
+  baseline: "{} as the baseline"
+  baseline=pad: padding as the baseline
+  baseline=mask: the mask token as the baseline
+  baseline=unk: the unknown token as the baseline
+  baseline=delete: tokens deleted
+  reduction=sum: a sum over dimensions
+  reduction=l1: the L1 norm over dimensions
+  reduction=l2: the L2 norm over dimensions
+  ridge: L2 penalty {}
+  bcos b: alignment pressure {}
+  block_b: alignment pressures {} by layer
+  bcos start=pretrained: from pretrained weights
+  bcos start=fine_tuned: from tuned weights
+  bcos start=random: from random weights
+  loss=bce: binary cross-entropy
+  loss=cross_entropy: cross-entropy
+  bcos relative=True: explaining the logit minus the mean logit
+  saloss weight: salience loss weighted {}
+  validation_size: "{} validation text(s)"
+  evaluator.replacement: removal by {}
+  evaluator.unit: "{} ranked"
+  evaluator.sufficiency_masks_special=True: special tokens removed too
+  evaluator.sufficiency_masks_special=False: special tokens kept
+terms:
+  evidence: The evidence is the words that decide the right answer.
+  planted shortcut: A planted shortcut is a cue that is added to the texts and decides the label.
+  gold rationale: A gold rationale is the words that the data marks as the reason for the label.

@@ -1,14 +1,14 @@
-"""What the captions of a paper's tables and figures say, as plain text."""
+"""What the captions of a paper's tables and figures say, as plain text. Each defines all that it shows, and no more."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from benchmark.evaluator.inference import FEWEST_UNITS
-from benchmark.report.formatting import GENERATED, MARKS
-from benchmark.report.names import dataset_entry, model_entry
+from benchmark.evaluator.kind import kind_named
+from benchmark.report.formatting import GENERATED, MARKS, interval, number
+from benchmark.report.names import NAMES_FILE, Entry, read_names
+from benchmark.report.paper.wording import examples, join_items, sentence, subject
 from benchmark.results.compare import Comparison, Row
-from benchmark.results.description import kind_of, kind_title
-from benchmark.results.labels import table_title
-from benchmark.results.verdicts import FEWEST_SEEDS, is_contested
+from benchmark.results.description import kind_of
 
 MEANINGS = {  # of the marks, by outcome
     "worse": "worse",
@@ -18,20 +18,75 @@ MEANINGS = {  # of the marks, by outcome
     "matches the best": "a control that is not shown to be worse",
     "is beaten": "worse",
 }
-OURS_NOTE = "*:\N{NO-BREAK SPACE}a metric that the benchmark adds."
+OURS_NOTE = "*:\N{NO-BREAK SPACE}added by the benchmark."
+CONTROLS_NOTE = "Controls are simple or random baselines."
+ARROW_NOTES = {"higher": "↑\N{NO-BREAK SPACE}higher", "lower": "↓\N{NO-BREAK SPACE}lower"}
 
 
-def subject(comparison: Comparison) -> str:
-    """Return a sentence on what a table is of, with whatever its title adds to tell it from similar ones."""
+def opening(comparison: Comparison) -> list[str]:
+    """Return the sentences with which a caption starts: its subject, its examples, and any note on its data."""
     result = comparison.example
-    details = comparison.title.removeprefix(table_title(result))
-    return f"{kind_title(kind_of(result))} for {model_entry(result).name} on {dataset_entry(result).name}{details}."
+    first = ": ".join(filter(None, [subject(comparison), examples(result)]))
+    return [sentence(first), GENERATED] if result.is_generated else [sentence(first)]
 
 
-def opening(comparison: Comparison, about: str) -> str:
-    """Return how a table's first caption starts: its subject, the paragraph `about` it, and any note on its data."""
-    text = f"{subject(comparison)} {about}"
-    return f"{text} {GENERATED}" if comparison.example.is_generated else text
+def describe_model(comparison: Comparison) -> Iterator[str]:
+    """Yield a sentence with the first published figure of the model itself, such as its accuracy, if it has one."""
+    for name, summary in comparison.of_subject.items():
+        definition = comparison.definitions[name]
+        if not definition.ours:
+            figure = f"{number(summary.value)} {interval(summary)}".strip()
+            if name == "accuracy":
+                yield f"The model's accuracy is {figure}."
+            else:
+                yield ": ".join(filter(None, [f"{definition.label} {figure}", meaning(comparison, name)])) + "."
+            return
+
+
+def meaning(comparison: Comparison, name: str) -> str:
+    """Return a metric's definition as a phrase: that of its kind's `names.yaml`, or else its own."""
+    definition = comparison.definitions[name]
+    listed = read_names(kind_named(kind_of(comparison.example)).folder / NAMES_FILE).get("metrics", {})
+    text = ("" if definition.source else listed.get(name, Entry()).meaning) or definition.meaning.strip().rstrip(".")
+    is_name = not re.match(r"[A-Z][a-z]*[ ,]", text) or text.split()[0] in definition.label or definition.source
+    return text if is_name else text[0].lower() + text[1:]
+
+
+def define_metrics(comparison: Comparison, names: Sequence[str], are_ordered: bool = False) -> Iterator[str]:
+    """Yield a sentence on each of the metrics `names`, and then on the arrows and stars in their headings.
+
+    `are_ordered` says that the methods stand in the order of the ranking metric.
+    """
+    shown = {name: comparison.definitions[name] for name in names}
+    for name, definition in shown.items():
+        phrase = meaning(comparison, name)
+        if are_ordered and name == comparison.ranked_by and len(comparison.methods) > 1:
+            yield ": ".join(filter(None, [f"Methods are ranked by {definition.label}", phrase])) + "."
+        elif phrase:
+            yield f"{definition.label}: {phrase}."
+    directions = {definition.better for definition in shown.values() if definition.ranked}
+    if arrows := [note for direction, note in ARROW_NOTES.items() if direction in directions]:
+        yield f"{' and '.join(arrows)} is better."
+    if any(definition.ours for definition in shown.values()):
+        yield OURS_NOTE
+
+
+def define_mentioned(text: str, comparisons: Iterable[Comparison]) -> list[str]:
+    """Return a sentence on each metric of these comparisons whose label stands in an overview's `text`."""
+    by_label = {found.label: (own, name) for own in comparisons for name, found in own.definitions.items()}
+    labels = "|".join(map(re.escape, sorted(by_label, key=len, reverse=True)))
+    mentioned = dict.fromkeys(re.findall(rf"(?<!\w)(?:{labels})(?!\w)", text))
+    return [f"{label}: {phrase}." for label in mentioned if label and (phrase := meaning(*by_label[label]))]
+
+
+def with_terms(sentences: Iterable[str], kinds: Iterable[str], shown: Iterable[str] = ()) -> str:
+    """Join a caption's sentences, and add the definition of each of these kinds' terms that they or `shown` use."""
+    caption = " ".join(filter(None, sentences))
+    for kind in dict.fromkeys(kinds):
+        for term, entry in read_names(kind_named(kind).folder / NAMES_FILE).get("terms", {}).items():
+            if re.search(rf"\b{term}", " ".join([caption, *shown]), re.IGNORECASE) and entry.name not in caption:
+                caption += f" {entry.name}"
+    return caption
 
 
 def describe_means(rows: Iterable[Row], intervals: str | None) -> str:
@@ -44,7 +99,6 @@ def describe_means(rows: Iterable[Row], intervals: str | None) -> str:
 
 def legend(comparison: Comparison, rows: Sequence[Row], names: Sequence[str]) -> Iterator[str]:
     """Yield sentences that explain the marks which these rows have in the metrics `names`, and no others."""
-    definitions = comparison.definitions
     cells = [(name, row.summaries[name]) for name in names for row in rows if name in row.summaries]
     outcomes = {summary.outcome for _, summary in cells}
     has_intervals = any(summary.low is not None for _, summary in cells)
@@ -59,16 +113,6 @@ def legend(comparison: Comparison, rows: Sequence[Row], names: Sequence[str]) ->
     if meanings:
         marks = "; ".join(f"{mark}\N{NO-BREAK SPACE}{meaning}" for mark, meaning in meanings.items())
         yield f"Against the best method, by paired tests with Bonferroni's correction: {marks}."
-    if any(summary.few_seeds for _, summary in cells):
-        yield f"Some verdicts rest on fewer than {FEWEST_SEEDS} seeds of a seeded method."
-    untested = [summary for name, summary in cells if is_contested(definitions[name]) and not summary.outcome]
-    if any(summary.units < FEWEST_UNITS for summary in untested):
-        yield f"A mean of fewer than {FEWEST_UNITS} examples has no interval and no test."
-    within = [name for name in names if is_contested(definitions[name]) and not definitions[name].across_models]
-    if within and comparison.has_several_models:
-        yield f"Rows on another model are not compared in {join_items(definitions[name].label for name in within)}."
-    if any(definitions[name].ours for name in names):
-        yield OURS_NOTE
 
 
 def describe_margins(comparison: Comparison, names: Iterable[str]) -> str:
@@ -82,12 +126,3 @@ def describe_margins(comparison: Comparison, names: Iterable[str]) -> str:
     if len(by_margin) == 1:
         return next(iter(by_margin))
     return ", or ".join(f"{margin} in {join_items(labels)}" for margin, labels in by_margin.items())
-
-
-def join_items(items: Iterable[str]) -> str:
-    """Join items with commas and `and`, or with semicolons if one of them is a list itself."""
-    items = list(items)
-    *others, last = items
-    if others and any(", " in item or " and " in item for item in items):
-        return f"{'; '.join(others)}; and {last}"
-    return f"{', '.join(others)} and {last}" if others else last

@@ -16,30 +16,35 @@ from matplotlib.font_manager import findfont, get_font
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
+from benchmark.evaluator.metric import Definition
 from benchmark.report.cost_plot import best_control, comparable_metrics, scored_points
-from benchmark.report.formatting import heading
+from benchmark.report.formatting import SECONDS, heading
 from benchmark.report.names import row_name
-from benchmark.report.paper.captions import OURS_NOTE, describe_means, subject
-from benchmark.report.paper.latex_text import ems
-from benchmark.report.plots import CONTROL_COLOUR, STYLE, Style, method_styles
+from benchmark.report.paper.captions import define_metrics, describe_means, opening, with_terms
+from benchmark.report.paper.latex_text import ems, with_subscripts
+from benchmark.report.plots import STYLE
+from benchmark.report.styles import CONTROL_COLOUR, Style, method_styles
 from benchmark.results.compare import Comparison
+from benchmark.results.description import kind_of
 from benchmark.results.verdicts import Summary
 
 COLUMN_INCHES = 7.7 / 2.54
 LINE_INCHES = 0.135
 # What one figure shows at most.
-MOST_METHODS = 15
+MOST_METHODS = 20
 MOST_CONTROLS = 6
 MOST_METRICS = 4
 MOST_LINES = 44  # of names, in all panels below one another
 # The room for one name.
 NAME_EMS = 11.5
 NAME_LINES = 3
-MARKER_POINTS = {"*": 6.5, "P": 5.5, "X": 5.5, "D": 4}  # so that all options equally large
+MARKER_POINTS = {"*": 6.5, "P": 5.5, "X": 5.5, "D": 4, "p": 5.5, "h": 5.5}  # so that all look equally large
+STAR_POINTS = 7
 FONT = "STIXGeneral"  # like Times, and part of matplotlib
 PAPER_STYLE: Any = STYLE | {
     "pdf.fonttype": 42,  # TrueType. Publishers refuse the default, Type 3
     "font.family": FONT,
+    "mathtext.fontset": "stix",
     "font.size": 8,
     "axes.linewidth": 0.6,
     "grid.color": "#e4e4e4",
@@ -86,7 +91,7 @@ def _score_figure(comparison: Comparison) -> Iterator[Drawing]:
     down = math.ceil(len(names) / across)
     figure = Figure((COLUMN_INCHES, down * (0.55 + LINE_INCHES * sum(heights))), layout="constrained")
     panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
-    styles = method_styles(row.label for row in comparison.rows)
+    styles = _styles(comparison)
     for axes, name in zip(panels, names, strict=False):
         for row, place in zip(rows, places, strict=True):
             if summary := row.summaries.get(name):
@@ -94,7 +99,7 @@ def _score_figure(comparison: Comparison) -> Iterator[Drawing]:
                 axes.errorbar(summary.value, place, xerr=_arms(summary), **options)
         if methods and len(rows) > len(methods):
             axes.axhline(sum(heights[: len(methods)]), color=CONTROL_COLOUR, linewidth=0.5)
-        axes.set_xlabel(_wrap(heading(comparison.definitions[name]), 20 / across), linespacing=1)
+        axes.set_xlabel(_axis_label(comparison.definitions[name], 20 / across), linespacing=1, parse_math=True)
         axes.set(ylim=(sum(heights), 0))
         axes.set_yticks(places, labels, linespacing=1)
         axes.tick_params(axis="y", length=0)
@@ -104,14 +109,13 @@ def _score_figure(comparison: Comparison) -> Iterator[Drawing]:
         axes.grid()
     for axes in panels[len(names) :]:
         axes.remove()
-    notes = [subject(comparison), _means_note(comparison, [row.summaries.get(n) for row in rows for n in names])]
+    notes = [*opening(comparison), *define_metrics(comparison, names, are_ordered=True)]
+    notes.append(_means_note(comparison, [row.summaries.get(name) for row in rows for name in names]))
     if len(rows) > len(methods):
-        notes.append("Hollow marks are controls.")
+        notes.append("Hollow marks are controls: simple or random baselines.")
     if len(rows) < len(scored):
         notes.append(f"The first {len(rows)} of {len(scored)} rows are shown.")
-    if any(comparison.definitions[name].ours for name in names):
-        notes.append(OURS_NOTE)
-    yield Drawing("scores", _pdf(figure), " ".join(notes))
+    yield Drawing("scores", _pdf(figure), with_terms(notes, [kind_of(comparison.example)], labels))
 
 
 def _cost_figure(comparison: Comparison) -> Iterator[Drawing]:
@@ -130,16 +134,17 @@ def _cost_figure(comparison: Comparison) -> Iterator[Drawing]:
     legend_lines = max(sum(label.count("\n") + 1.1 for label in side) for side in (labels[:half], labels[half:]))
     figure = Figure((COLUMN_INCHES, 2.1 + LINE_INCHES * legend_lines), layout="constrained")
     axes = figure.subplots()
+    styles = _styles(comparison)
     handles: list[Any] = []
     for point in points:
         summary = point.row.summaries[name]
-        options = _marker_options(point.style)
+        options = _marker_options(styles[point.row.label])
         axes.errorbar(point.seconds, summary.value, yerr=_arms(summary), **options)
         handles.append(Line2D([], [], **{key: value for key, value in options.items() if key != "elinewidth"}))
     if control:
         handles.append(axes.axhline(control.summaries[name].value, color=CONTROL_COLOUR, linestyle="--", linewidth=0.8))
     _seconds_axis(axes, [point.seconds for point in points])
-    axes.set_ylabel(_wrap(heading(definition), 14))
+    axes.set_ylabel(_axis_label(definition, 14), parse_math=True)
     axes.grid()
     spacing: Any = {"handlelength": 1.4, "handletextpad": 0.4, "columnspacing": 1, "labelspacing": 0.25, "borderpad": 0}
     legend = figure.legend(handles, labels, loc="outside lower center", ncols=2, frameon=False, **spacing)
@@ -147,21 +152,34 @@ def _cost_figure(comparison: Comparison) -> Iterator[Drawing]:
         text.set_linespacing(1)
     machines = comparison.hardware
     notes = [
-        subject(comparison),
-        f"{definition.label} against the wall time of fitting and explaining.",
+        *opening(comparison),
+        *define_metrics(comparison, [name]),
+        SECONDS,
         _means_note(comparison, [point.row.summaries[name] for point in points]),
     ]
     if control:
-        notes.append("The dashed line is the best control.")
+        notes.append("The dashed line is the best of the simple or random baselines.")
     if len(points) < len(every):
         notes.append(f"The best {len(points)} of {len(every)} methods are shown.")
     if machines:
-        notes.append(f"Timed on {'; on '.join(machines)}.")
+        notes.append(re.sub(r", threads: (\d+)", _threads, f"Timed on {'; on '.join(machines)}."))
     if len(machines) > 1:
         notes.append("The times are not all comparable.")
-    if definition.ours:
-        notes.append(OURS_NOTE)
-    yield Drawing("cost", _pdf(figure), " ".join(notes))
+    yield Drawing("cost", _pdf(figure), with_terms(notes, [kind_of(comparison.example)], labels))
+
+
+def _threads(count: re.Match[str]) -> str:
+    return " with one thread" if count[1] == "1" else f" with {count[1]} threads"
+
+
+def _styles(comparison: Comparison) -> dict[str, Style]:
+    rows = comparison.rows
+    return method_styles((row.label for row in rows), [row.label for row in rows if row.is_control])
+
+
+def _axis_label(definition: Definition, width: float) -> str:
+    """Return a metric's heading for an axis that parses math. Only a subscript is set as math."""
+    return with_subscripts(_wrap(heading(definition), width), lambda text: text.replace("$", r"\$"))
 
 
 def _seconds_axis(axes: Axes, seconds: list[float]) -> None:
@@ -182,7 +200,7 @@ def _marker_options(style: Style, is_control: bool = False) -> dict[str, Any]:
     return {
         "color": style.colour,
         "marker": style.marker,
-        "markersize": MARKER_POINTS.get(style.marker, 4.5),
+        "markersize": MARKER_POINTS.get(style.marker, 4.5) if isinstance(style.marker, str) else STAR_POINTS,
         "markerfacecolor": "white" if is_control else style.colour,
         "markeredgewidth": 0.7 if is_control else 0.3,
         "linestyle": "none",

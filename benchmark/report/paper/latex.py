@@ -1,4 +1,4 @@
-"""A report's tables as LaTeX floats that fit a page as they are, and need only booktabs.
+"""A report's tables as LaTeX floats that fit a page as they are, and need only booktabs and graphicx.
 
 LaTeX does not break a table, so this module estimates each column's width and each row's height, and cuts a table
 that is too wide or too long into several floats. Sizes are in ems and lines of the table's type, `footnotesize`.
@@ -10,18 +10,29 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from benchmark.report.contents import Contents
-from benchmark.report.findings import methods_by_warning
 from benchmark.report.formatting import SECONDS, UNDEFINED
-from benchmark.report.paper.captions import legend, opening, subject
+from benchmark.report.paper.captions import (
+    CONTROLS_NOTE,
+    define_mentioned,
+    define_metrics,
+    describe_model,
+    legend,
+    opening,
+    with_terms,
+)
 from benchmark.report.paper.latex_text import ems, escape
+from benchmark.report.paper.wording import reworded, sentence, subject
 from benchmark.report.table import Cell, Column, Table
+from benchmark.results.compare import Comparison
+from benchmark.results.description import kind_of
 from benchmark.results.verdicts import is_contested
 from benchmark.storage.files import digest
 
-# What stands beside a mean. A paper that defines one of these first can set it in its own way, or drop it.
+# What stands beside a mean, and what shrinks a table on a narrower page. A paper may define any of these first.
 PREAMBLE = r"""\providecommand{\spread}[1]{\,{\fontsize{7}{7}\selectfont$\pm$#1}}
 \providecommand{\spreads}[2]{\,$^{+#1}_{-#2}$}
-\providecommand{\verdict}[1]{\,{\fontsize{7}{7}\selectfont#1}}"""
+\providecommand{\verdict}[1]{\,{\fontsize{7}{7}\selectfont#1}}
+\providecommand{\fitted}[1]{\sbox0{#1}\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi}"""
 SMALL_TYPE = 0.85  # the size of intervals and marks, relative to the table's type
 CAPTION_TYPE = 1.25  # the same for captions
 GAP = 0.7  # at least, between two columns
@@ -40,8 +51,8 @@ class Page:
     lines: float
 
 
-# 7.7 cm and 16 cm by 24.7 cm in 9 pt Times, rounded down a little.
-ACL = Page(column=215 / 9, width=450 / 9, lines=700 / 11)
+# 7.7 cm and 16 cm in 9 pt Times, rounded down a little. The height is an article's 550 points, so as to fit that too.
+ACL = Page(column=215 / 9, width=450 / 9, lines=550 / 11)
 # What fits both that and an article's 345 by 550 points, whose 8 pt Computer Modern is as wide as 9.4 pt Times.
 ANY_PAGE = Page(column=ACL.column, width=345 / 9.4, lines=550 / 11)
 
@@ -65,25 +76,31 @@ class Typeset:
         """Its part of the argument of `tabular`."""
         if self.wraps:
             return f"p{{{self.width:.1f}em}}"
-        return "r@{}l" if self.column.metric else "r"
+        return "r@{}l" if self.column.metric else self.alignment
+
+    @property
+    def alignment(self) -> str:
+        """Words stand to the left, also after a number as in `0.52 win`, and bare numbers to the right."""
+        return "l" if any(letter.isalpha() for cell in self.column.cells for letter in cell.text) else "r"
 
 
 def latex(contents: Contents) -> str:
     """Return the text of tables.tex: all tables of a report, for a page of one column or two."""
     tables = named_tables(contents)
     floats = [part for name, table in tables.items() for part in _floats(table, name, ANY_PAGE)]
-    warnings = [line for table in tables.values() for line in _warnings(table)]
+    warnings = [line for name, table in tables.items() for line in _warnings(table, name)]
     return _file(floats, [contents.tally, *contents.left_out, *warnings])
 
 
 def paper_table(table: Table, name: str) -> str:
     """Return a file with one table for a two-column ACL page. Its label is `tab:<name>`."""
-    return _file(_floats(table, name, ACL), _warnings(table))
+    return _file(_floats(table, name, ACL), _warnings(table, name))
 
 
 def named_tables(contents: Contents) -> dict[str, Table]:
-    """Return a report's tables by a name for their files and labels: distinct, in ASCII, and at most 80 long."""
+    """Return a report's tables in a paper's words, by a name for their files: distinct, ASCII, at most 80 long."""
     named: dict[str, Table] = {}
+    comparisons = [comparison for section in contents.sections for comparison in section.comparisons]
     for section in contents.sections:
         for table in section.tables:
             title = table.title.removesuffix(f", {section.title.lower()}").replace(", scale", "")
@@ -93,12 +110,26 @@ def named_tables(contents: Contents) -> dict[str, Table]:
                 name = f"{name[:73].rstrip('-')}-{digest(title)[:6]}"
             while name in named:
                 name = f"{name[:73].rstrip('-')}-{digest([name, title])[:6]}"
-            named[name] = table
+            named[name] = table if table.comparison else _overview(table, section.comparisons, comparisons)
     return named
 
 
+def _overview(table: Table, of_its_kind: Sequence[Comparison], comparisons: Sequence[Comparison]) -> Table:
+    """Return an overview in a paper's words, with its whole caption as its note."""
+    table = reworded(table, of_its_kind)
+    shown = [table.row_heading, *(row.name for row in table.rows)]
+    shown += [text for column in table.columns for text in (column.heading, *(cell.text for cell in column.cells))]
+    metrics = define_mentioned("\n".join([table.title, table.note, *shown]), [*comparisons, *of_its_kind])
+    kinds = [kind_of(comparison.example) for comparison in of_its_kind]
+    return replace(table, note=with_terms([sentence(table.title), sentence(table.note), *metrics], kinds, shown))
+
+
 def _file(floats: Iterable[str], comments: Iterable[str]) -> str:
-    lines = [r"% Needs \usepackage{booktabs}.", *(f"% {escape(line, math.inf)}" for line in comments), PREAMBLE]
+    lines = [
+        r"% Needs \usepackage{booktabs,graphicx}.",
+        *(f"% {escape(line, math.inf)}" for line in comments),
+        PREAMBLE,
+    ]
     for count, text in enumerate(floats, 1):
         lines.append(text)
         if count % FLOATS_AT_ONCE == 0:
@@ -106,10 +137,9 @@ def _file(floats: Iterable[str], comments: Iterable[str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _warnings(table: Table) -> list[str]:
+def _warnings(table: Table, name: str) -> list[str]:
     """Return a table's warnings for the comments that open a file. Each names its table, as a file may have many."""
-    warnings = methods_by_warning(table.comparison) if table.comparison else {}
-    return [f"Warning for {', '.join(labels)} in {table.title}: {warning}" for warning, labels in warnings.items()]
+    return [f"Warning for tab:{name}: {warning}" for warning in table.warnings]
 
 
 def _floats(table: Table, name: str, page: Page) -> Iterator[str]:
@@ -140,7 +170,7 @@ def _floats(table: Table, name: str, page: Page) -> Iterator[str]:
                 rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{padding}em}}",
                 rf"\renewcommand{{\arraystretch}}{{{stretch}}}",
                 *_tabular(table, rows, shown),
-                rf"\caption{{{'(Continued.) ' if count > 1 else ''}{escape(caption)}}}",
+                rf"\caption{{{escape(caption)}}}",
                 rf"\label{{tab:{name}:{count}}}" if count > 1 else rf"\label{{tab:{name}}}",
                 rf"\end{{{environment}}}",
             ]
@@ -149,18 +179,25 @@ def _floats(table: Table, name: str, page: Page) -> Iterator[str]:
 
 def _caption(table: Table, rows: Sequence[int], shown: Sequence[Typeset], is_first: bool) -> str:
     """Return the caption of the part of a table that has these rows and columns. It explains only what they show."""
-    comparison = table.comparison
-    if not comparison:
-        return f"{table.title.rstrip('.')}. {table.note}"
     columns = [own.column for own in shown]
-    leaderboard = comparison.leaderboard
-    notes = [opening(comparison, table.about()) if is_first else subject(comparison)]
-    notes += legend(comparison, [leaderboard[row] for row in rows], [own.metric for own in columns if own.metric])
+    notes = [] if is_first else ["(Continued.)"]
+    kinds = []
+    if comparison := table.comparison:
+        names = [column.metric for column in columns if column.metric]
+        kinds = [kind_of(comparison.example)]
+        notes += opening(comparison) if is_first else [sentence(subject(comparison))]
+        notes += define_metrics(comparison, names, are_ordered=True)
+        notes += legend(comparison, [comparison.leaderboard[row] for row in rows], names)
+        notes += describe_model(comparison) if is_first else []
+    else:
+        notes.append(table.note)
+    if any(table.rows[row].is_control for row in rows):
+        notes.append(CONTROLS_NOTE)
     if any(column.role == "seconds" for column in columns):
         notes.append(SECONDS)
     if any(column.cells[row].text == UNDEFINED for column in columns for row in rows):
-        notes.append(f"{UNDEFINED}:\N{NO-BREAK SPACE}not measured.")
-    return " ".join(notes)
+        notes.append(f"{UNDEFINED}:\N{NO-BREAK SPACE}no value.")
+    return with_terms(notes, kinds, [column.heading for column in columns] + [table.rows[row].name for row in rows])
 
 
 def _set_columns(table: Table) -> list[Typeset]:
@@ -202,7 +239,7 @@ def _aligned_seconds(times: Sequence[float | None]) -> list[Cell]:
 
 def _set_text(column: Column, limit: float = WIDEST_TEXT, wraps: bool = False) -> Typeset:
     """Typeset a column of plain text. It is a paragraph column if it is wider than `limit`, or if `wraps` asks."""
-    texts = [cell.text for cell in column.cells]
+    texts = [re.sub(r"^-(?=\d)", "−", cell.text) for cell in column.cells]
     widest = max([_header_width(column.heading), *map(ems, texts)])
     if widest <= limit:
         width = widest + 0.3 if wraps else widest
@@ -251,7 +288,7 @@ def _tabular(table: Table, rows: list[int], shown: list[Typeset]) -> Iterator[st
         return " & ".join(ragged) + r" \tabularnewline"  # \raggedright takes \\ for itself
 
     first_control = next((row for row in rows if table.rows[row].is_control), None)
-    yield rf"\begin{{tabular}}{{@{{}}{''.join(column.specification for column in shown)}@{{}}}}"
+    yield rf"\fitted{{\begin{{tabular}}{{@{{}}{''.join(column.specification for column in shown)}@{{}}}}"
     yield r"\toprule"
     yield line(map(_header, shown))
     for row in rows:
@@ -261,7 +298,7 @@ def _tabular(table: Table, rows: list[int], shown: list[Typeset]) -> Iterator[st
             yield r"\multicolumn{1}{@{}l}{\emph{Controls}} \tabularnewline"
         yield line(column.cells[row] for column in shown)
     yield r"\bottomrule"
-    yield r"\end{tabular}"
+    yield r"\end{tabular}}"
 
 
 def _header(typeset: Typeset) -> str:
@@ -274,7 +311,7 @@ def _header(typeset: Typeset) -> str:
     if max(map(ems, words), default=0) > width:
         text = rf"\parbox[b]{{{width:.1f}em}}{{\centering {escape(heading)}}}"
     elif len(lines) > 1:
-        align = "c" if typeset.column.metric else "r"
+        align = "c" if typeset.column.metric else typeset.alignment
         text = rf"\begin{{tabular}}[b]{{@{{}}{align}@{{}}}}" + r"\\{}".join(lines) + r"\end{tabular}"
     else:
         text = lines[0]

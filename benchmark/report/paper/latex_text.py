@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from functools import lru_cache
 
 SYMBOLS = {character: "\\" + character for character in "&%$#_{}"} | {
@@ -35,6 +36,8 @@ for _letter in GREEK:
     _name = unicodedata.name(_letter).split()[-1].replace("LAMDA", "LAMBDA")
     MATHS[_letter] = _name.lower() if _letter.islower() else _name.title()
 SYMBOLS |= {character: f"$\\{name}$" for character, name in MATHS.items()} | {"−": "$-$"}
+# The labels of built-in metrics that have a subscript. Any other underscore is printed as it is.
+SUBSCRIPTED = re.compile(r"(?<!\w)(Δf|ΔAcc|TVD)_(cond|global|segment)(?!\w)")
 LONGEST_WORD = 9.0  # ems
 # The widths of characters in Times, in ems.
 _BY_WIDTH = {
@@ -53,8 +56,17 @@ ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c
 def escape(text: str, longest_word: float = LONGEST_WORD) -> str:
     """Return `text` as LaTeX. A word that is wider than `longest_word` ems may break."""
     words = re.findall(r"[\S\N{NO-BREAK SPACE}]+", unicodedata.normalize("NFC", text))
-    escaped = " ".join(_escape_word(word, longest_word) for word in words)
+    escaped = " ".join(with_subscripts(word, lambda part: _escape_word(part, longest_word)) for word in words)
     return re.sub(r"\. (?=[a-z])", r".\\ ", escaped)  # an abbreviation ends no sentence
+
+
+def with_subscripts(text: str, as_text: Callable[[str], str]) -> str:
+    """Write the labels that have a subscript as math, for LaTeX and matplotlib alike, and the rest with `as_text`."""
+    first, *parts = SUBSCRIPTED.split(text)
+    found = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+    bases = {"Δf": r"$\Delta f", "ΔAcc": r"$\Delta\mathrm{Acc}", "TVD": r"$\mathrm{TVD}"}
+    labels = (rf"{bases[base]}_{{\mathrm{{{low}}}}}${as_text(rest)}" for base, low, rest in found)
+    return as_text(first) + "".join(labels)
 
 
 @lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmark.evaluator.inference import ALPHA, FEWEST_UNITS
 from benchmark.progress import warn
-from benchmark.report.formatting import method_settings, setting
+from benchmark.report.formatting import method_settings
 from benchmark.report.names import (
     Entry,
     Label,
@@ -20,14 +20,21 @@ from benchmark.report.names import (
     latest_setting,
     model_entry,
     named_methods,
+    setting_in_words,
 )
-from benchmark.report.paper.captions import describe_margins, join_items
+from benchmark.report.paper.captions import describe_margins
 from benchmark.report.paper.latex_text import escape
+from benchmark.report.paper.wording import examples, join_items
 from benchmark.results.compare import Comparison, Row
 from benchmark.results.record import Result
 
 REFERENCES = "references.bib"
 ENTRY_HEAD = re.compile(r"@\w+\s*\{\s*([A-Za-z0-9:./+_-]+)\s*,")
+TUNED = {"full": "all its weights", "top_layers": "its top layers and its head", "soft_prompt": "a soft prompt for it"}
+TAILS = {
+    "isolated": "and predictions come from running that vector alone through the rest of the model",
+    "context": "which is put back into its text for the rest of the model to predict",
+}
 
 
 class Bibliography:
@@ -102,8 +109,13 @@ def _subject(result: Result, bibliography: Bibliography) -> Iterator[str]:
     model, dataset = (
         escape(entry.name) + bibliography.cite(entry.cite) for entry in (model_entry(result), dataset_entry(result))
     )
-    examples = setting(result).rstrip(".")
-    yield f"We explain {model} on {dataset}: {escape(examples)}." if examples else f"We explain {model} on {dataset}."
+    scored = examples(result).rstrip(".")
+    yield f"We explain {model} on {dataset}: {escape(scored)}." if scored else f"We explain {model} on {dataset}."
+    facts = result.provenance
+    if cut := facts.get("rows_shortened", {}).get("test"):
+        yield f"Texts that were too long ({cut:,} of them) are truncated."
+    if copies := facts.get("rows_copies", {}).get("test"):
+        yield f"We do not count {copies:,} rows that repeat a text."
     model_settings = result.config.get("model", {})
     tuning = result.provenance.get("tuning") or model_settings.get("tuning")
     rows = result.provenance.get("rows", {}).get("train")
@@ -112,8 +124,10 @@ def _subject(result: Result, bibliography: Bibliography) -> Iterator[str]:
         yield f"Each text is filled into a prompt{where}, and only the text is explained."
     if tuning == "none":
         yield "The model is used as it is, with no further tuning."
-    elif tuning and tuning != "auto" and rows:
-        yield escape(f"The model is tuned (tuning={tuning}) on a training split of {rows:,} texts.")
+    elif tuning in TUNED and rows:
+        yield f"We tune {TUNED[tuning]} on a training split of {rows:,} texts."
+    if "layer" in facts and model_settings.get("tail") in TAILS:
+        yield f"Concepts describe one hidden vector for each text, {TAILS[model_settings['tail']]}."
     if result.is_generated:
         yield "The data are generated, and say nothing about real text."
 
@@ -128,17 +142,17 @@ def _methods(comparison: Comparison, bibliography: Bibliography) -> Iterator[str
     def described(row: Row) -> str:
         particular = [pair for pair in settings[row.label] if pair not in shared]
         name = escape(_plain_name(row) + Label.parse(row.label).digest) + bibliography.cite_method(row)
-        return f"{name} with {escape(join_items(particular))}" if particular else name
+        return f"{name} ({escape(', '.join(particular))})" if particular else name
 
     if methods:
         yield f"We {'compare' if len(methods) > 1 else 'evaluate'} {join_items(map(described, methods))}."
     if shared:
-        yield escape(f"All have {join_items(shared)}.")
+        yield escape(f"Common to all: {', '.join(shared)}.")
     trained = list(dict.fromkeys(_plain_name(row) for row in methods if row.trained_models))
     if trained:
         does = "trains a model of its own and explains that" if len(trained) == 1 else "each train and explain a model"
         yield escape(f"{join_items(trained)} {does}.")
-    controls = list(dict.fromkeys(_plain_name(row) for row in comparison.rows if row.is_control))
+    controls = list(dict.fromkeys(_described_control(row) for row in comparison.rows if row.is_control))
     if controls:
         yield escape(f"The {'controls are' if len(controls) > 1 else 'control is'} {join_items(controls)}.")
 
@@ -149,11 +163,18 @@ def _plain_name(row: Row) -> str:
     return latest_setting(row, "proper_name") or named_methods().get(method, Entry(method)).name
 
 
+def _described_control(row: Row) -> str:
+    meaning = named_methods().get(Label.parse(row.label).method, Entry()).meaning
+    return f"{_plain_name(row)} ({meaning})" if meaning else _plain_name(row)
+
+
 def _settings(row: Row) -> list[str]:
-    """Return the settings that decide what the scores are worth, and all that differ from the defaults."""
+    """Return in words the settings that decide what the scores are worth, and all that differ from the defaults."""
     first = next(iter(row.results.values()), None)
     shown = method_settings(first).split(", ") if first else []
-    return list(dict.fromkeys(filter(None, [*shown, *Label.parse(row.label).settings])))
+    label = Label.parse(row.label)
+    stated = [setting for setting in shown if setting and not setting.endswith("=None")] + label.settings
+    return list(dict.fromkeys(setting_in_words(setting, label.method) for setting in stated))
 
 
 def _metrics(comparison: Comparison, bibliography: Bibliography) -> Iterator[str]:

@@ -20,14 +20,14 @@ from benchmark.report.names import NAMES_FILE, data_folders, entries, read_names
 from benchmark.report.paper import figures as pdf_figures
 from benchmark.report.paper.latex import latex, paper_table
 from benchmark.report.paper.paragraph import Bibliography, paragraph, parse_bibtex
-from benchmark.report.plots import method_style
+from benchmark.report.styles import method_styles
 from benchmark.report.table import leaderboard
 from benchmark.results.compare import compare
 from benchmark.results.folders import find_results
 from tests import fabricated
 from tests.conftest import cell
 from tests.fabricated import HOSTILE
-from tests.report.latex import ACL, MISFITS, compile_latex, run
+from tests.report.latex import ACL, ARTICLE, MISFITS, compile_latex, run
 from tests.results.test_format import STORED
 
 KIND = "made_up"
@@ -86,9 +86,9 @@ def test_the_paragraph_states_the_run_and_the_bibliography_has_just_what_it_cite
     comparison.example.config["model"]["path"], comparison.example.dataset = "FacebookAI/roberta-base", "sst2"
     text = paragraph(comparison, bibliography := Bibliography()).replace(r"\allowbreak{}", "")
     for part in (
-        r"RoBERTa-base \citep{liu2019roberta} on SST-2 \citep{socher2013recursive}: 100 test texts, 8 explained",
-        r"B-cos \citep{wang2025bcos} with b=1.5, training.steps=150 and training.lr=0.02",
-        r"Occlusion \citep{li2016erasure} with baseline=pad",
+        r"RoBERTa-base \citep{liu2019roberta} on SST-2 \citep{socher2013recursive}: 8 of 100 test texts",
+        r"B-cos \citep{wang2025bcos} (alignment pressure 1.5, 150 training steps, learning rate 0.02)",
+        r"Occlusion \citep{li2016erasure} (padding as the baseline)",
         r"Comprehensiveness and Sufficiency \citep{deyoung2020eraser}",
         "The control is Random scores.",
         "with the seed 0",
@@ -139,15 +139,14 @@ def test_names_and_references_agree_with_each_other_and_with_the_configs():
         assert read_names(kind.folder / NAMES_FILE).get("metrics", {}).keys() <= catalogues()[kind.name].keys()
 
 
-def test_a_method_has_one_colour_and_its_place_in_the_page_and_in_both_figures(store, monkeypatch):
+def test_a_method_has_one_colour_and_its_place_in_both_figures(store, monkeypatch):
     figures = []
     monkeypatch.setattr(pdf_figures, "_pdf", figures.append)
     (comparison,) = compare([store(20, method="lime", seconds=50), store(10, method="mine", seconds=0.5)])
     pdf_figures.drawings(comparison)
-    styles = [method_style(name) for name in ("lime", "mine")]
+    styles = method_styles(["lime", "mine"]).values()
     looks = [(style.colour, style.marker) for style in styles]
     scores, cost = ([bars.lines[0] for bars in figure.axes[0].containers] for figure in figures)
-    assert [(point.style.colour, point.style.marker) for point in cost_plot.points(comparison)] == looks
     assert [(line.get_color(), line.get_marker()) for line in scores + cost] == looks * 2
     assert [line.get_xdata()[0] for line in scores + cost] == pytest.approx([20, 10, 100, 1], rel=0.01)
     assert [line.get_ydata()[0] for line in cost] == pytest.approx([20, 10], rel=0.01)
@@ -178,7 +177,7 @@ def test_figures_of_many_tables_need_a_flag_and_none_outlives_its_report(store, 
     assert (folder / "mine.tex").exists()
 
 
-def test_everything_compiles_and_fits_an_acl_page(store, tmp_path, monkeypatch):
+def test_everything_compiles_and_fits_a_page_of_one_column_or_two(store, tmp_path, monkeypatch):
     """With every kind, every reference, hostile and long names, and more rows and columns than a page has."""
     generator = random.Random(0)
     labels = ["W" * 90, HOSTILE, "a long name " * 9, "中文" * 20, *(f"Metric {number}" for number in range(3))]
@@ -209,6 +208,7 @@ def test_everything_compiles_and_fits_an_acl_page(store, tmp_path, monkeypatch):
     (tmp_path / "every.bib").write_text("\n".join(Bibliography().known.values()))
     body = "".join(rf"\input{{{file.relative_to(tmp_path).as_posix()}}}\clearpage " for file in sorted(files))
     assert not MISFITS.findall(compile_latex(tmp_path / "all", latex(contents)))
+    assert not MISFITS.findall(compile_latex(tmp_path, body, ARTICLE + r"\usepackage{graphicx,natbib}"))
     (tmp_path / "main.aux").write_text("\\citation{*}\n\\bibstyle{plainnat}\n\\bibdata{every}\n")
     assert "Warning" not in run(tmp_path, "bibtex", "main")
     assert not MISFITS.findall(compile_latex(tmp_path, body + r"\bibliography{every}", ACL))
