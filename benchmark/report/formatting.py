@@ -19,9 +19,11 @@ LEADS = "»"  # marks the best mean in the terminal. The other forms set it in b
 AS_GOOD = "="
 UNDECIDED = "?"
 WORSE = "▾"
+BETTER = "▴"
 RIVAL_CONTROL = "†"
 WINNING_CONTROL = "‡"
 MARKS = {
+    "better": BETTER,
     "as good": AS_GOOD,
     "undecided": UNDECIDED,
     "worse": WORSE,

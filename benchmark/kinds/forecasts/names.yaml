@@ -16,6 +16,9 @@ settings:
   head_forecast scorer=detector: heads scored for detecting negative depth
   head_forecast scorer=sign_matching: heads scored for matching the depth's sign
   trees: "{} tree(s)"
+  model.initialisations: "{} initialisation(s)"
+  model.width: width {}
+  model.training.examples: trained on {} strings
 terms:
   NESTED: A model is NESTED if its OOD accuracy is 0.8 or more.
   AUROC: AUROC is the area under the ROC curve, and 0.5 by chance.

@@ -60,6 +60,7 @@ settings:
   evaluator.sufficiency_masks_special=True: special tokens removed too
   evaluator.sufficiency_masks_special=False: special tokens kept
 terms:
+  Under all: Each column removes words in another way, and has the mean with its verdict against the best method.
   evidence: The evidence is the words that decide the right answer.
   planted shortcut: A planted shortcut is a cue that is added to the texts and decides the label.
   gold rationale: A gold rationale is the words that the data marks as the reason for the label.

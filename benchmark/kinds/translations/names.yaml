@@ -39,5 +39,7 @@ settings:
   nodes: "{} integration node(s)"
   beams: "{} beam(s)"
 terms:
+  Gain: Gain is BLEU minus that of the same student trained with no maps.
+  SD: SD is the standard deviation.
   map: A map says how much each source token matters to each target token of the teacher, the explained model.
   oracle: An oracle's test maps come from the reference translations.

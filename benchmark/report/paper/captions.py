@@ -3,19 +3,22 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from benchmark.evaluator.inference import FEWEST_UNITS
 from benchmark.evaluator.kind import kind_named
 from benchmark.report.formatting import GENERATED, MARKS, interval, number
-from benchmark.report.names import NAMES_FILE, Entry, read_names
+from benchmark.report.names import NAMES_FILE, Entry, read_names, row_name
 from benchmark.report.paper.wording import examples, join_items, sentence, subject
 from benchmark.results.compare import Comparison, Row
 from benchmark.results.description import kind_of
+from benchmark.results.verdicts import FEWEST_SEEDS, is_contested
 
 MEANINGS = {  # of the marks, by outcome
+    "better": "better",
     "worse": "worse",
     "as good": "as good",
     "undecided": "undecided",
     "beats every method": "a control that beats every method",
-    "matches the best": "a control that is not shown to be worse",
+    "matches the best": "a control that is as good",
     "is beaten": "worse",
 }
 OURS_NOTE = "*:\N{NO-BREAK SPACE}added by the benchmark."
@@ -48,7 +51,7 @@ def meaning(comparison: Comparison, name: str) -> str:
     definition = comparison.definitions[name]
     listed = read_names(kind_named(kind_of(comparison.example)).folder / NAMES_FILE).get("metrics", {})
     text = ("" if definition.source else listed.get(name, Entry()).meaning) or definition.meaning.strip().rstrip(".")
-    is_name = not re.match(r"[A-Z][a-z]*[ ,]", text) or text.split()[0] in definition.label or definition.source
+    is_name = not re.match(r"[A-Z][a-z]*[ ,]", text) or definition.source
     return text if is_name else text[0].lower() + text[1:]
 
 
@@ -84,7 +87,8 @@ def with_terms(sentences: Iterable[str], kinds: Iterable[str], shown: Iterable[s
     caption = " ".join(filter(None, sentences))
     for kind in dict.fromkeys(kinds):
         for term, entry in read_names(kind_named(kind).folder / NAMES_FILE).get("terms", {}).items():
-            if re.search(rf"\b{term}", " ".join([caption, *shown]), re.IGNORECASE) and entry.name not in caption:
+            flags = re.IGNORECASE if term.islower() else re.NOFLAG
+            if re.search(rf"\b{term}", " ".join([caption, *shown]), flags) and entry.name not in caption:
                 caption += f" {entry.name}"
     return caption
 
@@ -100,19 +104,55 @@ def describe_means(rows: Iterable[Row], intervals: str | None) -> str:
 def legend(comparison: Comparison, rows: Sequence[Row], names: Sequence[str]) -> Iterator[str]:
     """Yield sentences that explain the marks which these rows have in the metrics `names`, and no others."""
     cells = [(name, row.summaries[name]) for name in names for row in rows if name in row.summaries]
-    outcomes = {summary.outcome for _, summary in cells}
+    outcomes = {(name, summary.verdict or summary.standing) for name, summary in cells if not summary.is_best}
     has_intervals = any(summary.low is not None for _, summary in cells)
     if cells:
         yield describe_means(rows, "95% intervals in small type" if has_intervals else None)
-    if "best" in outcomes and len(comparison.methods) > 1:
+    if any(summary.is_best for _, summary in cells) and len(comparison.methods) > 1:
         yield "Bold: the best method's mean."
-    meanings = {MARKS[outcome]: meaning for outcome, meaning in MEANINGS.items() if outcome in outcomes}
-    if "as good" in outcomes:
-        near = dict.fromkeys(name for name, summary in cells if summary.outcome == "as good")
-        meanings[MARKS["as good"]] += f" (within {describe_margins(comparison, near)})"
+    meanings = {}
+    for outcome, words in MEANINGS.items():
+        if marked := [name for name in names if (name, outcome) in outcomes]:
+            margins = f" (within {describe_margins(comparison, marked)})" if words.endswith("as good") else ""
+            meanings[MARKS[outcome]] = words + margins
     if meanings:
-        marks = "; ".join(f"{mark}\N{NO-BREAK SPACE}{meaning}" for mark, meaning in meanings.items())
-        yield f"Against the best method, by paired tests with Bonferroni's correction: {marks}."
+        marks = "; ".join(f"{mark}\N{NO-BREAK SPACE}{words}" for mark, words in meanings.items())
+        yield f"Against {tested_against(comparison)}, by paired tests with Bonferroni's correction: {marks}."
+    yield from describe_untested(comparison, rows, names)
+
+
+def tested_against(comparison: Comparison) -> str:
+    """Name what every row is tested against."""
+    focus = next((row for row in comparison.rows if row.label == comparison.focus), None)
+    return row_name(focus) if focus else "the best method"
+
+
+def describe_untested(comparison: Comparison, rows: Sequence[Row], names: Sequence[str]) -> Iterator[str]:
+    """Yield a sentence on each reason why some of these rows have no verdict on some of the metrics `names`."""
+    definitions = comparison.definitions
+    cells = [
+        (name, row, row.summaries[name])
+        for name in names
+        for row in rows
+        if name in row.summaries and is_contested(definitions[name])
+    ]
+    if any(summary.few_seeds for *_, summary in cells):
+        yield f"A test of a fitted method needs {FEWEST_SEEDS} seeds, and is left out with fewer."
+    if any(summary.units < FEWEST_UNITS for *_, summary in cells):
+        yield f"A mean of fewer than {FEWEST_UNITS} examples has no interval and no test."
+    if apart := dict.fromkeys(definitions[name].label for name, row, _ in cells if is_apart(comparison, row, name)):
+        yield f"A row that explains a model of its own is not compared on {join_items(apart)}."
+    if won := dict.fromkeys(definitions[name].label for name, _, summary in cells if summary.is_reference):
+        yield f"A control that wins by construction (on {join_items(won)}) is not tested there."
+    ranked = [row for name, row, _ in cells if name == comparison.ranked_by and not row.is_control]
+    for name in dict.fromkeys(filter(None, map(comparison.shortfall, ranked))):
+        gloss = "" if name in names else f" ({meaning(comparison, name)})"
+        yield f"A method cannot lead with {definitions[name].label}{gloss} below {comparison.kind.minimums[name]:g}."
+
+
+def is_apart(comparison: Comparison, row: Row, name: str) -> bool:
+    """Return whether a row explains a model of its own, on which the metric `name` cannot compare it with the rest."""
+    return bool(row.trained_models) and comparison.has_several_models and not comparison.definitions[name].across_models
 
 
 def describe_margins(comparison: Comparison, names: Iterable[str]) -> str:

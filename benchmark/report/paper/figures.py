@@ -17,19 +17,20 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from benchmark.evaluator.metric import Definition
-from benchmark.report.cost_plot import best_control, comparable_metrics, scored_points
 from benchmark.report.formatting import SECONDS, heading
 from benchmark.report.names import row_name
-from benchmark.report.paper.captions import define_metrics, describe_means, opening, with_terms
+from benchmark.report.paper.captions import define_metrics, describe_means, is_apart, opening, with_terms
 from benchmark.report.paper.latex_text import ems, with_subscripts
+from benchmark.report.paper.wording import join_items
 from benchmark.report.plots import STYLE
 from benchmark.report.styles import CONTROL_COLOUR, Style, method_styles
-from benchmark.results.compare import Comparison
+from benchmark.results.compare import Comparison, Row
 from benchmark.results.description import kind_of
 from benchmark.results.verdicts import Summary
 
 COLUMN_INCHES = 7.7 / 2.54
 LINE_INCHES = 0.135
+SHORTEST = 0.001  # seconds; their axis is logarithmic
 # What one figure shows at most.
 MOST_METHODS = 20
 MOST_CONTROLS = 6
@@ -76,9 +77,8 @@ def drawings(comparison: Comparison) -> list[Drawing]:
 
 def _score_figure(comparison: Comparison) -> Iterator[Drawing]:
     """Draw a panel for each main metric, with a line for each row's mean and interval."""
-    names = comparable_metrics(comparison)
-    names = [name for name in names if not comparison.definitions[name].of_model][:MOST_METRICS]
-    scored = [row for row in comparison.leaderboard if row.summaries.keys() & names]
+    names = _metrics(comparison)[:MOST_METRICS]
+    scored = [row for row in comparison.leaderboard if any(_shown(comparison, row, name) for name in names)]
     if not scored:
         return
     methods = [row for row in scored if not row.is_control][:MOST_METHODS]
@@ -94,7 +94,7 @@ def _score_figure(comparison: Comparison) -> Iterator[Drawing]:
     styles = _styles(comparison)
     for axes, name in zip(panels, names, strict=False):
         for row, place in zip(rows, places, strict=True):
-            if summary := row.summaries.get(name):
+            if summary := _shown(comparison, row, name):
                 options = _marker_options(styles[row.label], is_control=row.is_control)
                 axes.errorbar(summary.value, place, xerr=_arms(summary), **options)
         if methods and len(rows) > len(methods):
@@ -115,19 +115,22 @@ def _score_figure(comparison: Comparison) -> Iterator[Drawing]:
         notes.append("Hollow marks are controls: simple or random baselines.")
     if len(rows) < len(scored):
         notes.append(f"The first {len(rows)} of {len(scored)} rows are shown.")
+    notes += _apart_note(comparison, names)
     yield Drawing("scores", _pdf(figure), with_terms(notes, [kind_of(comparison.example)], labels))
 
 
 def _cost_figure(comparison: Comparison) -> Iterator[Drawing]:
-    """Draw the first metric on which the methods differ against their seconds, with the best control as a line."""
-    scored = scored_points(comparison)
-    if not scored:
+    """Draw the ranking metric against the methods' seconds, with the best control as a line."""
+    name = comparison.ranked_by or ""
+    scored = [row for row in comparison.leaderboard if _shown(comparison, row, name)]
+    timed = [row for row in scored if not row.is_control and row.seconds is not None]
+    if len(timed) < 2:
         return
-    name, every = next(iter(scored.items()))
-    definition = comparison.definitions[name]
-    points = every[:MOST_METHODS]
-    control = best_control(comparison, name)
-    labels = [_wrap(point.name, NAME_EMS) for point in points]
+    rows = timed[:MOST_METHODS]
+    seconds = [max(row.seconds or 0, SHORTEST) for row in rows]
+    controls = [row for row in scored if row.is_control and not row.summaries[name].is_reference]
+    control = max(controls, key=lambda row: comparison.merit(row, name), default=None)
+    labels = [_wrap(row_name(row), NAME_EMS) for row in rows]
     if control:
         labels.append(_wrap(row_name(control), NAME_EMS))
     half = math.ceil(len(labels) / 2)
@@ -136,15 +139,15 @@ def _cost_figure(comparison: Comparison) -> Iterator[Drawing]:
     axes = figure.subplots()
     styles = _styles(comparison)
     handles: list[Any] = []
-    for point in points:
-        summary = point.row.summaries[name]
-        options = _marker_options(styles[point.row.label])
-        axes.errorbar(point.seconds, summary.value, yerr=_arms(summary), **options)
+    for row, time in zip(rows, seconds, strict=True):
+        summary = row.summaries[name]
+        options = _marker_options(styles[row.label])
+        axes.errorbar(time, summary.value, yerr=_arms(summary), **options)
         handles.append(Line2D([], [], **{key: value for key, value in options.items() if key != "elinewidth"}))
     if control:
         handles.append(axes.axhline(control.summaries[name].value, color=CONTROL_COLOUR, linestyle="--", linewidth=0.8))
-    _seconds_axis(axes, [point.seconds for point in points])
-    axes.set_ylabel(_axis_label(definition, 14), parse_math=True)
+    _seconds_axis(axes, seconds)
+    axes.set_ylabel(_axis_label(comparison.definitions[name], 14), parse_math=True)
     axes.grid()
     spacing: Any = {"handlelength": 1.4, "handletextpad": 0.4, "columnspacing": 1, "labelspacing": 0.25, "borderpad": 0}
     legend = figure.legend(handles, labels, loc="outside lower center", ncols=2, frameon=False, **spacing)
@@ -155,17 +158,37 @@ def _cost_figure(comparison: Comparison) -> Iterator[Drawing]:
         *opening(comparison),
         *define_metrics(comparison, [name]),
         SECONDS,
-        _means_note(comparison, [point.row.summaries[name] for point in points]),
+        _means_note(comparison, [row.summaries[name] for row in rows]),
+        *_apart_note(comparison, [name]),
     ]
     if control:
         notes.append("The dashed line is the best of the simple or random baselines.")
-    if len(points) < len(every):
-        notes.append(f"The best {len(points)} of {len(every)} methods are shown.")
+    if len(rows) < len(timed):
+        notes.append(f"The best {len(rows)} of {len(timed)} methods are shown.")
     if machines:
         notes.append(re.sub(r", threads: (\d+)", _threads, f"Timed on {'; on '.join(machines)}."))
     if len(machines) > 1:
         notes.append("The times are not all comparable.")
     yield Drawing("cost", _pdf(figure), with_terms(notes, [kind_of(comparison.example)], labels))
+
+
+def _metrics(comparison: Comparison) -> list[str]:
+    """Return the ranking metric, and then the other main ones on which methods are tested, if any is shown."""
+    others = (name for name in comparison.contested if not comparison.definitions[name].of_model)
+    names = dict.fromkeys(filter(None, [comparison.ranked_by, *others]))
+    rows = comparison.methods or comparison.rows
+    return [name for name in names if any(_shown(comparison, row, name) for row in rows)]
+
+
+def _shown(comparison: Comparison, row: Row, name: str) -> Summary | None:
+    """Return a row's summary of a metric, if it has one that can share an axis with the other rows'."""
+    return row.summaries[name] if name in row.summaries and not is_apart(comparison, row, name) else None
+
+
+def _apart_note(comparison: Comparison, names: list[str]) -> Iterator[str]:
+    apart = (name for name in names if any(is_apart(comparison, row, name) for row in comparison.methods))
+    if labels := [comparison.definitions[name].label for name in apart]:
+        yield f"A method that explains a model of its own is left out of {join_items(labels)}."
 
 
 def _threads(count: re.Match[str]) -> str:

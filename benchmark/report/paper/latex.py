@@ -37,7 +37,7 @@ SMALL_TYPE = 0.85  # the size of intervals and marks, relative to the table's ty
 CAPTION_TYPE = 1.25  # the same for captions
 GAP = 0.7  # at least, between two columns
 WIDEST_NAME = 15.0  # a wider first column wraps
-WIDEST_TEXT = 18.0  # the same for the others
+WIDEST_TEXT = 12.0  # the same for the others
 RULE_LINES = 4  # the height of a table's rules and of its heading "Controls"
 FLOATS_AT_ONCE = 12  # LaTeX stops when too many wait for a page
 
@@ -144,7 +144,7 @@ def _warnings(table: Table, name: str) -> list[str]:
 
 def _floats(table: Table, name: str, page: Page) -> Iterator[str]:
     """Cut a table into parts that fit the page, and yield each as a float with a caption and a label of its own."""
-    names = _set_text(Column(table.row_heading, [Cell(row.name) for row in table.rows]), WIDEST_NAME, wraps=True)
+    names = _set_text(Column(table.row_heading, [Cell(row.name) for row in table.rows]), WIDEST_NAME)
     others = _set_columns(table)
     every_row = range(len(table.rows))
     count = 0
@@ -237,13 +237,12 @@ def _aligned_seconds(times: Sequence[float | None]) -> list[Cell]:
     return [Cell(text) for text in texts]
 
 
-def _set_text(column: Column, limit: float = WIDEST_TEXT, wraps: bool = False) -> Typeset:
-    """Typeset a column of plain text. It is a paragraph column if it is wider than `limit`, or if `wraps` asks."""
+def _set_text(column: Column, limit: float = WIDEST_TEXT) -> Typeset:
+    """Typeset a column of plain text. It is a paragraph column if it is wider than `limit`."""
     texts = [re.sub(r"^-(?=\d)", "−", cell.text) for cell in column.cells]
     widest = max([_header_width(column.heading), *map(ems, texts)])
     if widest <= limit:
-        width = widest + 0.3 if wraps else widest
-        return Typeset(column, [escape(text, math.inf) for text in texts], width, wraps, lines=[1] * len(texts))
+        return Typeset(column, [escape(text, math.inf) for text in texts], widest, lines=[1] * len(texts))
     lines = [len(_wrap(text.split(), limit)) for text in texts]
     return Typeset(column, [escape(text) for text in texts], limit, wraps=True, lines=lines)
 
@@ -285,7 +284,8 @@ def _tabular(table: Table, rows: list[int], shown: list[Typeset]) -> Iterator[st
 
     def line(cells: Iterable[str]) -> str:
         ragged = (rf"\raggedright {cell}" if own.wraps else cell for own, cell in zip(shown, cells, strict=True))
-        return " & ".join(ragged) + r" \tabularnewline"  # \raggedright takes \\ for itself
+        # \raggedright takes \\ for itself, and the end of a row would take a star that follows it.
+        return re.sub(r"^\*", "{*}", " & ".join(ragged)) + r" \tabularnewline"
 
     first_control = next((row for row in rows if table.rows[row].is_control), None)
     yield rf"\fitted{{\begin{{tabular}}{{@{{}}{''.join(column.specification for column in shown)}@{{}}}}"

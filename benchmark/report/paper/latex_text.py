@@ -29,7 +29,7 @@ SYMBOLS = {character: "\\" + character for character in "&%$#_{}"} | {
 # The characters that are set in math mode, with their commands.
 MATHS = {"↑": "uparrow", "↓": "downarrow", "→": "rightarrow", "←": "leftarrow", "↔": "leftrightarrow", "†": "dagger"}
 MATHS |= {"±": "pm", "×": "times", "·": "cdot", "≤": "leq", "≥": "geq", "≈": "approx", "∞": "infty", "…": "ldots"}
-MATHS |= {"‡": "ddagger", "▾": "bigtriangledown"}
+MATHS |= {"‡": "ddagger", "▾": "bigtriangledown", "▴": "bigtriangleup"}
 # Capitals that look like Latin ones, and omicron, have no command.
 GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 for _letter in GREEK:
@@ -45,7 +45,7 @@ _BY_WIDTH = {
     0.34: "!'()-[]`frI",
     0.45: "acesz?†‡",
     0.5: "0123456789bdghknopquvxy*_$–↑↓",
-    1.0: "MW@%—▾→←↔…∞",
+    1.0: "MW@%—▾▴→←↔…∞",
 }
 WIDTHS = {character: width for width, characters in _BY_WIDTH.items() for character in characters}
 # LaTeX's command for each combining accent.

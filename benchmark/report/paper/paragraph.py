@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from benchmark.evaluator.inference import ALPHA, FEWEST_UNITS
+from benchmark.evaluator.inference import ALPHA
 from benchmark.progress import warn
 from benchmark.report.formatting import method_settings
 from benchmark.report.names import (
@@ -22,7 +22,7 @@ from benchmark.report.names import (
     named_methods,
     setting_in_words,
 )
-from benchmark.report.paper.captions import describe_margins
+from benchmark.report.paper.captions import describe_margins, describe_untested, meaning, tested_against
 from benchmark.report.paper.latex_text import escape
 from benchmark.report.paper.wording import examples, join_items
 from benchmark.results.compare import Comparison, Row
@@ -113,7 +113,7 @@ def _subject(result: Result, bibliography: Bibliography) -> Iterator[str]:
     yield f"We explain {model} on {dataset}: {escape(scored)}." if scored else f"We explain {model} on {dataset}."
     facts = result.provenance
     if cut := facts.get("rows_shortened", {}).get("test"):
-        yield f"Texts that were too long ({cut:,} of them) are truncated."
+        yield f"We truncate {cut:,} of the {facts['rows']['test']:,} texts to the model's input length."
     if copies := facts.get("rows_copies", {}).get("test"):
         yield f"We do not count {copies:,} rows that repeat a text."
     model_settings = result.config.get("model", {})
@@ -164,8 +164,8 @@ def _plain_name(row: Row) -> str:
 
 
 def _described_control(row: Row) -> str:
-    meaning = named_methods().get(Label.parse(row.label).method, Entry()).meaning
-    return f"{_plain_name(row)} ({meaning})" if meaning else _plain_name(row)
+    what = named_methods().get(Label.parse(row.label).method, Entry()).meaning
+    return f"{_plain_name(row)} ({what})" if what else _plain_name(row)
 
 
 def _settings(row: Row) -> list[str]:
@@ -195,6 +195,9 @@ def _metrics(comparison: Comparison, bibliography: Bibliography) -> Iterator[str
     if added:
         verb = "also report" if metrics else "report"
         yield f"We {verb} {join_items(added)}, which the benchmark adds to published metrics."
+    if (ranking := comparison.ranked_by) and len(comparison.methods) > 1:
+        parts = [f"We rank the methods by {comparison.definitions[ranking].label}", meaning(comparison, ranking)]
+        yield escape(f"{': '.join(filter(None, parts))}.")
 
 
 def _statistics(comparison: Comparison, bibliography: Bibliography) -> Iterator[str]:
@@ -207,40 +210,43 @@ def _statistics(comparison: Comparison, bibliography: Bibliography) -> Iterator[
     else:
         lacking = "" if all(len(row.by_seed) == len(seeds) for row in rows) else ", as far as a method ran with them"
         yield f"Scores are means over the seeds {join_items(map(str, seeds))}{lacking}."
-    summaries = [row.summaries[name] for name in _main_metrics(comparison) for row in rows if name in row.summaries]
+    names = _main_metrics(comparison)
+    summaries = [row.summaries[name] for name in names for row in rows if name in row.summaries]
     if any(summary.low is not None for summary in summaries):
         yield (
             f"The {level} intervals refer {_variances(comparison)} to Student's $t$, with Satterthwaite's degrees of "
             f"freedom{bibliography.cite(['satterthwaite1946approximate'])}; a rate gets Wilson's interval"
             f"{bibliography.cite(['wilson1927probable'])}."
         )
+    against = escape(tested_against(comparison))
+    families = []
     if any(summary.verdict for summary in summaries):
+        families.append("the other methods" if comparison.focus else "all pairs of methods")
+    if any(summary.standing for summary in summaries):
+        families.append("the controls" if comparison.focus else "all pairs of a control and a method")
+    if families:
         judged = [
             name
-            for name in comparison.contested
-            if any(row.summaries[name].verdict for row in rows if name in row.summaries)
+            for name in names
+            if any(own.verdict or own.standing for row in rows if (own := row.summaries.get(name)))
         ]
         margins = escape(describe_margins(comparison, judged))
+        differs = r"\emph{better} or \emph{worse}" if comparison.focus else r"\emph{worse}"
         yield (
-            "Each method is set against the one with the best mean by a two-sided $t$-test, paired by example and by "
-            "seed, with Bonferroni's correction over all pairs of methods."
+            f"On each metric we compare with {against} by two-sided $t$-tests, paired by example and by seed, with "
+            f"Bonferroni's correction over {', and separately over '.join(families)}."
         )
         yield (
-            rf"It is \emph{{worse}} if the corrected {level} interval of the difference leaves out 0, else "
+            f"A method is {differs} if the corrected {level} interval of the difference leaves out 0, else "
             rf"\emph{{as good}} if that interval lies within a margin of {margins}, and else \emph{{undecided}}."
         )
-    if any(summary.standing for summary in summaries):
-        yield (
-            "A control is set against the best method by a paired two-sided $t$-test, with Bonferroni's correction "
-            "over all pairs of a control and a method."
-        )
-    if any(summary.units < FEWEST_UNITS for summary in summaries):
-        yield f"A mean of fewer than {FEWEST_UNITS} examples has no interval and enters no test."
+    yield from map(escape, describe_untested(comparison, rows, names))
 
 
 def _main_metrics(comparison: Comparison) -> list[str]:
     """Return the keys of the metrics that have a column in the table."""
-    return [name for name in comparison.headline if not comparison.definitions[name].of_subject]
+    names = dict.fromkeys(filter(None, [comparison.ranked_by, *comparison.headline]))
+    return [name for name in names if not comparison.definitions[name].of_subject]
 
 
 def _variances(comparison: Comparison) -> str:

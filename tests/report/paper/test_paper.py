@@ -14,7 +14,7 @@ from benchmark.choices import method_recipe
 from benchmark.evaluator.catalogue import catalogues
 from benchmark.evaluator.kind import built_in_kinds
 from benchmark.evaluator.metric import Definition
-from benchmark.report import cost_plot, paper
+from benchmark.report import paper
 from benchmark.report.contents import Contents
 from benchmark.report.names import NAMES_FILE, data_folders, entries, read_names
 from benchmark.report.paper import figures as pdf_figures
@@ -53,7 +53,7 @@ def test_a_table_has_proper_names_even_decimals_and_one_bold_mean(store):
     levels = {"integrated_gradients": 20, "bcos": 1.5, "my_way": 10}
     results = [store(level, method=name, seconds=level, controls=["random_tokens"]) for name, level in levels.items()]
     table = paper_table(leaderboard(*compare(results)), "name")
-    assert re.findall(r"\\raggedright (.*?) & (.*?) & .*? & (.*?) \\tab", table) == [
+    assert re.findall(r"(?m)^(.*?) & (.*?) & .*? & (.*?) \\tab", table) == [
         ("Integrated gradients", r"\textbf{20.1}", "40.0"),
         (r"my\_way", "10.0", "20.0"),
         ("B-cos", "1.5", "3.0"),
@@ -92,7 +92,6 @@ def test_the_paragraph_states_the_run_and_the_bibliography_has_just_what_it_cite
         r"Comprehensiveness and Sufficiency \citep{deyoung2020eraser}",
         "The control is Random scores.",
         "with the seed 0",
-        "Bonferroni's correction over all pairs of methods",
         "glassbench 0.1.0",
     ):
         assert part in text
@@ -152,11 +151,34 @@ def test_a_method_has_one_colour_and_its_place_in_both_figures(store, monkeypatc
     assert [line.get_ydata()[0] for line in cost] == pytest.approx([20, 10], rel=0.01)
 
 
-def test_raw_deletion_metrics_of_two_classifiers_share_no_axis():
+def test_deletion_metrics_of_two_classifiers_share_no_axis(monkeypatch):
+    figures = []
+    monkeypatch.setattr(pdf_figures, "_pdf", figures.append)
     (comparison,) = compare(find_results(STORED / "token_scores"))
-    names = cost_plot.comparable_metrics(comparison)
-    assert names[0] == "comprehensiveness_gain"
-    assert not {"comprehensiveness", "sufficiency"} & set(names)
+    (scores,) = pdf_figures.drawings(comparison)
+    shared = [row.summaries["comprehensiveness"].value for row in comparison.leaderboard if not row.trained_models]
+    assert [bars.lines[0].get_xdata()[0] for bars in figures[0].axes[0].containers] == shared
+    assert "a model of its own is left out of Comprehensiveness" in scores.caption
+    assert "a model of its own is not compared on Comprehensiveness" in paragraph(comparison, Bibliography())
+
+
+def test_a_focus_is_named_as_what_the_rows_are_tested_against(store):
+    levels = {"gim": 30, "lime": 20, "occlusion": 15, "saliency": 10}
+    (comparison,) = compare([store(level, method=name) for name, level in levels.items()], focus="occlusion")
+    caption = caption_of(paper_table(leaderboard(comparison), "name"))
+    assert r"Against Occlusion, by paired tests with Bonferroni's correction: $\bigtriangleup$~better;" in caption
+    assert re.search("compare with Occlusion.*over the other methods", paragraph(comparison, Bibliography()))
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_a_caption_and_the_paragraph_claim_only_the_tests_that_were_made(seeds, tmp_path):
+    levels = {"ica": 0.98, "subclasses": 0.95, "classifsae": 0.4}
+    store = partial(fabricated.store, tmp_path, "concepts", facts={"uses_seed": True}, controls=["class_level"])
+    (comparison,) = compare([store(levels[name], seed=seed, method=name) for name in levels for seed in range(seeds)])
+    for text in (paper_table(leaderboard(comparison), "name"), paragraph(comparison, Bibliography())):
+        assert ("Bonferroni" in text, "needs 3 seeds" in text) == (seeds == 3, seeds == 1)
+        assert "wins by construction (on RAcc" in text
+        assert "cannot lead with RAcc" in text
 
 
 def test_figures_of_many_tables_need_a_flag_and_none_outlives_its_report(store, cli, tmp_path, monkeypatch):

@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import replace
+from functools import partial
+from itertools import product
 
 import pandas as pd
 import pytest
@@ -18,11 +20,13 @@ from benchmark.report.table import Overview, leaderboard
 from benchmark.results.compare import compare
 from benchmark.results.folders import find_results
 from tests import fabricated
+from tests.report.latex import ARTICLE, MISFITS, compile_latex
 from tests.results.test_format import STORED
 
 JARGON = r"isolated|\btail\b|shortened|floor|living|the cell|seeded|protocol|fingerprint"
 # What a caption must say if it, or its table, uses the term.
 TERMS = {"NESTED": "is NESTED if", "oracle": "An oracle's", "OOD": "out-of-distribution (OOD)", "maps": "A map says"}
+TERMS |= {"Gain": "Gain is", "rationale": "A gold rationale is"}
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +69,19 @@ def test_each_part_of_a_table_defines_its_metrics_marks_and_terms(stored):
                 assert sign not in body or note in caption
             assert all(words in caption for term, words in TERMS.items() if term in body + caption)
         assert not undefined
+
+
+def test_a_grid_of_many_tables_gets_a_file_that_defines_its_metric_and_fits(tmp_path):
+    store = partial(fabricated.store, tmp_path, "token_scores")
+    places = list(product(["first_model", "second"], ["sst2", "ag_news", "imdb", "tweet_eval_sentiment", "hatexplain"]))
+    levels = {"integrated_gradients": 0.4, "my_way": 0.8}
+    results = [store(levels[name], method=name, model=model, dataset=data) for name in levels for model, data in places]
+    write_paper(tmp_path, Contents.of(results, compare(results)))
+    text = unbroken((tmp_path / "paper" / "token-scores-wins-ties-and-losses.tex").read_text("utf-8"))
+    assert text.count("Integrated gradients") == text.count("MRR: mean reciprocal rank") == text.count(r"\caption") > 1
+    assert len(re.findall(r"\d loss", text)) == len(places)
+    body = r"\input{paper/token-scores-wins-ties-and-losses}"
+    assert not MISFITS.findall(compile_latex(tmp_path, body, ARTICLE + r"\usepackage{graphicx}"))
 
 
 @pytest.mark.parametrize("kind", built_in_kinds(), ids=lambda kind: kind.name)
