@@ -27,6 +27,7 @@ from benchmark.kinds.concepts.fidelity import (
     segments,
     shapley_shares,
 )
+from benchmark.kinds.concepts.neighbours import Neighbourhoods
 from benchmark.models.activations import Activations
 from benchmark.progress import warn
 from benchmark.tasks.base import Classified
@@ -60,12 +61,14 @@ class ExplainedConcepts(Explained):
         predicted: The classifier's class id for each test text.
         labels: The gold class ids.
         embeddings: Unit sentence embeddings of the test texts.
+        neighbourhoods: Each test text's closest texts within its predicted class.
     """
 
     subject: Classified
     explanation: Concepts
     settings: ConceptSettings
     embeddings: coherence.Embeddings = field(kw_only=True)
+    neighbourhoods: Neighbourhoods = field(kw_only=True)
 
     explanation_type = Concepts
     no_value = "no concept is ever active"

@@ -6,9 +6,9 @@ filtered and given to classes on the train split: one whose mean |z| is at most 
 to the predicted class in which its mean activation is highest.
 
 Removing a concept sets its entry of z to 0, with no new TopK, and is compared with p(decode(z)). TVD is half the L1
-distance. Our own metrics judge a concept on its *top set*, the twentieth of the texts that it ranks highest, so rare
-concepts gain nothing. Ties fall at random, a signed component is ranked from its heavier end, and a centroid by
-distance.
+distance. Our own metrics judge each concept on equally many of its strongest texts, so rare concepts gain nothing. Its
+*top set* is the strongest twentieth, with ties falling at random. A signed component is ranked from its heavier end,
+and a centroid by distance.
 
 Intervals hold the fitted concepts fixed. Two copies of one text in a resample are no pair. Detail, Recovery,
 Distraction and the largest rate pick a maximum, which repeated rows inflate, so their resamples are centred on the
@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from benchmark.evaluator.bootstrap import Values, mean_of_defined, ratio
+from benchmark.evaluator.bootstrap import Values, mean_of_defined, mean_where_defined, ratio
 from benchmark.evaluator.catalogue import built_in_metric, catalogue_of
 from benchmark.evaluator.metric import POSITIVE, SIGNED, Metric, NotMeasuredError
 
@@ -131,7 +131,7 @@ def define_ablation_metrics(effect: str, label: str, what: str, *, headline: boo
 
 
 define_ablation_metrics("delta_f", "Δf", "Share of predictions that flip", better="higher", headline=True)
-define_ablation_metrics("tvd", "TVD", "Probability that moves between classes", better="higher", headline=True)
+define_ablation_metrics("tvd", "TVD", "Probability that moves between classes", better="higher", headline=False)
 define_ablation_metrics("delta_acc", "ΔAcc", "Change in accuracy", better="lower", headline=False, bounds=SIGNED)
 
 
@@ -157,11 +157,10 @@ for k in range(1, 5):
         f"sentence_sim_{k}",
         label=f"SentenceSim({k})",
         meaning=f"Mean cosine similarity of texts that share exactly {k} of their five strongest concepts.",
-        headline=k == 1,
     )(partial(sentence_sim, shared=k))
 
 
-@metric("activation_rate", label="Rate", better="lower", headline=True, ranked=False)
+@metric("activation_rate", label="Rate", better="lower", ranked=False)
 def activation_rate(concepts: ExplainedConcepts) -> Metric:
     """Share of texts in which a concept is active, averaged over the living concepts."""
     return concepts.estimate("activation_rate", concepts.rates[:, concepts.alive].mean(axis=1))
@@ -173,7 +172,7 @@ def activation_rate_max(concepts: ExplainedConcepts) -> Metric:
     return concepts.estimate("activation_rate_max", concepts.rates.max(axis=1), centre=True)
 
 
-@metric("alive", label="Alive", better="higher", bounds=POSITIVE, headline=True, ranked=False)
+@metric("alive", label="Alive", better="higher", bounds=POSITIVE, ranked=False)
 def alive(concepts: ExplainedConcepts) -> Metric:
     """Number of concepts that are active on the train split."""
     concepts.require_decoder()
@@ -211,7 +210,28 @@ def coverage(concepts: ExplainedConcepts) -> Values:
     return concepts.shown.sum(axis=1) > 0
 
 
-@metric("detail", label="Detail", better="higher", bounds=(-np.inf, 1), ours=True, headline=True, margin=0.02)
+@metric("neighbours", label="Neighbours", better="higher", ours=True, headline=True, margin=0.01)
+def neighbours(concepts: ExplainedConcepts) -> Metric:
+    """Share of a text's closest texts in meaning that one concept groups with it, beyond what its class gives.
+
+    It needs no labels. Concepts that are whole classes score 0, and copies add nothing. The data decides the number of
+    neighbours, so compare values only within a table. Of more than 5,000 test texts, a fixed random 5,000 are scored.
+    The interval holds the neighbours and the concepts' sets fixed, and one value's can be about three times too narrow.
+    """
+    from benchmark.kinds.concepts.neighbours import text_values
+
+    concepts.require_alive()
+    shared = concepts.neighbourhoods
+    if not shared.classes:
+        raise NotMeasuredError("too few texts in each class")
+    values = text_values(concepts.strengths, shared)
+    note = f"each text is compared with its {shared.size:,} closest"
+    if len(shared.rows) < len(values):
+        note += f", in a fixed sample of {len(shared.rows):,} texts"
+    return replace(mean_where_defined("neighbours", values, concepts.weights, concepts.no_value), note=note)
+
+
+@metric("detail", label="Detail", better="higher", bounds=(-np.inf, 1), ours=True, margin=0.02)
 def detail(concepts: ExplainedConcepts) -> Metric:
     """Share of the variation in meaning within classes that the concepts explain.
 
@@ -228,7 +248,7 @@ def detail(concepts: ExplainedConcepts) -> Metric:
     return concepts.estimate("detail", draws, centre=True, why="too few texts, or none that differ within a class")
 
 
-@metric("erasure", label="Erasure", better="higher", bounds=SIGNED, ours=True, headline=True, ranked=False)
+@metric("erasure", label="Erasure", better="higher", bounds=SIGNED, ours=True, ranked=False)
 def erasure(concepts: ExplainedConcepts) -> Metric:
     """Effect on the real model of erasing a concept's direction, minus a random direction's. A check, not a ranking.
 

@@ -1,4 +1,4 @@
-"""The scorer of concepts. What all methods share are the sentence embeddings of the test texts."""
+"""The scorer of concepts. All methods share the test texts' sentence embeddings and neighbours."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -22,9 +22,10 @@ EMBEDDINGS_VERSION = 1
 
 
 class ConceptScorer(Scorer):
-    """Embeds the test texts once, for the metrics of meaning."""
+    """Embeds the test texts and finds their neighbours once, for the metrics of meaning."""
 
     settings: ConceptSettings
+    version = 3
     extras = ("shapley",)
 
     def check_settings(self) -> None:
@@ -46,6 +47,8 @@ class ConceptScorer(Scorer):
         return recipe
 
     def prepare(self, subject: Any, extras: Sequence[str]) -> dict[str, Cost]:
+        from benchmark.kinds.concepts.neighbours import find_neighbourhoods
+
         texts = subject.examples["text"].tolist()
 
         def build(folder: Path) -> None:
@@ -54,13 +57,22 @@ class ConceptScorer(Scorer):
         key = {"version": EMBEDDINGS_VERSION, "encoder": self.encoder.fingerprint, "texts": digest(texts)}
         entry = self.runtime.cache.get("embeddings", key, build)
         self.embeddings = np.load(entry.path / "embeddings.npy").astype(np.float64)
+        self.neighbourhoods = find_neighbourhoods(subject.test.predicted.cpu().numpy(), self.embeddings)
         self.provenance = {"sentence_encoder_revision": self.encoder.fingerprint}
         return {"embeddings": entry.cost}
 
     def explained(self, subject: Any, explainer: Any, explanation: Any, extras: Sequence[str]) -> Explained:
         from benchmark.kinds.concepts.explained import ExplainedConcepts
 
-        return ExplainedConcepts(subject, explainer, explanation, self.settings, extras, embeddings=self.embeddings)
+        return ExplainedConcepts(
+            subject,
+            explainer,
+            explanation,
+            self.settings,
+            extras,
+            embeddings=self.embeddings,
+            neighbourhoods=self.neighbourhoods,
+        )
 
     def score(self, *arguments: Any, **options: Any) -> Scores:
         """Score without gradients, since the metrics run the method's decoder and the classifier's top layers."""

@@ -14,6 +14,7 @@ from benchmark.kinds.concepts import ConceptSettings
 from benchmark.kinds.concepts.explained import ExplainedConcepts
 from benchmark.kinds.concepts.explanation import Concepts
 from benchmark.kinds.concepts.metrics import DEFINITIONS
+from benchmark.kinds.concepts.neighbours import find_neighbourhoods
 from tests.synthetic import activations, clustered, method
 
 HIDDEN = [[4, 3], [0, 2], [3, 4], [1, 0]]
@@ -35,9 +36,8 @@ def score(explainer, train, test, labels, extras=(), **columns):
     meanings = F.normalize(test.hidden.double(), dim=1).numpy()
     explanation = explainer.explain(test.hidden, test.predicted)
     settings = ConceptSettings(resamples=200)
-    return measure(
-        ExplainedConcepts(subject, explainer, explanation, settings, extras, embeddings=meanings), DEFINITIONS
-    )
+    shared = {"embeddings": meanings, "neighbourhoods": find_neighbourhoods(test.predicted.numpy(), meanings)}
+    return measure(ExplainedConcepts(subject, explainer, explanation, settings, extras, **shared), DEFINITIONS)
 
 
 def values(scores):
@@ -83,7 +83,22 @@ def test_with_no_concept_alive_the_metrics_are_undefined_and_say_why():
     data = activations(HIDDEN * 10)
     metrics = score(Identity([0.0, 0.0]), data, data, [0] * 40, extras=["shapley"]).metrics
     assert (metrics["alive"].value, metrics["racc"].value) == (0, 0.5)
-    assert {metrics[name].note for name in ("delta_f_cond", "detail", "activation_rate")} == {"no concept is alive"}
+    assert {metrics[name].note for name in ("delta_f_cond", "detail", "neighbours", "activation_rate")} == {
+        "no concept is alive"
+    }
+
+
+def test_neighbours_notes_its_size_and_its_sample_or_why_it_has_no_value(monkeypatch):
+    few = activations(HIDDEN)
+    assert score(Identity(), few, few, [0] * 4).metrics["neighbours"].note == "too few texts in each class"
+    data = activations([[9, group + 0.01 * text] for group in (0, 2, 4, 6) for text in range(5)])
+    whole = score(Identity(), data, data, [0] * 20).metrics["neighbours"]
+    assert (whole.n, whole.note) == (20, "each text is compared with its 4 closest")
+    assert whole.value == pytest.approx((1 - 4 / 19) / 4)  # the second concept gathers one of the four groups
+    monkeypatch.setattr("benchmark.kinds.concepts.neighbours.MOST_TEXTS", 15)
+    sampled = score(Identity(), data, data, [0] * 20).metrics["neighbours"]
+    assert sampled.n == 15
+    assert sampled.note.endswith("closest, in a fixed sample of 15 texts")
 
 
 def test_codes_that_are_not_finite_are_refused():
