@@ -47,8 +47,6 @@ class ConceptScorer(Scorer):
         return recipe
 
     def prepare(self, subject: Any, extras: Sequence[str]) -> dict[str, Cost]:
-        from benchmark.kinds.concepts.neighbours import find_neighbourhoods
-
         texts = subject.examples["text"].tolist()
 
         def build(folder: Path) -> None:
@@ -57,13 +55,21 @@ class ConceptScorer(Scorer):
         key = {"version": EMBEDDINGS_VERSION, "encoder": self.encoder.fingerprint, "texts": digest(texts)}
         entry = self.runtime.cache.get("embeddings", key, build)
         self.embeddings = np.load(entry.path / "embeddings.npy").astype(np.float64)
-        self.neighbourhoods = find_neighbourhoods(subject.test.predicted.cpu().numpy(), self.embeddings)
+        self._find_neighbours(subject)
         self.provenance = {"sentence_encoder_revision": self.encoder.fingerprint}
         return {"embeddings": entry.cost}
+
+    def _find_neighbours(self, subject: Any) -> None:
+        from benchmark.kinds.concepts.neighbours import find_neighbourhoods
+
+        self.predicted = subject.test.predicted.cpu().numpy()
+        self.neighbourhoods = find_neighbourhoods(self.predicted, self.embeddings)
 
     def explained(self, subject: Any, explainer: Any, explanation: Any, extras: Sequence[str]) -> Explained:
         from benchmark.kinds.concepts.explained import ExplainedConcepts
 
+        if not np.array_equal(self.predicted, subject.test.predicted.cpu().numpy()):  # a method's own model
+            self._find_neighbours(subject)
         return ExplainedConcepts(
             subject,
             explainer,
