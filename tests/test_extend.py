@@ -9,6 +9,8 @@ import torch
 import benchmark
 from benchmark import UserError, extend
 from benchmark.extend import NotMeasuredError, metric
+from benchmark.methods.concepts.probe import rank_features
+from benchmark.methods.concepts.sparse import SparseCodes
 from benchmark.report.tracking.run import flat_figures
 from benchmark.user_code import plugins
 from tests import manual
@@ -57,6 +59,21 @@ def test_an_installed_package_adds_a_method_and_a_metric(bench, cli, tmp_path, m
         0, result.provenance["class_names"].index(row["prediction"])
     ]
     assert row["top_word_drop"] == pytest.approx(row["confidence"] - after.item(), abs=1e-5)
+
+
+def test_a_wide_autoencoder_trains_and_gets_its_concepts_from_the_probe(bench, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = manual.write_files(tmp_path, "mine")
+    code, printed = cli("--config-dir", folder, *bench.defaults, "method=wide_sae", "method.controls=[]")
+    assert code == 0, printed
+    (result,) = benchmark.results.folders.find_results(bench.output_dir)
+    history = result.details["history"]["fit"]
+    assert history[-1]["step"] == 40 and history[-1]["loss"] < history[0]["loss"]
+    stored, train = extend.ConceptMethod.load(result.method_path), bench.job().task.subject().train
+    ranked = rank_features(
+        SparseCodes(*stored.all_codes(train.hidden).detach().topk(10)), train.predicted, 512, 200, [0.1], 0
+    )
+    assert stored.selected.tolist() == ranked[:20].tolist() != list(range(20))
 
 
 @pytest.mark.pages

@@ -1,6 +1,7 @@
 """`ConceptMethod`, the base of methods that encode a text's vector into K activations and decode them back."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from benchmark.cost import measure
 from benchmark.errors import UserError, describe, require
 from benchmark.kinds.concepts.explanation import Codes, Concepts
 from benchmark.methods.base import Method
+from benchmark.methods.concepts.probe import rank_features
 from benchmark.methods.concepts.settings import ConceptSettings
+from benchmark.methods.concepts.sparse import SparseCodes
 from benchmark.methods.storing import (
     CONFIG,
     HOW_TO_STORE,
@@ -188,6 +191,28 @@ class ConceptMethod(Method):
         self.effort = {"steps": steps, "samples": steps * min(batch_size, len(data))}
         if not torch.stack([parameter.isfinite().all() for parameter in self.parameters()]).all():
             raise self._diverged()
+
+    @torch.no_grad()
+    def select_features(
+        self,
+        data: Activations,
+        codes: tuple[Tensor, Tensor],
+        features: int,
+        steps: int = 200,
+        inverse_strengths: Sequence[float] = (0.1,),
+    ) -> Indices:
+        """Return the K features of a wide autoencoder that an L1 probe for the predictions weighs most.
+
+        Args:
+            data: As for `learn`.
+            codes: The largest activations of each vector in `data` and their features' numbers, as `topk` returns them.
+            features: The number of the autoencoder's features.
+            steps: The probe's proximal-gradient steps.
+            inverse_strengths: The inverse of its L1 penalty. Among several, 3-fold accuracy chooses.
+        """
+        require(features >= self.concepts, f"method.concepts exceeds the autoencoder's {features} features.")
+        ranked = rank_features(SparseCodes(*codes), data.predicted, features, steps, inverse_strengths, self.seed)
+        return ranked[: self.concepts].to(data.hidden.device)
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         if batch_idx % 100 == 20 and not outputs["loss"].isfinite():  # seldom, since reading it waits for the GPU

@@ -11,7 +11,6 @@ from torch import Tensor
 from benchmark.errors import require
 from benchmark.kinds.concepts.explanation import Codes, Concepts
 from benchmark.methods.concepts.base import ConceptMethod
-from benchmark.methods.concepts.probe import rank_features
 from benchmark.methods.concepts.settings import PretrainedSAESettings
 from benchmark.methods.concepts.sparse import SparseCodes
 from benchmark.methods.storing import CONFIG
@@ -66,10 +65,8 @@ class PretrainedSAE(ConceptMethod):
         features = self.sae.config.features
         k = min(self.sae.config.k or FEATURES_PER_TEXT, features)
         codes = SparseCodes.concatenate(self.sae.encode(chunk).topk(k) for chunk in self._chunks(data.hidden))
-        ranked = rank_features(
-            codes, data.predicted, features, self.settings.probe_steps, self.settings.probe_inverse_strengths, self.seed
-        )
-        self.selected.copy_(ranked[: self.concepts])
+        probe = self.settings.probe_steps, self.settings.probe_inverse_strengths
+        self.selected.copy_(self.select_features(data, codes, features, *probe))
 
     def encode(self, hidden: Hidden) -> Codes:
         return torch.cat([self.sae.encode(chunk)[:, self.selected] for chunk in self._chunks(hidden)])

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from benchmark.methods.concepts.base import ROWS_PER_CHUNK
-from benchmark.methods.concepts.probe import rank_features
 from benchmark.methods.concepts.sae import SparseAutoencoder
 from benchmark.methods.concepts.settings import TopKSAESettings
 from benchmark.methods.concepts.sparse import SparseCodes
@@ -28,12 +27,5 @@ class TopKSAE(SparseAutoencoder):
     @torch.no_grad()
     def select(self, data: Activations) -> None:
         codes = SparseCodes.concatenate(self.features(chunk) for chunk in data.hidden.split(ROWS_PER_CHUNK))
-        ranked = rank_features(
-            codes,
-            data.predicted,
-            len(self.encoder),
-            self.settings.probe_steps,
-            self.settings.probe_inverse_strengths,
-            self.seed,
-        )
-        self.selected.copy_(ranked[: self.concepts])
+        probe = self.settings.probe_steps, self.settings.probe_inverse_strengths
+        self.selected.copy_(self.select_features(data, codes, len(self.encoder), *probe))
