@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from benchmark.methods.forecast.base import Forecaster as Forecaster
     from benchmark.models.removal import Inputs as Inputs
     from benchmark.report.coloured import Explanation as Explanation
+    from benchmark.report.table import Exhibit as Exhibit
     from benchmark.report.table import Overview as Overview
 
 _HOMES = {
@@ -61,6 +62,7 @@ _HOMES = {
     "ExplainedSets": "kinds.token_sets.explained",
     "Kind": "evaluator.kind",
     "Scorer": "evaluator.scorer",
+    "Exhibit": "report.table",
     "Overview": "report.table",
     "Explanation": "report.coloured",
 }

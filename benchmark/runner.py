@@ -301,7 +301,7 @@ class Job:
     def _check_memory(self) -> None:
         is_long = sum(not stage.cached for stage in self.task.plan()) > 1 and self.config["scale"] == "paper"
         if self.runtime.device.type == "cpu" and is_long:
-            warn("scale=paper on a CPU can take days. Use a GPU, or scale=small.")
+            warn("scale=paper on a CPU can take days. Use a GPU, or scale=small.", keep=False)
         if self.config["check_memory"]:
             fit_into_memory(self.task.plan, self.task.spread, self.runtime, self.config["model"]["name"])
 
@@ -349,7 +349,6 @@ class Job:
         key = [subject.fingerprint, self.recipe["controls"][name], self.config["seed"], scoring]
 
         def build(folder: Path) -> None:
-            say(f"Scoring the control {name}")
             control.fit(subject)
             journal = self._journal_folder(subject, [key, str(self.output_dir)])
             with journaling(journal):

@@ -39,7 +39,7 @@ def checked_controls(result):
 
 @pytest.mark.longest(seconds=40)
 def test_the_quick_start_finds_the_planted_subtopics(run):
-    result = run("+experiment=quickstart")
+    result = run("+method=classifsae_quick", "+dataset=topics")
     own, controls = values(result.metrics), checked_controls(result)
     assert result.is_generated
     assert 0.93 <= own["accuracy"] <= 0.995
@@ -50,7 +50,7 @@ def test_the_quick_start_finds_the_planted_subtopics(run):
     assert own["detail"] >= 1.3 * controls["random_concepts"]["detail"]
     assert controls["kmeans"]["recovery"] >= 0.5
     assert 0.2 <= controls["class_split"]["recovery"] <= 0.3
-    assert run("+experiment=quickstart", "method=ica").metrics["recovery"].value >= 0.7
+    assert run("+method=ica", "+dataset=topics").metrics["recovery"].value >= 0.7
 
 
 @pytest.mark.longest(seconds=180)

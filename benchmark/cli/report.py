@@ -1,19 +1,16 @@
 """`report`: compare all results in a folder, and write the tables as HTML, CSV, Markdown and LaTeX."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from benchmark.errors import UserError, describe, require
 from benchmark.progress import warn
-from benchmark.report.contents import across_tables
 from benchmark.report.folder import write_report
-from benchmark.report.formatting import LEADS, LEGEND
 from benchmark.report.page import write_page
 from benchmark.report.paper import write_paper
-from benchmark.report.terminal import show, show_comparison, show_overview
-from benchmark.results.compare import Comparison, compare
-from benchmark.results.description import kind_of
+from benchmark.report.terminal import show, show_contents
+from benchmark.results.compare import compare
 from benchmark.results.folders import find_results, has_whole_page
 from benchmark.results.record import REPORT, Result
 from benchmark.results.runs import find_missing, without_mended
@@ -70,32 +67,14 @@ def report(
     folder = Path(directory).expanduser().absolute() / "report"
     require_writable(folder, "DIR")
     _redraw_truncated_pages(results)
-    comparisons = show_comparisons(results, damaged.append, margins, objective, focus)
+    comparisons = compare(results, damaged.append, margins=margins, objective=objective, focus=focus)
     contents = write_report(folder, results, comparisons, damaged)
+    show_contents(contents)
     show(write_paper(folder, contents, figures))
     for line in contents.left_out:
         show(line)
     show(contents.tally, "bold")
     show(f"Report: {folder / 'index.html'}, with findings.json, CSV, Markdown and LaTeX beside it")
-
-
-def show_comparisons(
-    results: list[Result],
-    on_damage: Callable[[str], None] = warn,
-    margins: Mapping[str, float] | None = None,
-    objective: str | None = None,
-    focus: str | None = None,
-) -> list[Comparison]:
-    """Compare the results, print the tables, and return them. `on_damage` gets a message for each damaged file."""
-    comparisons = compare(results, on_damage, margins=margins, objective=objective, focus=focus)
-    for comparison in comparisons:
-        show_comparison(comparison)
-    for kind in dict.fromkeys(kind_of(comparison.example) for comparison in comparisons):
-        for overview in across_tables(kind, comparisons):
-            show_overview(overview)
-    if comparisons:
-        show(f"\n{LEGEND.format(leads=LEADS)}", "dim")
-    return comparisons
 
 
 def _redraw_truncated_pages(results: list[Result]) -> None:

@@ -183,7 +183,7 @@ def interval_of(sample: Sample, bounds: tuple[float, float] = UNBOUNDED, *, of_t
     estimate = Estimate.of(sample).between_rates() if of_two_rates else Estimate.of(sample)
     if sample.is_rate and estimate.is_testable:
         rate = estimate.value
-        if len(sample.values) == 1 or not estimate.variance:
+        if len(sample.values) == 1 or not estimate.variance or not 0 < rate < 1:
             return wilson(rate, sample.units, float(critical_value(math.inf)))
         return wilson(rate, rate * (1 - rate) / estimate.variance, float(critical_value(estimate.freedom)))
     low, high = estimate.interval()

@@ -37,7 +37,8 @@ class Kind:
     - `scorer.py`: a subclass of `Scorer` named `SCORER`, for work that its metrics share. Likewise without torch.
     - `page.html`, which extends `cell.html`, and `page.py`, whose `page_values(result)` returns its variables.
     - `report.py`: `overview(results)` returns tables across cells, `supplement(comparison)` what is shown beside one
-      table, and `across_tables(comparisons)` what holds across several tables.
+      table, and `across_tables(comparisons)` what holds across several tables. `exhibits(result)` returns a few
+      things that a method found, each an `Exhibit`.
     - `composing.py`, without torch: `complete(method, defaults_of, seed)` resolves a setting that names another method,
       `prepare(config)` returns the config from which the task is built,
       `settle(config, controls, open_keys, task)` fills in settings that follow from the model or the data, and

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 ARROWS = {"higher": " ↑", "lower": " ↓", "neither": ""}
 UNDEFINED = "–"
-LEADS = "»"  # marks the best mean in the terminal. The other forms set it in bold
 AS_GOOD = "="
 UNDECIDED = "?"
 WORSE = "▾"
@@ -31,12 +30,6 @@ MARKS = {
     "matches the best": RIVAL_CONTROL,
     "is beaten": WORSE,
 }
-LEGEND = (
-    "Means over seeds with 95% intervals. {leads}: the best mean. By the paired difference from it, corrected for all "
-    f"pairs of methods: {WORSE} worse, {AS_GOOD} as good (within the metric's margin), {UNDECIDED} undecided. A "
-    f"control: {WINNING_CONTROL} beats every method, {RIVAL_CONTROL} matches the best (is not shown to be worse), "
-    f"{WORSE} is beaten. *: our metric, not a published one."
-)
 SECONDS = "Seconds: the time to fit and explain."
 GENERATED = "Generated data: these scores test the method, and say nothing about real text."
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from benchmark.report.findings import listed
 from benchmark.report.formatting import UNDEFINED, column_decimals, number
-from benchmark.report.names import dataset_entry, model_entry, row_name
+from benchmark.report.names import dataset_entry, model_entry, row_name, setting_in_words
 from benchmark.report.table import Cell, Column, Table, TableRow
 from benchmark.results.compare import Comparison
 
@@ -71,20 +71,15 @@ def _headings(tables: Sequence[Comparison]) -> list[str]:
     titles = [table.title.split(", ") for table in tables]
     for place in range(max(map(len, titles))):
         parts = ["".join(title[place : place + 1]) for title in titles]
+        parts = [setting_in_words(part) if "=" in part else part for part in parts]
         pairs = list(zip(headings, parts, strict=True))
         headings = [
-            f"{heading}, {_in_words(part)}" if part and any(h == heading and p != part for h, p in pairs) else heading
+            f"{heading}, {part}" if part and any(h == heading and p != part for h, p in pairs) else heading
             for heading, part in pairs
         ]
     if len(set(map(_metric, tables))) > 1:
         return [f"{heading} ({_metric(table)})" for heading, table in zip(headings, tables, strict=True)]
     return headings
-
-
-def _in_words(part: str) -> str:
-    """Write a part of a title without a setting's name: `dataset.test_size=50` is `test size 50`."""
-    key, equals, value = part.partition("=")
-    return f"{key.partition('.')[2] or key} ".replace("_", " ").replace(".", " ") + value if equals else part
 
 
 def _models(tables: Sequence[Comparison]) -> set[str]:

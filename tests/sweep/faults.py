@@ -6,6 +6,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import benchmark.progress
 from benchmark.runner import Job
 from benchmark.tasks.datasets.topics import Topics
 
@@ -13,6 +14,7 @@ ROOT = Path(__file__).parents[2]
 # In a checkout this name leads here too. Under it the class counts as ours, so its cells share the cache.
 FAULTY = "dataset._target_=benchmark.tests.sweep.faults.Faulty"
 PATIENCE = 600  # seconds; only a test that is failing waits this long
+benchmark.progress.QUICK_SECONDS = 0  # tests count the lines of tiny stages
 
 
 def wait_until(condition):

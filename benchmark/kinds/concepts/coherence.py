@@ -4,16 +4,21 @@ Both are mean cosines of sentence embeddings over pairs of texts. In a resample,
 their cosine of 1 would lift every resample above the value.
 """
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations, groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from jaxtyping import Bool, Float, Int
 
 from benchmark.evaluator.bootstrap import Draws, Weights, ratio, split_draws
+
+if TYPE_CHECKING:
+    import torch
 
 Embeddings = Float[np.ndarray, "example channel"]  # unit sentence embeddings
 Sets = Bool[np.ndarray, "example set"]  # a column marks the texts of one concept, or of another group
@@ -75,6 +80,8 @@ def sentence_similarity(top: Sets, embeddings: Embeddings, weights: Weights, dev
 
     A text's partners are the texts that share exactly k of those.
     """
+    import torch  # not at the top, since a report of finished cells needs `upper_group`
+
     concepts, vectors, counts = (
         torch.as_tensor(x, dtype=torch.float32, device=device) for x in (top, embeddings, weights)
     )
