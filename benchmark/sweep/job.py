@@ -1,5 +1,6 @@
 """One job of a sweep: a cell with its number, and a folder in which it records how it has ended."""
 
+import gc
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
@@ -74,6 +75,9 @@ class SweepJob:
             if self.total != 1:
                 say(f"{result.status.capitalize()}: {result.reason}", "red")
         self._record(result)
+        # What is left are mostly the libraries. Without this, each later collection spends half a second on them.
+        gc.collect()
+        gc.freeze()
 
     def fail(self, reason: str) -> None:
         """Record the failure of a job that could not do so itself, such as one that was killed."""

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -29,6 +31,13 @@ def test_a_rate_gets_wilsons_interval_even_with_gaps(hits, total, resamples):
         metric = mean_of([1] * hits + [0] * (total - hits) + [np.nan] * gaps, resamples=resamples)
         summary = summarise([metric, metric])
         assert (metric.low, metric.high) == (summary.low, summary.high) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("rate", [0, 1])
+def test_a_rate_at_its_bound_in_every_seed_gets_wilsons_interval_though_its_resamples_differ(rate):
+    seeds = [replace(mean_of([rate] * 20), resamples=np.abs(rate - np.linspace(0, top, 50))) for top in (0.1, 0.2, 0.3)]
+    summary = summarise(seeds)
+    assert (summary.low, summary.high) == pytest.approx(stats.binomtest(20 * rate, 20).proportion_ci(method="wilson"))
 
 
 def test_shares_that_add_up_to_a_whole_number_are_no_rate():
