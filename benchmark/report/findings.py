@@ -10,6 +10,7 @@ from benchmark.report.formatting import column_decimals, number, seconds
 from benchmark.results.classes import failed_classes
 from benchmark.results.compare import Comparison, Row
 from benchmark.results.description import describe_setting, kind_of
+from benchmark.results.legacy import without_control_warnings
 from benchmark.results.record import DamagedResultError
 from benchmark.results.runs import command_for_seeds
 from benchmark.results.verdicts import FEWEST_SEEDS, Summary, is_contested
@@ -51,7 +52,8 @@ def methods_by_warning(comparison: Comparison) -> dict[str, list[str]]:
     """Return each warning that a table's cells stored, with the labels of the rows that have it."""
     labels = defaultdict(list)
     for row in comparison.leaderboard:
-        for warning in dict.fromkeys(warning for result in row.results.values() for warning in result.warnings):
+        stored = [warning for result in row.results.values() for warning in result.warnings]
+        for warning in dict.fromkeys(without_control_warnings(stored)):
             labels[warning].append(row.label)
     if cautions := comparison.kind.cautions:
         with suppress(DamagedResultError):

@@ -22,7 +22,6 @@ from benchmark.results.legacy import (
     infer_subject_files,
     recompute_intervals,
     recover_warnings,
-    without_control_warnings,
 )
 from benchmark.storage.files import INPUTS, read_json, write_json
 
@@ -106,7 +105,6 @@ class Result:
             }
             result = _from_json(cls, record)
             _check_types(result)
-            result.warnings = without_control_warnings(result.warnings)
             if "warnings" not in record:
                 result.warnings = recover_warnings(result.provenance, result.path / DETAILS)
                 result.predates_warnings = True

@@ -43,12 +43,9 @@ def test_a_path_is_taken_as_typed(path):
 def test_presets_are_grids_whose_axes_can_be_replaced():
     assert len(COMPOSER.expand(parse(["+experiment=concepts_paper"]))) == 5 * 7 * 4 * 3
     narrowed = cells("+experiment=concepts_paper", "+model=llama8b", "+dataset=imdb")
-    assert [cell.config["method"]["name"] for cell in narrowed] == [
-        "classifsae",
-        "topk_sae",
-        "ica",
-        "conceptshap",
-        "hi_concept",
+    methods = ["classifsae", "topk_sae", "ica", "conceptshap", "hi_concept"]
+    assert [(cell.config["method"]["name"], cell.config["seed"]) for cell in narrowed] == [
+        (method, seed) for method in methods for seed in range(3)
     ]
     assert {(cell.config["model"]["name"], cell.config["scale"]) for cell in narrowed} == {("llama8b", "paper")}
     assert len(COMPOSER.expand(parse(["+experiment=concepts_small"]))) == 15

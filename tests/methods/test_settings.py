@@ -92,7 +92,7 @@ def test_a_subclass_with_a_constructor_of_its_own_is_stored_by_that(tmp_path):
 
 def test_a_method_that_is_built_inside_another_is_stored_by_its_own_arguments(tmp_path):
     Wrapping(9, 5).inner.save(tmp_path)
-    assert read_json(tmp_path / "config.json")["settings"] == {"samples": 9}
+    assert read_json(tmp_path / "config.json")["settings"] == {"samples": 9, "seed": 0}
 
 
 @pytest.mark.parametrize("method", ["classifsae", "topk_sae"])

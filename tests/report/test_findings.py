@@ -320,7 +320,8 @@ def test_equal_gains_in_small_classes_are_seldom_called_a_failure(classes):
 
 def test_stored_warnings_of_controls_go_and_a_low_ceiling_of_recovery_is_said(cell, tmp_path):
     cell("a", scores(0.5), warnings=["The control kmeans beats this method on Δf_cond.", "Real."])
-    assert find_results(tmp_path)[0].warnings == ["Real."]
+    assert len(find_results(tmp_path)[0].warnings) == 2  # the record opens whole
+    assert warning_lines(*benchmark.compare(tmp_path)) == ["Warning for a: Real."]
     expected = "With 4 concepts for 20 known groups, Recovery cannot pass 0.20. Set method.concepts=20."
     assert warning_lines(*benchmark.compare(STORED / "outputs" / "ica"))[-1].endswith(expected)
 
@@ -367,10 +368,10 @@ def test_the_report_says_which_verdicts_hold_under_every_replacement(cell):
 
 def test_an_old_result_shows_the_same_interval_everywhere(tmp_path, capsys):
     (result,) = find_results(shutil.copytree(STORED / "outputs" / "ica", tmp_path / "ica"))
-    summary = benchmark.compare(result)[0].rows[0].summaries["tvd_cond"]
-    assert summary.low != result.metrics["tvd_cond"].low
+    summary = benchmark.compare(result)[0].rows[0].summaries["recovery"]
+    assert summary.low != result.metrics["recovery"].low
     for table in (result.table, benchmark.load_results(tmp_path).set_index("metric")):
-        assert table.loc["tvd_cond", ["low", "high"]].tolist() == [summary.low, summary.high]
+        assert table.loc["recovery", ["low", "high"]].tolist() == [summary.low, summary.high]
     write_page(result)
     show_result(result)
     brackets = f"[{summary.low:.3f}, {summary.high:.3f}]"

@@ -103,7 +103,7 @@ def test_the_summary_tells_tables_apart_by_as_few_words_as_it_takes(store):
         for result in store({"mine": 20}, comparable=str(size))
     ]
     headings = summary(compare(results + store({"mine": 20}, model="other")), "Made up").text_lines()[0][4:]
-    assert headings == ["other on pairs", "teacher on pairs, test size 50", "teacher on pairs, test size 90"]
+    assert headings == ["other on pairs", *(f"teacher on pairs, at most {rows} test examples" for rows in (50, 90))]
 
 
 def test_a_best_mean_that_is_no_winner_gets_no_win_and_its_exhibits_say_so(store, monkeypatch):

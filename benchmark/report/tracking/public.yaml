@@ -16,7 +16,7 @@ choices: [
   "", auto, none, all, mean, random, first,
   smoke, small, paper, float32, bfloat16, float16, linear, cosine,
   full, top_layers, soft_prompt, prompt, classification, isolated, context,
-  splits_classes, loads_sae,
+  splits_classes, loads_sae, fits,
   mask, pad, unk, delete, tokens, words, sum, l1, l2, pretrained, fine_tuned, bce, cross_entropy,
   pure, smart, all_minimal, sequential, frozen, independent, values, position, hierarchical, detector, sign_matching,
   attention, value_zeroing, layer_gradient_x_activation, saliency, input_x_gradient, integrated_gradients,

@@ -214,7 +214,8 @@ def test_the_page_colours_each_word_and_shows_markup_as_text(shared, tmp_path):
     result.examples.to_parquet(result.path / "examples.parquet")
     write_page(result)
     page = (result.path / "report.html").read_text("utf-8")
-    spans = re.findall(r'<span( class="gold")? title="(\S+)" style="background: rgba\((\d+),.*?>(.*?)</span>', page)
+    texts = page[page.index("<details") :]  # two of them also stand above, as exhibits
+    spans = re.findall(r'<span( class="gold")? title="(\S+)" style="background: rgba\((\d+),.*?>(.*?)</span>', texts)
     scores = np.concatenate(result.examples["word_scores"][:8])
     assert [float(title) for _, title, _, _ in spans] == pytest.approx(scores, rel=0.01)
     assert [red != "0" for _, _, red, _ in spans] == (scores > 0).tolist()

@@ -64,7 +64,7 @@ def shown(result):
     """The page's scores by class and explanations, without the rows' ids."""
     write_page(result)
     page = (result.path / "report.html").read_text("utf-8")
-    return re.sub(r"test-\d+", "", page[page.index("<h2") : page.index("<h2>Cost")])
+    return re.sub(r"test-\d+", "", page[page.index("<h2") : page.index("<summary>Cost")])
 
 
 def test_copies_may_differ_in_spaces_case_and_unicode_form_but_not_in_a_second_text_or_foil():
