@@ -70,7 +70,8 @@ def _show_grid(sweep: Sweep) -> int:
         for job, (outcome, result) in zip(sweep.jobs, ended, strict=True)
         if not result
     ]
-    contents = Contents.of([*results, *others], compare(results, objective=sweep.objective(results)))
+    objective = sweep.objective(results)
+    contents = Contents.of([*results, *others], compare(results, objective=objective))
     show_contents(contents)
     for message in contents.damaged:
         warn(message)
@@ -88,7 +89,8 @@ def _show_grid(sweep: Sweep) -> int:
     if counts["ok"]:
         page = sweep.folder / "index.html"
         write_text(page, index_page(contents, sweep.folder))
-        show(f"For LaTeX, Markdown and CSV: python -m benchmark report {shlex.quote(str(sweep.output_dir))}", "dim")
+        arguments = [str(sweep.output_dir), *([f"objective={objective}"] if objective else [])]
+        show(f"For LaTeX, Markdown and CSV: python -m benchmark report {shlex.join(arguments)}", "dim")
         show(f"Report: {page}")
     return 0 if counts["ok"] and not unfinished else 1
 

@@ -38,9 +38,12 @@ def seeds_sentence(comparison: Comparison, name: str) -> str | None:
         return None
     # A control runs beside a method.
     rows = [row for row in short if not row.is_control] or [row for row in comparison.methods if row.results][:1]
-    seeds = list(dict.fromkeys([*(seed for row in rows for seed in row.results), *range(FEWEST_SEEDS)]))
-    seeds = sorted(seeds[:FEWEST_SEEDS])
-    command = command_for_seeds([next(iter(row.results.values())) for row in rows], seeds)
+    ran = [seed for row in rows for seed in row.results]
+    no_value = {seed for row in rows for seed in row.results if seed not in row.seeds(name)}  # a repeat would not help
+    candidates = dict.fromkeys([*ran, *range(FEWEST_SEEDS + len(no_value))])
+    seeds = sorted([seed for seed in candidates if seed not in no_value][:FEWEST_SEEDS])
+    is_whole_table = len(rows) == len(comparison.methods)
+    command = command_for_seeds([next(iter(row.results.values())) for row in rows], seeds, report=not is_whole_table)
     subject = _names(row for row in short if not row.is_control) or _names(short)
     if command:
         return f"For a verdict on {subject}, run three seeds: {command}"
@@ -138,6 +141,7 @@ def _verdict(comparison: Comparison) -> tuple[list[str], list[str]]:
     cost = _cost_sentence(comparison, winner) if winner else None
     urgent = [
         _class_sentence(comparison, winner, name) if winner and focus else None,
+        _unmeasured_sentence(comparison, name),
         _baseline_sentence(comparison, name),
         seeds_sentence(comparison, name),
         _shortfall_sentence(comparison, name),
@@ -155,7 +159,8 @@ def _recommendation(comparison: Comparison, winner: Row, name: str) -> str:
     others = [row for row in comparison.rivals(name) if not row.is_control and row is not winner]
     if len(comparison.methods) == 1:
         return f"{winner.label}, the only method here, scores {score} on {metric}."
-    if tied := [row for row in others if _score(comparison, row, name) == score]:
+    worse = {row.label for row in _with_verdict(comparison, comparison.judge(name), "worse")}
+    if tied := [row for row in others if _score(comparison, row, name) == score and row.label not in worse]:
         return f"Use {winner.label}: it ties with {_names(tied)} for the best {metric}, at {score}."
     if any(comparison.merit(row, name) > comparison.merit(winner, name) for row in comparison.methods):
         is_apart = any(row.trained_models != winner.trained_models for row in comparison.methods)
@@ -167,6 +172,8 @@ def _recommendation(comparison: Comparison, winner: Row, name: str) -> str:
 def _why_no_winner(comparison: Comparison, name: str) -> str:
     """Say why no method is recommended."""
     leader, metric = comparison.leader(name), _explained(comparison, name)
+    if not comparison.methods:
+        return "No method leads, since only controls ran."
     if leader is None:
         reason = "cannot compare their different models" if comparison.has_several_models else "has no value for them"
         return f"No method leads: {metric} {reason}."
@@ -233,6 +240,9 @@ def _class_sentence(comparison: Comparison, winner: Row, name: str) -> str | Non
 
 def _focus_sentence(comparison: Comparison, focus: str, name: str) -> str | None:
     """Say how the method in focus stands against each of the others."""
+    (own,) = (row for row in comparison.methods if row.label == focus)
+    if (missed := comparison.shortfall(own)) and all(row is not own for row in comparison.rivals(name)):
+        return f"Nothing is tested against {focus}, since it does not reach {_minimum(comparison, missed)}."
     summaries = {row.label: row.summaries[name] for row in comparison.methods if name in row.summaries}
     wording = {
         "worse": "beats",
@@ -256,6 +266,14 @@ def _cost_sentence(comparison: Comparison, winner: Row) -> str | None:
         if row and row.seconds is not None and row.seconds < winner.seconds / 2:
             return f"{cost}; {row.label}, which {relation} as good, takes {seconds(row.seconds)} s."
     return f"{cost}."
+
+
+def _unmeasured_sentence(comparison: Comparison, name: str) -> str | None:
+    """Say which methods take no part in the ranking, since they lack its metric while others have it."""
+    rows = [row for row in comparison.methods if name not in row.summaries]
+    if not rows or len(rows) == len(comparison.methods):
+        return None
+    return f"{_are(rows)} not ranked, for lack of a value of {comparison.definitions[name].label}; see the cell's page."
 
 
 def _baseline_sentence(comparison: Comparison, name: str) -> str | None:

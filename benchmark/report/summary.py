@@ -18,7 +18,8 @@ def summary(comparisons: Sequence[Comparison], kind_title: str) -> Table | None:
     tables = [comparison for comparison in comparisons if comparison.ranked_by]
     if len(tables) < 2:
         return None
-    by_table = [outcomes(table) for table in tables]
+    has_focus = any(table.focus for table in tables)  # a table that lacks it then tests against another method
+    by_table = [{} if has_focus and not table.focus else outcomes(table) for table in tables]
     names = {row.label: row_name(row) for table in tables for row in table.leaderboard if not row.is_control}
     counts = {label: Counter(found.get(label) for found in by_table) for label in names}
     labels = sorted(names, key=lambda label: (-counts[label]["win"], -counts[label]["tie"], counts[label]["loss"]))
@@ -35,7 +36,7 @@ def outcomes(comparison: Comparison) -> dict[str, str]:
     """Return `win`, `tie` or `loss` by label, for each method that has a verdict on the ranking metric.
 
     The method that the others are tested against has none of its own, and gets the reverse of its strongest rival's.
-    It wins only if the table recommends it.
+    No method wins unless the table recommends one.
     """
     name = comparison.ranked_by or ""
     summaries = {row.label: row.summaries[name] for row in comparison.methods if name in row.summaries}
@@ -50,7 +51,7 @@ def outcomes(comparison: Comparison) -> dict[str, str]:
         found[reference] = "tie"
     elif comparison.winner:
         found[reference] = "win"
-    return found
+    return {label: outcome for label, outcome in found.items() if outcome != "win" or comparison.winner}
 
 
 def _means(comparison: Comparison) -> dict[str, str]:

@@ -163,7 +163,7 @@ class Comparison:
 
     @cached_property
     def unbeaten_control(self) -> Row | None:
-        """The strongest trivial control, unless some method is shown to beat them all on the ranking metric."""
+        """The strongest trivial control, unless the leader is shown to beat them all on the ranking metric."""
         name = self.ranked_by
         rows = self.rivals(name) if name else []
         trivial = [row for row in rows if row.name in self.kind.trivial_controls]
@@ -172,9 +172,11 @@ class Comparison:
         definition = self.definitions[name]
         contest = Contest({row.label: row.entry(name, definition) for row in rows})
         methods = [row.label for row in rows if not row.is_control and row.name not in self.kind.trivial_controls]
-        # A method must pass against every control, so only the choice among methods needs a correction.
-        for method in methods:
-            if all(contest.is_ahead(method, row.label, definition.sign, len(methods)) for row in trivial):
+        leader = self.leader(name)
+        # It must pass against every control, so only the choice of the leader among the methods needs a correction.
+        if leader and leader.label in methods:
+            passes = (contest.is_ahead(leader.label, row.label, definition.sign, len(methods)) for row in trivial)
+            if all(passes):
                 return None
         return max(trivial, key=lambda row: self.merit(row, name))
 

@@ -135,8 +135,11 @@ def without_mended(results: Sequence[Result], directory: str | Path) -> list[Res
     return [result for result in results if result.status == "ok" or not is_mended(result)]
 
 
-def command_for_seeds(results: Sequence[Result], seeds: Sequence[int]) -> str | None:
-    """Return the shell command that runs these cells with these seeds, or None unless a command line ran them all."""
+def command_for_seeds(results: Sequence[Result], seeds: Sequence[int], *, report: bool = False) -> str | None:
+    """Return the shell command that runs these cells with these seeds, or None unless a command line ran them all.
+
+    With `report`, it then compares them with the other results in their folder.
+    """
     cells = [_typed_arguments(result) for result in results]
     if not all(cells):
         return None
@@ -152,6 +155,8 @@ def command_for_seeds(results: Sequence[Result], seeds: Sequence[int]) -> str | 
         commands.append(
             shlex.join(["python", "-m", "benchmark", "-m", *arguments, f"seed={','.join(map(str, seeds))}"])
         )
+    if report:
+        commands.append(shlex.join(["python", "-m", "benchmark", "report", str(Path(*results[0].path.parts[:-4]))]))
     return " && ".join(commands)
 
 

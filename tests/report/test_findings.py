@@ -18,6 +18,7 @@ from benchmark.kinds.token_scores.report import across_tables, under_all
 from benchmark.report.findings import findings_json, notes, sentences, warning_lines
 from benchmark.report.formatting import decimals
 from benchmark.report.page import write_page
+from benchmark.report.summary import summary
 from benchmark.report.table import leaderboard
 from benchmark.report.terminal import show_result
 from benchmark.results.classes import classes_without_gain
@@ -254,6 +255,44 @@ def test_a_focus_is_tested_against_every_other_row(field, cli, tmp_path):
     assert "Did you mean" in cli("report", tmp_path, "focus=por")[1]
 
 
+def test_another_methods_lead_over_the_control_does_not_count_for_the_leader(cell):
+    control = {"random_tokens": scores(0.2)}
+    results = [cell("noisy", scores(0.27, 0.3), controls=control), cell("steady", scores(0.26, 0.01), controls=control)]
+    (comparison,) = benchmark.compare(results)
+    assert comparison.winner is None
+    assert "is not shown to beat the trivial control" in sentences(comparison)[0]
+
+
+def test_a_method_without_the_ranking_metric_is_named(cell):
+    results = [cell("a", scores(0.5)), cell("b", {"sufficiency": scores(0.1)})]
+    assert any(line.startswith("b is not ranked") for line in sentences(*benchmark.compare(results)))
+
+
+def test_a_seed_that_gave_no_value_is_not_asked_for_again(concepts):
+    first, second, third = concepts("a", racc=0.95, recovery=0.5)
+    second = replace(second, metrics=second.metrics | {"recovery": replace(second.metrics["recovery"], value=None)})
+    assert sentences(*benchmark.compare([first, second, third]))[1].endswith('"seed=0", "seed=2" and "seed=3".')
+
+
+def test_a_method_that_is_worse_by_less_than_the_rounding_is_no_tie(cell):
+    opening = sentences(*benchmark.compare([cell("a", scores(0.5004)), cell("b", scores(0.5, 1e-5))]))
+    assert ("ties" in opening[0], opening[1]) == (False, "It clearly beats b.")
+
+
+def test_a_focus_that_cannot_lead_is_told_why(concepts):
+    results = concepts("low", racc=0.6, recovery=0.3) + concepts("sound", racc=0.95, recovery=0.5)
+    assert sentences(*benchmark.compare(results, focus="low"))[1].startswith("Nothing is tested against low, since")
+
+
+def test_a_grid_gives_no_win_where_nothing_beats_the_control_or_the_focus_is_absent(cell):
+    control = {"random_tokens": scores(0.6)}
+    lost = [cell(name, scores(level, 0.01 * level), controls=control) for name, level in (("a", 0.5), ("mine", 0.3))]
+    without = [cell(name, scores(level, 0.01 * level), token="pad") for name, level in (("a", 0.5), ("b", 0.3))]
+    table = summary(benchmark.compare(lost + without, focus="mine"), "Token scores")
+    wins, _, losses = ([int(count.text) for count in column.cells] for column in table.columns[:3])
+    assert (sum(wins), sum(losses)) == (0, 1)
+
+
 def test_concepts_with_a_low_racc_cannot_lead(concepts):
     low = concepts("low", racc=0.6, recovery=0.8)
     (comparison,) = benchmark.compare(low + concepts("sound", racc=0.95, recovery=0.5))
@@ -300,6 +339,8 @@ def test_the_command_for_more_seeds_repeats_the_users_own_and_is_quoted(concepts
         Outcome("", "ok", None, str(result.path)).write(tmp_path / "_runs" / "1" / str(number))
     command = sentences(*benchmark.compare(results))[1].partition(": ")[2]
     assert shlex.split(command)[3:] == ["-m", "method=a,b", path, f"output_dir={tmp_path}", "seed=0,1,2"]
+    with_rival = sentences(*benchmark.compare(results + concepts("c", racc=0.95, recovery=0.01)))
+    assert any(line.endswith(f"{command} && python -m benchmark report {tmp_path}") for line in with_rival)
 
 
 def test_the_verdict_names_a_class_on_which_the_leader_fails(cell):
@@ -368,13 +409,13 @@ def test_the_report_says_which_verdicts_hold_under_every_replacement(cell):
 
 def test_an_old_result_shows_the_same_interval_everywhere(tmp_path, capsys):
     (result,) = find_results(shutil.copytree(STORED / "outputs" / "ica", tmp_path / "ica"))
-    summary = benchmark.compare(result)[0].rows[0].summaries["recovery"]
-    assert summary.low != result.metrics["recovery"].low
+    figure = benchmark.compare(result)[0].rows[0].summaries["recovery"]
+    assert figure.low != result.metrics["recovery"].low
     for table in (result.table, benchmark.load_results(tmp_path).set_index("metric")):
-        assert table.loc["recovery", ["low", "high"]].tolist() == [summary.low, summary.high]
+        assert table.loc["recovery", ["low", "high"]].tolist() == [figure.low, figure.high]
     write_page(result)
     show_result(result)
-    brackets = f"[{summary.low:.3f}, {summary.high:.3f}]"
+    brackets = f"[{figure.low:.3f}, {figure.high:.3f}]"
     assert brackets in (result.path / "report.html").read_text("utf-8")
     assert brackets.replace("0.", ".") in capsys.readouterr().out
 
