@@ -73,15 +73,7 @@ class PlainTemplate:
                     encoding = encoding.only(slice(-1))
                 encodings.append(encoding)
         has_types = not self.suffix and "token_type_ids" in self.tokenizer.model_input_names
-        return Tokenized(
-            [torch.from_numpy(encoding.ids) for encoding in encodings],
-            [torch.from_numpy(encoding.content) for encoding in encodings],
-            shortened,
-            padding_id(self.tokenizer),
-            [encoding.spans for encoding in encodings] if with_spans else [],
-            [torch.from_numpy(encoding.types) for encoding in encodings] if has_types else [],
-            self.skipped_id,
-        )
+        return _tokenized(encodings, shortened, self.tokenizer, with_spans, has_types, self.skipped_id)
 
     def call_tokenizer(self, text: str, device: torch.device) -> dict[str, Tensor]:
         """Return a model's inputs for one text or joined pair, just as a user's call of the tokenizer gives them."""
@@ -206,13 +198,7 @@ class PromptTemplate:
                 encoding = encoding.truncated(text, limit, side)
                 shortened += 1
             encodings.append(encoding)
-        return Tokenized(
-            [torch.from_numpy(encoding.ids) for encoding in encodings],
-            [torch.from_numpy(encoding.content) for encoding in encodings],
-            shortened,
-            padding_id(self.tokenizer),
-            [encoding.spans for encoding in encodings] if with_spans else [],
-        )
+        return _tokenized(encodings, shortened, self.tokenizer, with_spans)
 
     @cached_property
     def label_ids(self) -> list[TokenIds]:
@@ -313,3 +299,23 @@ class PromptTemplate:
 
 
 Template = PlainTemplate | PromptTemplate
+
+
+def _tokenized(
+    encodings: Sequence[Encoding],
+    shortened: int,
+    tokenizer: Tokenizer,
+    with_spans: bool,
+    with_types: bool = False,
+    skipped_id: int | None = None,
+) -> Tokenized:
+    """Gather the texts' encodings as tensors. `shortened` is how many of them were cut."""
+    return Tokenized(
+        [torch.from_numpy(encoding.ids) for encoding in encodings],
+        [torch.from_numpy(encoding.content) for encoding in encodings],
+        shortened,
+        padding_id(tokenizer),
+        [encoding.spans for encoding in encodings] if with_spans else [],
+        [torch.from_numpy(encoding.types) for encoding in encodings] if with_types else [],
+        skipped_id,
+    )

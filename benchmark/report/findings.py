@@ -159,7 +159,7 @@ def _recommendation(comparison: Comparison, winner: Row, name: str) -> str:
     others = [row for row in comparison.rivals(name) if not row.is_control and row is not winner]
     if len(comparison.methods) == 1:
         return f"{winner.label}, the only method here, scores {score} on {metric}."
-    worse = {row.label for row in _with_verdict(comparison, comparison.judge(name), "worse")}
+    worse = {row.label for row in _with_verdict(comparison, comparison.against_best, "worse")}
     if tied := [row for row in others if _score(comparison, row, name) == score and row.label not in worse]:
         return f"Use {winner.label}: it ties with {_names(tied)} for the best {metric}, at {score}."
     if any(comparison.merit(row, name) > comparison.merit(winner, name) for row in comparison.methods):
@@ -201,7 +201,7 @@ def _why_no_winner(comparison: Comparison, name: str) -> str:
 
 def _certainty_sentence(comparison: Comparison, winner: Row, name: str) -> str | None:
     """Say which methods the winner clearly beats, and on which classes it fails or else which methods are close."""
-    judged = comparison.judge(name)
+    judged = comparison.against_best
     worse, equal, undecided = (_with_verdict(comparison, judged, key) for key in ("worse", "as good", "undecided"))
     tested = len(worse) + len(equal) + len(undecided)
     trivial = [row for row in comparison.rivals(name) if row.name in comparison.kind.trivial_controls]
@@ -278,7 +278,7 @@ def _unmeasured_sentence(comparison: Comparison, name: str) -> str | None:
 
 def _baseline_sentence(comparison: Comparison, name: str) -> str | None:
     """Say if a serious control beats every method on the ranking metric, or keeps up with the best."""
-    leader, judged = comparison.leader(name), comparison.judge(name)
+    leader, judged = comparison.leader(name), comparison.against_best
     rows = [
         row
         for row in comparison.rivals(name)
@@ -344,7 +344,7 @@ def _own_model_sentences(comparison: Comparison, name: str) -> Iterator[str]:
 
 def _undecided_sentence(comparison: Comparison, winner: Row, name: str) -> str | None:
     """Say what would decide between the winner and its closest undecided rival."""
-    judged = comparison.judge(name)
+    judged = comparison.against_best
     for row in _with_verdict(comparison, judged, "undecided")[:1]:
         needed = more_needed(judged[row.label], comparison.definitions[name].unit)
         return f"{needed[0].upper()}{needed[1:]} would probably decide between {winner.label} and {row.label}."
@@ -405,9 +405,9 @@ def _with_verdict(comparison: Comparison, summaries: Mapping[str, Summary], *ver
 
 def _cheapest(comparison: Comparison, *verdicts: str) -> Row | None:
     """Return the quickest among the winner and the methods with one of these verdicts against it, if any was timed."""
-    if comparison.winner is None or comparison.ranked_by is None:
+    if comparison.winner is None:
         return None
-    rows = [comparison.winner, *_with_verdict(comparison, comparison.judge(comparison.ranked_by), *verdicts)]
+    rows = [comparison.winner, *_with_verdict(comparison, comparison.against_best, *verdicts)]
     return min((row for row in rows if row.seconds is not None), key=lambda row: row.seconds or 0, default=None)
 
 

@@ -162,6 +162,11 @@ class Comparison:
         return None if self.shortfall(leader) or self.is_at_floor or self.unbeaten_control else leader
 
     @cached_property
+    def against_best(self) -> dict[str, Summary]:
+        """The rivals' summaries on the ranking metric by label, tested against the best even if there is a focus."""
+        return self.judge(self.ranked_by) if self.ranked_by else {}
+
+    @cached_property
     def unbeaten_control(self) -> Row | None:
         """The strongest trivial control, unless the leader is shown to beat them all on the ranking metric."""
         name = self.ranked_by

@@ -156,7 +156,7 @@ def command_for_seeds(results: Sequence[Result], seeds: Sequence[int], *, report
             shlex.join(["python", "-m", "benchmark", "-m", *arguments, f"seed={','.join(map(str, seeds))}"])
         )
     if report:
-        commands.append(shlex.join(["python", "-m", "benchmark", "report", str(Path(*results[0].path.parts[:-4]))]))
+        commands.append(shlex.join(["python", "-m", "benchmark", "report", str(_output_dir(results[0]))]))
     return " && ".join(commands)
 
 
@@ -165,9 +165,14 @@ def now() -> str:
     return datetime.now(UTC).isoformat()
 
 
+def _output_dir(result: Result) -> Path:
+    """Return the folder above a cell's `<method>/<model>/<dataset>/<id>`."""
+    return Path(*result.path.parts[:-4])
+
+
 def _typed_arguments(result: Result) -> dict[str, str]:
     """Return by key the overrides of the last command that ran a cell, but for its seed. A flag has no value."""
-    output_dir = Path(*result.path.parts[:-4])
+    output_dir = _output_dir(result)
     for file in sorted(output_dir.glob(f"{RUNS}/*/*/{OUTCOME}"), reverse=True):
         outcome = Outcome.read(file.parent)
         if outcome and outcome.path and Path(outcome.path).name == result.path.name:
