@@ -18,10 +18,9 @@ from benchmark.models.attention import Attention
 from benchmark.models.classifier_config import ClassifierConfig
 from benchmark.models.hooked import HookedModel, Reading, States
 from benchmark.models.hooks import evaluating, on_input
-from benchmark.models.prefix import SHORTEST_PREFIX, PrefixCache, shared_prefix_length
 from benchmark.models.relevance import CP_LRP, propagating, without_offsets
 from benchmark.models.tokens import Batch, Mask, Tokenized
-from benchmark.runtime.contexts import replaced, tf32
+from benchmark.runtime.contexts import tf32
 
 VERSION = 2
 # The largest difference that rounding explains, as a share of the largest value.
@@ -81,7 +80,6 @@ class Checkable(Protocol):
     def first_states(self, batch: Batch) -> States: ...
     def from_first_states(self, states: States, mask: Mask) -> Logits: ...
     def attention(self, batch: Batch) -> tuple[list[Attention], Indices, Logits]: ...
-    def prefix_of(self, texts: Tokenized) -> PrefixCache | None: ...
     def autocast(self) -> torch.autocast: ...
 
 
@@ -146,11 +144,6 @@ class Checker:
         def differences() -> Iterator[Difference]:
             for rows, batch in self._batches():
                 yield self._logit_difference(self.classifier.run(batch).logits, self._logits[rows])
-            if shared_prefix_length(self._rows) >= SHORTEST_PREFIX:
-                rows, batch = next(self._batches())
-                with replaced(self.model, "prefix", self.classifier.prefix_of(self._rows)):
-                    logits = self.classifier.run(batch).logits
-                    yield self._logit_difference(logits, self._logits[rows], "logits after a cached prompt")
 
         if "packing" in self.model.fast_paths and not self.model.packs:
             self._switch_off("packing", "the model holds hooks, patches or modules that packing would skip")

@@ -20,12 +20,11 @@ from benchmark.models.checking import Check, Checker, pick_check_texts
 from benchmark.models.classifier_config import CONFIG, NO_TRUST, WEIGHTS, ClassifierConfig, Trust, read_config
 from benchmark.models.hooked import HookedModel, Reading, States
 from benchmark.models.needs import require_offered
-from benchmark.models.prefix import SHORTEST_PREFIX, PrefixCache, shared_prefix_length
 from benchmark.models.read_out import ReadOut, append_tokens, using_output_layer
 from benchmark.models.template import PlainTemplate, PromptTemplate, Template, TokenIds
 from benchmark.models.texts import PAIR, SAMPLE_TEXTS, Text, join_pairs
 from benchmark.models.tokens import Batch, Mask, Tokenized, require_embedded
-from benchmark.runtime.batching import Rows, in_token_batches
+from benchmark.runtime.batching import Rows
 from benchmark.runtime.contexts import replaced
 from benchmark.storage.files import write_json
 
@@ -255,7 +254,7 @@ class Classifier(nn.Module):
                 return self.backbone.in_context(edited, context.padded_left(), layer)
 
         self.require(["activations"], layer)
-        return self._map_batches(texts, logits, len(self.config.class_names), batch_tokens)
+        return self._map_batches(texts, logits, len(self.config.class_names), batch_tokens, constant=0)
 
     def label_probability(self, texts: Sequence[Text], batch_tokens: int = 4096) -> Float[Tensor, "text"]:
         """Return the probability that the model answers each text with one of the user's label words."""
@@ -274,10 +273,15 @@ class Classifier(nn.Module):
     def forward(self, batch: Batch) -> Logits:
         return self.run(batch).logits
 
-    def run(self, batch: Batch, layer: int | None = None, *, with_context: bool = False) -> Reading:
-        """Return the class logits and, from the same pass, the vectors after `layer` blocks and their `Context`."""
-        if not self.read_out.long_labels:
-            return self._run_model(batch, layer, with_context=with_context)
+    def run(
+        self, batch: Batch, layer: int | None = None, *, with_context: bool = False, read: Mask | None = None
+    ) -> Reading:
+        """Return the class logits and, from the same pass, the vectors after `layer` blocks and their `Context`.
+
+        With `read`, the logits are a language model's after each token at which it is true, row by row.
+        """
+        if read is not None or not self.read_out.long_labels:
+            return self._run_model(batch, layer, with_context=with_context, read=read)
         logits = self.read_out.log_probabilities(lambda starts: self._run_model(append_tokens(batch, starts)).logits)
         return Reading(logits[:, :0], logits, None)
 
@@ -292,8 +296,8 @@ class Classifier(nn.Module):
             states = self._first_states_after_soft_prompt(self._embed(batch), batch.mask)
         return states[:, self.config.prompt_length :].float()
 
-    def from_first_states(self, states: States, mask: Mask) -> Logits:
-        """Return the class logits, from states such as `first_states` returns."""
+    def from_first_states(self, states: States, mask: Mask, read: Mask | None = None) -> Logits:
+        """Return the logits of `run`, from states such as `first_states` returns."""
 
         def next_logits(starts: Sequence[TokenIds]) -> Logits:
             longer = append_tokens(self.backbone.dummy_batch(mask), starts)
@@ -304,9 +308,9 @@ class Classifier(nn.Module):
                 of_starts = self.first_states(longer)
             return self._run_model_from(of_text.where(is_text, of_starts), longer.mask)
 
-        if self.read_out.long_labels:
+        if read is None and self.read_out.long_labels:
             return self.read_out.log_probabilities(next_logits)
-        return self._run_model_from(states, mask)
+        return self._run_model_from(states, mask, read)
 
     def attention(self, batch: Batch) -> Attended:
         """Return a pass's attention weights. For long label words, it is the pass that picks their first token."""
@@ -316,20 +320,18 @@ class Classifier(nn.Module):
         positions = self.backbone.read_positions(self._complete(batch).mask)
         return Attended(weights, positions + self.config.prompt_length, logits)
 
-    def prefix_of(self, texts: Tokenized) -> PrefixCache | None:
-        """Return an empty cache for the prompt's start, if these texts share enough of one and the model can use it."""
-        if not self.backbone.caches_prefixes:
-            return None
-        length = shared_prefix_length(texts)
-        return PrefixCache(length + self.config.prompt_length) if length >= SHORTEST_PREFIX else None
-
     def autocast(self) -> torch.autocast:
         """Return a context in which the model computes in its precision."""
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
     @torch.no_grad()
     def _map_batches(
-        self, texts: Sequence[Text], compute: Callable[[Batch], Tensor], width: int, batch_tokens: int
+        self,
+        texts: Sequence[Text],
+        compute: Callable[[Batch], Tensor],
+        width: int,
+        batch_tokens: int,
+        constant: int | None = None,
     ) -> Float[Tensor, "text width"]:
         tokenized = self.tokenize(texts)
         found: dict[int, Tensor] = {}
@@ -337,8 +339,9 @@ class Classifier(nn.Module):
         def process(rows: Rows) -> None:
             found.update(zip(rows, compute(tokenized.batch(rows, self.device)).float(), strict=True))
 
-        with self.backbone.frozen_weights():
-            in_token_batches(tokenized.lengths, batch_tokens, process)
+        self.backbone.in_batches(
+            tokenized.ids, batch_tokens, process, added=self.config.prompt_length, constant=constant
+        )
         if not found:
             return torch.empty(0, width, device=self.device)
         return torch.stack([found[row] for row in sorted(found)])
@@ -347,22 +350,26 @@ class Classifier(nn.Module):
         """Have passes in the block return the next token's logits, even if the label words are long."""
         return replaced(self, "read_out", replace(self.read_out, long_labels=[]))
 
-    def _run_model(self, batch: Batch, layer: int | None = None, *, with_context: bool = False) -> Reading:
+    def _run_model(
+        self, batch: Batch, layer: int | None = None, *, with_context: bool = False, read: Mask | None = None
+    ) -> Reading:
         batch = self._complete(batch)
         embeddings = None
         if self.soft_prompt is not None:
             embeddings, mask = self._after_soft_prompt(self._embed(batch), batch.mask)
             batch = self.backbone.dummy_batch(mask)
+            read = None if read is None else F.pad(read, (self.config.prompt_length, 0))
         with self.autocast():
-            return self.backbone.run(batch, layer, embeddings=embeddings, with_context=with_context)
+            return self.backbone.run(batch, layer, embeddings=embeddings, with_context=with_context, read=read)
 
-    def _run_model_from(self, states: States, mask: Mask) -> Logits:
+    def _run_model_from(self, states: States, mask: Mask, read: Mask | None = None) -> Logits:
         states = states.to(self.backbone.model.get_input_embeddings().weight.dtype)
         with self.autocast():
             if self.soft_prompt is not None:
                 prompt = self._first_states_after_soft_prompt(states[:, :0], mask[:, :0])
                 states, mask = torch.cat([prompt, states], dim=1), F.pad(mask, (prompt.shape[1], 0), value=True)
-            return self.backbone.from_first_states(states, mask)
+                read = None if read is None else F.pad(read, (prompt.shape[1], 0))
+            return self.backbone.from_first_states(states, mask, read)
 
     def _embed(self, batch: Batch) -> States:
         """Return the word embeddings. A pair's second text also gets what its token type adds over the first's."""

@@ -4,7 +4,7 @@ Layer ℓ is the state after ℓ blocks. The *first states* are those that attri
 """
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from itertools import count, islice
@@ -25,6 +25,7 @@ from benchmark.models.prefix import PrefixCache
 from benchmark.models.read_out import head_logits, last_position, next_token_logits
 from benchmark.models.tokens import Batch, BatchParts, Ids, Mask
 from benchmark.runtime import onednn
+from benchmark.runtime.batching import Rows, in_token_batches
 from benchmark.runtime.contexts import replaced
 
 States = Float[Tensor, "batch token hidden"]
@@ -170,9 +171,21 @@ class HookedModel(nn.Module):
             return self._call(inputs)
 
     def run(
-        self, batch: Batch, layer: int | None = None, *, embeddings: States | None = None, with_context: bool = False
+        self,
+        batch: Batch,
+        layer: int | None = None,
+        *,
+        embeddings: States | None = None,
+        with_context: bool = False,
+        read: Mask | None = None,
     ) -> Reading:
-        """Return the logits and, from the same pass, the vectors at `layer`. `embeddings` replace those of the ids."""
+        """Return the logits and, from the same pass, the vectors at `layer`. `embeddings` replace those of the ids.
+
+        With `read`, the logits are a language model's after each token at which it is true, row by row.
+        """
+        if read is not None:
+            last = self._pass(batch, EMBEDDINGS, embeddings, len(self.blocks), stop_at_layer=True)[1][read]
+            return Reading(last, self.run_head(last), None)
         logits, states = self._pass(batch, EMBEDDINGS, embeddings, layer)
         if states is None:
             return Reading(logits[:, :0], logits, None)
@@ -184,8 +197,11 @@ class HookedModel(nn.Module):
         assert states is not None
         return states
 
-    def from_first_states(self, states: States, mask: Mask) -> Logits:
-        """Return the logits, from states such as `first_states` returns."""
+    def from_first_states(self, states: States, mask: Mask, read: Mask | None = None) -> Logits:
+        """Return the logits of `run`, from states such as `first_states` returns."""
+        if read is not None:
+            _, last = self._pass(self.dummy_batch(mask), self.first_layer, states, len(self.blocks), stop_at_layer=True)
+            return self.run_head(last[read])
         return self._pass(self.dummy_batch(mask), self.first_layer, states)[0]
 
     def isolated(self, hidden: Hidden, layer: int | None = None) -> Logits:
@@ -258,6 +274,20 @@ class HookedModel(nn.Module):
             yield
         finally:
             self.model.set_attn_implementation(kernel)
+
+    def in_batches(
+        self,
+        rows: Sequence[Tensor],
+        budget: int,
+        process: Callable[[Rows], None],
+        *,
+        added: int = 0,
+        reads: Sequence[int] | None = None,
+        constant: int | None = None,
+    ) -> None:
+        """Call `process` with each batch of rows, as `RowRunner.in_batches` says. `added` tokens precede each row."""
+        with self.frozen_weights():
+            in_token_batches([len(row) + added for row in rows], budget, process)
 
     def frozen_weights(self) -> AbstractContextManager[Any]:
         """Promise that no weight changes in the block, which lets the `onednn` fast path work. Put it around a loop."""

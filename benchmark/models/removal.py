@@ -16,15 +16,13 @@ from torch import Tensor
 
 from benchmark.errors import UserError, require
 from benchmark.models.activations import Indices, Logits
-from benchmark.models.prefix import PrefixCache, shared_prefix_length
 from benchmark.models.prompt import TARGET_CLASS, choice_label
+from benchmark.models.rows import RowRunner
 from benchmark.models.template import PromptTemplate
 from benchmark.models.texts import join_pairs
 from benchmark.models.tokens import Batch, Tokenized, baseline_id, path_start_id, replacement_id
 from benchmark.progress import progress
-from benchmark.runtime import onednn
 from benchmark.runtime.batching import Rows, in_token_batches
-from benchmark.runtime.contexts import replaced
 from benchmark.storage.checkpoints import replayed
 
 Removals = Bool[np.ndarray, "variant token"]
@@ -41,16 +39,8 @@ class Choice(NamedTuple):
     label: str
 
 
-@dataclass
-class Engine:
-    """A classifier with a batch size, and a count of the sequences that have passed through it."""
-
-    classifier: Any
-    """A `Classifier`. For `Inputs.logits` and `Inputs.perturbed`, any module from a `Batch` to logits does."""
-    batch_tokens: int = 4096
-    """The most tokens in one batch."""
-    forward_passes: int = 0
-    backward_passes: int = 0
+class Engine(RowRunner):
+    """A model with a batch size and a count of its passes, which turns texts into `Inputs`."""
 
     def inputs(self, texts: Sequence[Any], names: Sequence[str] | None = None) -> "Inputs":
         """Tokenise texts or pairs, or for a model of next tokens, triples of prefix, target and foil.
@@ -77,24 +67,6 @@ class Engine:
     def path_start(self, name: str) -> int:
         """Return the id at which a path of integrated gradients starts in this model."""
         return path_start_id(self.classifier.tokenizer, name, causal=self.classifier.backbone.causal)
-
-    def padded_lengths(self, lengths: Iterable[int], prefix: PrefixCache | None = None) -> list[int]:
-        """Return what rows of these lengths cost in a batch: more with a soft prompt, and less with a cached prefix."""
-        soft_prompt = getattr(self.classifier, "soft_prompt", None)
-        added = 0 if soft_prompt is None else len(soft_prompt)
-        return [prefix.batch_cost(length + added) if prefix else length + added for length in lengths]
-
-    def prefix_of(self, texts: Tokenized) -> PrefixCache | None:
-        """Return an empty cache for the start that these texts share, or None if the model could not use one."""
-        return self.classifier.prefix_of(texts) if hasattr(self.classifier, "prefix_of") else None
-
-    def using(self, prefix: PrefixCache | None) -> AbstractContextManager[Any]:
-        """Have the passes in the block use this cache, if there is one."""
-        return replaced(self.classifier.backbone, "prefix", prefix) if prefix else nullcontext()
-
-    def frozen_weights(self) -> AbstractContextManager[Any]:
-        """Promise that no weight changes in the block, which makes products quicker on some CPUs. Wrap whole loops."""
-        return onednn.frozen_weights(self.classifier.device)
 
     def _choices(self, rows: Sequence[Any]) -> list[Choice]:
         """Return each row's choice if the model explains next tokens, and else none."""
@@ -228,12 +200,11 @@ class Inputs:
             replacement: The id that takes a removed token's place. None deletes the token.
         """
         known: dict[Variant, Tensor] = {}
-        prefix = self.engine.prefix_of(self.texts)
         with self.progress() as advance:
             for variants_by_row in self._rounds(removals, replacement):
                 row_of = {variant: row for row, variants in variants_by_row.items() for variant in variants}
                 new = {variant: row for variant, row in row_of.items() if variant not in known}
-                known = {variant: known[variant] for variant in row_of if variant in known} | self._run(new, prefix)
+                known = {variant: known[variant] for variant in row_of if variant in known} | self._run(new)
                 for variants in variants_by_row.values():
                     advance(1)
                     yield torch.stack([known[variant] for variant in variants]) if variants else torch.empty(0, 0)
@@ -310,13 +281,13 @@ class Inputs:
                 tokens = 0
         yield variants
 
-    def _run(self, row_of: dict[Variant, int], prefix: PrefixCache | None) -> dict[Variant, Tensor]:
+    def _run(self, row_of: dict[Variant, int]) -> dict[Variant, Tensor]:
         """Return the logits of these variants. A resumed run takes them from its journal."""
-        variants = sorted(row_of)  # a decoder computes once the start that neighbours share
+        variants = sorted(row_of)
         if not variants:
             return {}
         step = hashlib.sha256(b"|".join(variants)).hexdigest()[:16]
-        logits = replayed(step, lambda: self._logits_of(variants, [row_of[variant] for variant in variants], prefix))
+        logits = replayed(step, lambda: self._logits_of(variants, [row_of[variant] for variant in variants]))
         self.engine.forward_passes += len(variants)
         return dict(zip(variants, logits, strict=True))
 
@@ -336,7 +307,7 @@ class Inputs:
         return replace(self.texts, ids=ids, content=content, spans=[], types=types)
 
     @torch.no_grad()
-    def _logits_of(self, variants: list[Variant], text_rows: list[int], prefix: PrefixCache | None) -> Logits:
+    def _logits_of(self, variants: list[Variant], text_rows: list[int]) -> Logits:
         """Run the model on variants. `text_rows` has the text that each comes from."""
         engine = self.engine
         texts = self._as_texts(variants)
@@ -349,10 +320,5 @@ class Inputs:
             self.require_finite(logits, of_texts, "logits")
             found.update(zip(rows.tolist(), logits, strict=True))
 
-        if prefix:
-            shared = self.texts.ids[0][: shared_prefix_length(self.texts)]
-            if not all(torch.equal(ids[: len(shared)], shared) for ids in texts.ids):
-                prefix = None  # some variant has lost a part of the prompt
-        with engine.frozen_weights(), engine.using(prefix):
-            in_token_batches(engine.padded_lengths(texts.lengths, prefix), engine.batch_tokens, process)
+        engine.in_batches(texts.ids, process)
         return torch.stack([found[row] for row in range(len(variants))])

@@ -18,9 +18,10 @@ from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.attribution.settings import GradientSettings, PathIntegralSettings, SaliencySettings
 from benchmark.models.activations import Indices
+from benchmark.models.prefix import shared_prefix_length
 from benchmark.models.removal import Inputs
 from benchmark.models.tokens import path_start_id
-from benchmark.runtime.batching import Rows, in_token_batches
+from benchmark.runtime.batching import Rows
 from benchmark.tasks.classification.task import ClassificationTask
 
 ALL_TOKENS = -1
@@ -98,7 +99,7 @@ def integrate(
     classes = F.one_hot(targets, len(classifier.config.class_names)).float()
     if relative:
         classes = classes - classes.mean(dim=1, keepdim=True)
-    prefix = engine.prefix_of(inputs.texts) if isinstance(times, int) else None  # no path moves the prompt
+    constant = shared_prefix_length(inputs.texts) if isinstance(times, int) else 0  # no path moves the prompt
     lengths = inputs.texts.lengths
     # The points of all paths are batched together, so each must know its path and its text's row.
     points = [point for path in paths for point in path.points]
@@ -122,7 +123,7 @@ def integrate(
                 states = states - (1 - share[..., None]) * factor
         with torch.enable_grad():
             leaf = states.detach().requires_grad_()
-            with rules(), engine.using(prefix):
+            with rules():
                 logits = classifier.from_first_states(leaf, batch.mask)
             logits = inputs.contrasted(inputs.read_out(logits, rows), targets[rows])
             explained = (logits * classes[rows].to(logits)).sum(dim=1)
@@ -136,8 +137,7 @@ def integrate(
         engine.forward_passes += len(chosen)
         engine.backward_passes += len(chosen)
 
-    with inputs.engine.frozen_weights():
-        in_token_batches(engine.padded_lengths((lengths[row] for row in row_of), prefix), engine.batch_tokens, process)
+    engine.in_batches([inputs.texts.ids[row] for row in row_of], process, constant=constant)
     return list(map(Integral, totals, outputs.split(sizes)))
 
 

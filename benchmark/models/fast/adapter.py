@@ -69,14 +69,24 @@ class Adapter(HookedModel, ABC):
         return (mask.cumsum(dim=1) - 1).clamp(min=0)
 
     def run(
-        self, batch: Batch, layer: int | None = None, *, embeddings: States | None = None, with_context: bool = False
+        self,
+        batch: Batch,
+        layer: int | None = None,
+        *,
+        embeddings: States | None = None,
+        with_context: bool = False,
+        read: Mask | None = None,
     ) -> Reading:
-        if self.packs and not (with_context and layer == len(self.blocks)):
+        if read is None and self.packs and not (with_context and layer == len(self.blocks)):
             return self._read_packed(self.first_states(batch, embeddings), batch.mask, layer, with_context=with_context)
-        return super().run(batch, layer, embeddings=embeddings, with_context=with_context)
+        return super().run(batch, layer, embeddings=embeddings, with_context=with_context, read=read)
 
-    def from_first_states(self, states: States, mask: Mask) -> Logits:
-        return self._read_packed(states, mask).logits if self.packs else super().from_first_states(states, mask)
+    def from_first_states(self, states: States, mask: Mask, read: Mask | None = None) -> Logits:
+        return (
+            self._read_packed(states, mask).logits
+            if read is None and self.packs
+            else super().from_first_states(states, mask, read)
+        )
 
     def isolated(self, hidden: Hidden, layer: int | None = None) -> Logits:
         if "tail" not in self.fast_paths:

@@ -13,7 +13,7 @@ from benchmark.models.fast.adapter import Adapter
 from benchmark.models.fast.packing import Slots
 from benchmark.models.hooked import EMBEDDINGS, Context, Reading, States
 from benchmark.models.hooks import is_patched
-from benchmark.models.tokens import Batch
+from benchmark.models.tokens import Batch, Mask
 
 
 class Decoder(Adapter):
@@ -40,9 +40,17 @@ class Decoder(Adapter):
         return nn.Sequential(self.trunk.get_submodule(self.norm_name), output)
 
     def run(
-        self, batch: Batch, layer: int | None = None, *, embeddings: States | None = None, with_context: bool = False
+        self,
+        batch: Batch,
+        layer: int | None = None,
+        *,
+        embeddings: States | None = None,
+        with_context: bool = False,
+        read: Mask | None = None,
     ) -> Reading:
         """As `HookedModel.run`. With the fast path `tail`, a context is the keys and values of the upper blocks."""
+        if read is not None:
+            return super().run(batch, embeddings=embeddings, read=read)
         if layer is None and "packing" in self.fast_paths and self.blocks[-1].training and self.own_head is None:
             # While tuning, the head runs on one token of each text, so that it rounds as in a packed pass.
             _, last = self._pass(batch, EMBEDDINGS, embeddings, len(self.blocks))
