@@ -12,6 +12,7 @@ from jaxtyping import Bool, Int
 from torch import Tensor
 
 from benchmark.errors import InapplicableError, require
+from benchmark.models.excerpts import Excerpt, excerpt_of
 from benchmark.models.prompt import PAIR_FIELD, Place, Prompt
 from benchmark.models.texts import PAIR
 from benchmark.models.tokens import Tokenized, Tokenizer, padding_id
@@ -62,23 +63,29 @@ class PlainTemplate:
         encodings = []
         shortened = 0
         for start in range(0, len(texts), TEXTS_PER_CALL):
-            chunk = texts[start : start + TEXTS_PER_CALL]
+            excerpts = [self._excerpt(text) for text in texts[start : start + TEXTS_PER_CALL]]
+            chunk = [excerpt.text for excerpt in excerpts]
             whole = self._encode_with_prompt(chunk) if self.suffix else self._encode(chunk, with_spans)
-            for text, encoding in zip(chunk, whole, strict=True):
+            for excerpt, encoding in zip(excerpts, whole, strict=True):
                 if len(encoding.ids) > self.limit:
-                    encoding = self._truncate(encoding, text, with_spans)
+                    encoding = self._truncate(encoding, excerpt.text, with_spans)
                     shortened += 1
                 has_closing_token = encoding.content.any() and not encoding.content[-1]
                 if has_closing_token and encoding.ids[-1] == self.skipped_id:
                     encoding = encoding.only(slice(-1))
-                encodings.append(encoding)
+                encodings.append(encoding._replace(spans=excerpt.in_whole(encoding.spans)))
         has_types = not self.suffix and "token_type_ids" in self.tokenizer.model_input_names
         return _tokenized(encodings, shortened, self.tokenizer, with_spans, has_types, self.skipped_id)
 
     def call_tokenizer(self, text: str, device: torch.device) -> dict[str, Tensor]:
         """Return a model's inputs for one text or joined pair, just as a user's call of the tokenizer gives them."""
-        inputs = self.tokenizer(*text.split(PAIR, 1), truncation=True, max_length=self.limit, return_tensors="pt")
-        return dict(inputs.to(device))
+        sides = self._excerpt(text).text.split(PAIR, 1)
+        return dict(self.tokenizer(*sides, truncation=True, max_length=self.limit, return_tensors="pt").to(device))
+
+    def _excerpt(self, text: str) -> Excerpt:
+        # Where a pair's texts have an odd number of tokens to share, the tokenizer gives the last to the longer.
+        is_odd = PAIR in text and not self.suffix and (self.limit - self.tokenizer.num_special_tokens_to_add(True)) % 2
+        return excerpt_of(text, self.tokenizer, self.limit, self.tokenizer.truncation_side, by_length=bool(is_odd))
 
     def _truncate(self, encoding: Encoding, text: str, with_spans: bool) -> Encoding:
         fixed = int((~encoding.content).sum())
@@ -186,7 +193,8 @@ class PromptTemplate:
         encodings = []
         shortened = 0
         for text in texts:
-            encoding = self._encode(text)
+            excerpt = excerpt_of(text, self.tokenizer, min(self.max_length, room), side)
+            encoding = self._encode(excerpt.text)
             fixed = int((~encoding.content).sum())
             require(
                 fixed < room,
@@ -195,9 +203,9 @@ class PromptTemplate:
             )
             limit = min(fixed + self.max_length, room)
             if len(encoding.ids) > limit:
-                encoding = encoding.truncated(text, limit, side)
+                encoding = encoding.truncated(excerpt.text, limit, side)
                 shortened += 1
-            encodings.append(encoding)
+            encodings.append(encoding._replace(spans=excerpt.in_whole(encoding.spans)))
         return _tokenized(encodings, shortened, self.tokenizer, with_spans)
 
     @cached_property
