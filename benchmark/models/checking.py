@@ -1,6 +1,10 @@
 """The check at load: compare our ways of running a model with its *reference*, and switch off those that disagree.
 
 The reference is the tokenizer's own call and the model's own `forward`, on one text at a time.
+
+Half precision rounds by as much as a fault of a few percent would change. So such a model is checked twice: first as it
+computes in float32 on the same weights, which shows small faults, and then as it will run, which shows those of the
+precision itself, such as an overflow in the padding.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -21,16 +25,18 @@ from benchmark.models.hooks import evaluating, on_input
 from benchmark.models.prefix import SHORTEST_PREFIX, PrefixCache, shared_prefix_length
 from benchmark.models.relevance import CP_LRP, propagating, without_offsets
 from benchmark.models.tokens import Batch, Mask, Tokenized
+from benchmark.models.widening import widened
 from benchmark.runtime.contexts import replaced, tf32
 
-VERSION = 2
+VERSION = 3
 # The largest difference that rounding explains, as a share of the largest value.
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
 ENTRY_TOLERANCE = {torch.float32: 1e-3, torch.float16: 5e-2, torch.bfloat16: 0.3}  # for vectors and gradients
 OFFSET_ROUNDING = 2e-5  # of the logits' common offset, which changes no probability but costs digits
 # Some models magnify rounding, Pythia a thousandfold. We measure that by adding noise of this relative size,
-NOISE = 2e-6
+NOISE = 2e-6  # or in half precision of one step,
 NOISE_MARGIN = 4  # and allow this many times its effect, since it is only one draw
+MOST_WIDENED_TOKENS = 8192  # a longer text is checked in half precision alone, for the sake of time and memory
 # The rows of a check: those of `pick_check_texts`, and last a copy of the short one with two tokens removed.
 LONGEST, SHORTEST, SHORT = 0, 1, 2
 
@@ -109,16 +115,10 @@ class Checker:
 
     def run(self, need: str, layer: int | None = None) -> None:
         """Record whether the model offers `need`, for activations at `layer`. Raise if even `removal` fails."""
-        steps: dict[str, Callable[[], str | None]] = {
-            "removal": self._check_removal,
-            "gradients": self._check_gradients,
-            "relevance": self._check_relevance,
-            "attention": self._check_attention,
-            "activations": partial(self._check_activations, layer),
-        }
         self.check.offers.append(need)  # for now, or the classifier would ask for this check again during it
         try:
-            fault = self._within_memory(steps[need])
+            with evaluating(self.model), torch.inference_mode(False), torch.no_grad(), tf32(False):
+                fault = self._fault_in_float32(need, layer) or self._fault(need, layer)
         finally:
             self.check.offers.remove(need)
         if not fault:
@@ -131,16 +131,43 @@ class Checker:
         else:
             self.check.lacking[need] = fault
 
-    def _within_memory(self, step: Callable[[], str | None]) -> str | None:
-        """Run a step. If memory runs out, run it again with no second row beside the longest text."""
-        with evaluating(self.model), torch.inference_mode(False), torch.no_grad(), tf32(False):
+    def _fault(self, need: str, layer: int | None) -> str | None:
+        """Return why `need` is not met. If memory runs out, try again with no second row beside the longest text."""
+        steps: dict[str, Callable[[], str | None]] = {
+            "removal": self._check_removal,
+            "gradients": self._check_gradients,
+            "relevance": self._check_relevance,
+            "attention": self._check_attention,
+            "activations": partial(self._check_activations, layer),
+        }
+        try:
+            return steps[need]()
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        self.is_short_of_memory = True
+        return steps[need]()  # outside the handler, whose traceback keeps the failed batch alive
+
+    def _fault_in_float32(self, need: str, layer: int | None) -> str | None:
+        """As `_fault`, while a half-precision model computes in float32. Leave a note if it cannot."""
+        if self.classifier.dtype == torch.float32:
+            return None
+        texts = list(self.texts)
+        if self._rows.lengths[LONGEST] > MOST_WIDENED_TOKENS:
+            texts[LONGEST] = texts[SHORT]
+        with widened(self.model), replaced(self.classifier, "dtype", torch.float32):
+            checker = Checker(self.classifier, texts)
             try:
-                return step()
-            except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
-            self.is_short_of_memory = True
-            return step()  # outside the handler, whose traceback keeps the failed batch alive
+                _ = checker._logits  # within `_fault`, a failure of the reference would count against our code
+                return checker._fault(need, layer)
+            except UserError:
+                raise
+            except Exception as error:  # lack of memory, or a kernel that takes half precision alone
+                cause = "lack of memory" if is_out_of_memory(error) else _as_fault(error)
+        note = f"the fast paths were checked only to the rounding of half precision, since float32 failed ({cause})."
+        if note not in self.check.notes:
+            self.check.notes.append(note)
+        return None
 
     def _check_removal(self) -> str | None:
         def differences() -> Iterator[Difference]:
@@ -225,7 +252,7 @@ class Checker:
             return no_map
         _, size, allowed = self._logit_difference(logits, self._logits[rows])
         if size > allowed:
-            with self._adding_noise(max(NOISE, torch.finfo(self.classifier.dtype).eps)):
+            with self._adding_noise():
                 noisy = self.classifier.run(batch).logits
                 allowed += NOISE_MARGIN * self._logit_difference(noisy, self._logits[rows]).size
         if size > allowed:
@@ -276,50 +303,53 @@ class Checker:
         model, check = self.model, self.check
         before = set(model.fast_paths)
         candidates = [name for name in model.offered_fast_paths if name in before - unused]
-        last_agreeing: list[Difference] = []
+        plain: frozenset[str] = frozenset()
+        measured: dict[frozenset[str], list[Difference]] = {}
 
-        def measure(paths: set[str]) -> list[Difference]:
-            model.fast_paths = paths | (before & unused)
+        def measure(paths: frozenset[str]) -> list[Difference]:
+            model.fast_paths = (before & unused) | paths
             with model.frozen_weights():
                 return list(differences())
 
         @cache
         def effects_of_noise() -> list[Difference]:
-            with self._adding_noise(NOISE):
-                return measure(set())
+            with self._adding_noise():
+                return measure(plain)
 
-        def fault_with(paths: set[str]) -> str | None:
+        @cache
+        def fault_with(paths: frozenset[str]) -> str | None:
             try:
-                found = measure(paths)
-                for index, (what, size, allowed) in enumerate(found):
-                    if paths and not size <= allowed:  # `not <=` also catches NaN
-                        allowed += NOISE_MARGIN * effects_of_noise()[index].size
+                measured[paths] = measure(paths)
+                for what, size, allowed in measured[paths]:
+                    if paths and not size <= allowed and not fault_with(plain):  # `not <=` also catches NaN
+                        allowed += NOISE_MARGIN * max(other.size for other in effects_of_noise() if other.what == what)
                     if not size <= allowed:
                         return f"{what} differ by {size:.2g}, where rounding explains {allowed:.2g}"
             except Exception as error:
                 return _as_fault(error)
-            last_agreeing[:] = found
             return None
 
         try:
-            if fault := fault_with(set()):
-                return fault
-            # The paths that every model has mostly agree, so they are first tried together.
-            kept = set(candidates) & set(HookedModel.offered_fast_paths)
-            if kept and fault_with(kept):
-                kept = set()
+            # The paths mostly agree, so they are first tried together: those that every model has, and then all.
+            kept = frozenset(candidates) & set(HookedModel.offered_fast_paths)
+            if fault_with(kept):
+                if fault := fault_with(plain):
+                    return fault
+                kept = plain
+            elif not fault_with(frozenset(candidates)):
+                kept = frozenset(candidates)
             for name in [name for name in candidates if name not in kept]:
                 if fault := fault_with(kept | {name}):
                     self._switch_off(name, fault)
                 else:
-                    kept.add(name)
+                    kept |= {name}
         finally:
             model.fast_paths = before - check.switched_off.keys()
 
         check.shortcuts += [name for name in candidates if name in kept and name not in check.shortcuts]
-        in_logits = [size for what, size, _ in last_agreeing if "logits" in what]
+        in_logits = [size for what, size, _ in measured[kept] if "logits" in what]
         check.largest_difference = max([check.largest_difference, *in_logits])
-        in_gradients = [size for what, size, _ in last_agreeing if what == "gradients"]
+        in_gradients = [size for what, size, _ in measured[kept] if what == "gradients"]
         if in_gradients:
             check.largest_gradient_difference = max(in_gradients)
         return None
@@ -330,8 +360,10 @@ class Checker:
         self.check.shortcuts = [other for other in self.check.shortcuts if other != fast_path]
 
     @contextmanager
-    def _adding_noise(self, share: float) -> Iterator[None]:
-        """Move each block's input up or down by this share of itself, to show how far the model magnifies rounding."""
+    def _adding_noise(self) -> Iterator[None]:
+        """Move each block's input up or down in its last digits, to show how far the model magnifies rounding."""
+        dtype = self.classifier.dtype
+        share = NOISE if dtype == torch.float32 else torch.finfo(dtype).eps
 
         def add_noise(states: Tensor) -> Tensor:
             signs = torch.arange(states.numel(), device=states.device).view(states.shape).sin().sign()

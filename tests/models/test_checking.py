@@ -2,17 +2,21 @@
 
 import pytest
 import torch
+from transformers import AttentionInterface
 from transformers.models.bert import modeling_bert
+from transformers.models.llama import modeling_llama
 
 from benchmark.errors import InapplicableError
 from benchmark.methods.attribution.gradients import InputXGradient
 from benchmark.models import checking
 from benchmark.models.checking import pick_check_texts
 from benchmark.models.classifier import Classifier
+from benchmark.models.fast import packing
 from benchmark.models.fast.decoders import Llama
 from benchmark.models.fast.encoders import Encoder
 from benchmark.models.hooked import HookedModel
 from benchmark.models.removal import Engine
+from benchmark.models.widening import widened
 from benchmark.runtime import onednn
 from benchmark.user_code.patches import library_patches
 from tests import architectures, tiny
@@ -36,15 +40,16 @@ def test_the_texts_are_the_longest_the_shortest_a_short_one_and_one_with_a_speci
 @pytest.mark.parametrize("family", ["bert", "llama"])
 def test_right_fast_paths_stay_on_in_every_precision(checkpoint, family, precision):
     ours = tiny.classifier(checkpoint(family), precision=precision)
-    ours.require(["gradients", "attention", "activations"], layer=1)
+    ours.require(["relevance", "attention", "activations"], layer=1)
     assert not ours.check.switched_off
+    assert not ours.check.notes
     assert {"batching", "padding", "packing", "tail"} <= set(ours.check.shortcuts)
     assert 0 < ours.check.largest_difference < 1e-5 or (precision != "float32" and ours.check.largest_difference < 0.1)
 
 
-@pytest.mark.parametrize(("precision", "factor"), [("float32", 1.001), ("bfloat16", 1.5)])
-def test_wrong_packing_is_switched_off(tmp_path, monkeypatch, precision, factor):
-    slightly_wrong(monkeypatch, Encoder, "_last_block", factor)
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_wrong_packing_is_switched_off(tmp_path, monkeypatch, precision):
+    slightly_wrong(monkeypatch, Encoder, "_last_block", 1.001)
     ours = as_it_is(tmp_path, *(parts := classifier("bert")), precision=precision)
     assert list(ours.check.switched_off) == ["packing"]
     assert "packing" not in ours.check.shortcuts
@@ -58,6 +63,67 @@ def test_rounding_that_the_model_itself_magnifies_switches_nothing_off(tmp_path,
     assert not as_it_is(tmp_path, *classifier("bert")).check.switched_off
     monkeypatch.setattr(checking, "NOISE", 0)
     assert as_it_is(tmp_path, *classifier("bert")).check.switched_off
+
+
+def wrong_attention(monkeypatch, factor, dtypes=(torch.float32, torch.bfloat16, torch.float16)):
+    right = packing._attend
+
+    def attend(*arguments, **options):
+        output, _ = right(*arguments, **options)
+        return output * (factor if output.dtype in dtypes else 1), None
+
+    monkeypatch.setitem(AttentionInterface._global_mapping, packing.PACKED, attend)
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_a_fault_that_half_precision_would_hide_is_caught(checkpoint, monkeypatch, precision):
+    wrong_attention(monkeypatch, 1.002)
+    ours = tiny.classifier(checkpoint("llama"), precision=precision)
+    assert list(ours.check.switched_off) == ["packing"]
+    assert {"batching", "padding"} <= set(ours.check.shortcuts)
+    assert {weight.dtype for weight in ours.backbone.blocks[0].parameters()} == {getattr(torch, precision)}
+
+
+@pytest.mark.parametrize("factor", [torch.nan, 2])
+def test_a_fault_of_half_precision_alone_is_caught(checkpoint, monkeypatch, factor):
+    wrong_attention(monkeypatch, factor, [torch.bfloat16])
+    assert list(tiny.classifier(checkpoint("llama"), precision="bfloat16").check.switched_off) == ["packing"]
+
+
+def test_half_precision_may_round_as_much_as_the_model_is_measured_to(checkpoint, monkeypatch):
+    monkeypatch.setitem(checking.TOLERANCE, torch.bfloat16, 1e-5)
+    wrong_attention(monkeypatch, 1 + 2**-7, [torch.bfloat16])  # one step
+    ours = tiny.classifier(checkpoint("llama"), precision="bfloat16")
+    assert ours.check.largest_difference > 1e-3
+    assert not ours.check.switched_off
+
+
+def test_a_model_that_cannot_compute_in_float32_is_checked_as_it_is(checkpoint, monkeypatch):
+    def half_only(self, states, right=modeling_llama.LlamaMLP.forward):
+        assert self.up_proj.weight.dtype == torch.bfloat16, "no such kernel"
+        return right(self, states)
+
+    monkeypatch.setattr(modeling_llama.LlamaMLP, "forward", half_only)
+    ours = tiny.classifier(checkpoint("llama"), precision="bfloat16", tuning="none")
+    assert "batching" in ours.check.shortcuts
+    assert ["half precision" in note and "no such kernel" in note for note in ours.check.notes] == [True]
+
+
+def test_widened_weights_give_float32s_numbers_and_autograd_keeps_no_copy_of_them():
+    model = torch.nn.Sequential(torch.nn.Embedding(9, 64), torch.nn.LayerNorm(64), torch.nn.Linear(64, 64))
+    model.bfloat16().requires_grad_(False)
+    kept = []
+
+    def output_and_gradient():
+        states = model[0](torch.tensor([[1, 2, 3]])).requires_grad_()
+        output = model[1:](states)
+        return output, *torch.autograd.grad(output.square().sum(), states)
+
+    with widened(model), torch.autograd.graph.saved_tensors_hooks(lambda one: kept.append(one) or one, lambda one: one):
+        found = output_and_gradient()
+    assert [matrix.stored.data_ptr() for matrix in kept if matrix.shape == (64, 64)] == [model[2].weight.data_ptr()]
+    model.float()
+    torch.testing.assert_close(found, output_and_gradient())
 
 
 def test_a_wrong_tail_is_switched_off(checkpoint, monkeypatch):
