@@ -64,10 +64,15 @@ class Runtime:
             raise UserError(f"device={name}, but PyTorch sees {torch.cuda.device_count()} GPUs. Use device=auto.")
         return torch.device("cuda", index)
 
+    @cached_property
+    def device_type(self) -> str:
+        """`cpu` or `cuda`. `plan` sets it to that of the job, which also spares it the import of torch."""
+        return self.device.type
+
     @property
     def batch_tokens(self) -> int:
         """The number of tokens in a batch for inference."""
-        return self.requested_batch_tokens or BATCH_TOKENS[self.device.type]
+        return self.requested_batch_tokens or BATCH_TOKENS[self.device_type]
 
     def gpu_memories(self) -> list[int]:
         """Return the free bytes of each GPU, or nothing if the cell is bound to one device."""

@@ -3,8 +3,8 @@
 The estimates are for tensors. Python and CUDA add about 1 GB.
 """
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchmark.models.shapes import Shape
@@ -23,6 +23,9 @@ class Footprint:
     """The blocks below the vector that concept methods read."""
     length: int
     """The tokens of the longest input."""
+    device_type: str = "cuda"
+    method: Mapping[str, Any] = field(default_factory=dict)
+    """The method's settings."""
 
     def tuning_stage(self, cached: bool) -> Stage:
         """Return the stage that loads the model and, unless it is used as it is, tunes it."""
