@@ -280,6 +280,9 @@ class Classifier(nn.Module):
 
         With `read`, the logits are a language model's after each token at which it is true, row by row.
         """
+        if read is None and self.read_out.statement:
+            logits = self.read_out.statement_score(batch.mask, lambda read: self._run_model(batch, read=read).logits)
+            return Reading(logits[:, :0], logits, None)
         if read is not None or not self.read_out.long_labels:
             return self._run_model(batch, layer, with_context=with_context, read=read)
         logits = self.read_out.log_probabilities(lambda starts: self._run_model(append_tokens(batch, starts)).logits)
@@ -308,6 +311,8 @@ class Classifier(nn.Module):
                 of_starts = self.first_states(longer)
             return self._run_model_from(of_text.where(is_text, of_starts), longer.mask)
 
+        if read is None and self.read_out.statement:
+            return self.read_out.statement_score(mask, lambda read: self._run_model_from(states, mask, read))
         if read is None and self.read_out.long_labels:
             return self.read_out.log_probabilities(next_logits)
         return self._run_model_from(states, mask, read)
@@ -315,6 +320,8 @@ class Classifier(nn.Module):
     def attention(self, batch: Batch) -> Attended:
         """Return a pass's attention weights. For long label words, it is the pass that picks their first token."""
         self.require(["attention"])
+        if self.read_out.statement:
+            raise InapplicableError("This method reads one position's attention, and a statement has several.")
         with self._first_token_only(), self.backbone.recording_attention() as weights:
             logits = self(batch)
         positions = self.backbone.read_positions(self._complete(batch).mask)
@@ -347,8 +354,8 @@ class Classifier(nn.Module):
         return torch.stack([found[row] for row in sorted(found)])
 
     def _first_token_only(self) -> AbstractContextManager[Any]:
-        """Have passes in the block return the next token's logits, even if the label words are long."""
-        return replaced(self, "read_out", replace(self.read_out, long_labels=[]))
+        """Have passes in the block return the next token's logits, even for long label words or a statement."""
+        return replaced(self, "read_out", replace(self.read_out, long_labels=[], statement=()))
 
     def _run_model(
         self, batch: Batch, layer: int | None = None, *, with_context: bool = False, read: Mask | None = None

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from benchmark.models.tokens import Tokenizer
 
 TEXT_FIELD, PAIR_FIELD = FIELDS = ("{text}", "{text_pair}")
-ANY_FIELD = re.compile(f"({'|'.join(map(re.escape, FIELDS))})")
+CONTEXT_FIELDS = ("{context}", "{question}")  # a context with its question is filled in as a pair
 MARKS = ("\ue000", "\ue001")  # private-use characters, which show where a chat template puts each text
 OPENING = re.compile(r"""([\n\t(\[{“‘„«]|(^|\s)["'])\Z""")  # ends in a bracket, an opening quote or a line break
 # A chat template that writes the date gets the one that Llama 3.1's has built in, or scores would differ by the day.
@@ -39,9 +39,9 @@ class Prompt:
     """The words around a text, and the words with which the model may answer."""
 
     template: str
-    """With `{text}`, and for pairs `{text_pair}`. All other braces are text.
+    """With `{text}`, and for pairs `{text_pair}`; or with `{context}` and `{question}`. All other braces are text.
 
-    With neither, the text follows `answer_prefix`, as the start of the model's answer.
+    With none, the text follows `answer_prefix`, as the start of the model's answer.
     """
     label_words: list[str] = field(default_factory=list)
     """One for each class. With none, each text brings its own target and foil."""
@@ -51,6 +51,15 @@ class Prompt:
     """The chat's system message."""
     answer_prefix: str = ""
     """The start of the model's answer, which a label word continues."""
+
+    @property
+    def takes_context(self) -> bool:
+        """Whether the model responds to a question about a context, and so chooses among no words."""
+        return TEXT_FIELD not in self.template and all(name in self.template for name in CONTEXT_FIELDS)
+
+    @property
+    def takes_pairs(self) -> bool:
+        return self.takes_context or PAIR_FIELD in self.template
 
     def check(self, is_paired: bool) -> None:
         """Raise unless the template has exactly the fields that single texts, or pairs, need."""
@@ -82,9 +91,8 @@ class Prompt:
 
     def fill(self, tokenizer: Tokenizer, text: str) -> tuple[str, list[Place]]:
         """Return all that the model reads for `text`, and the place in it of the text, or of both texts of a pair."""
-        takes_pairs = PAIR_FIELD in self.template
-        sides = text.split(PAIR, 1) if takes_pairs else [text]
-        require(len(sides) == 2 or not takes_pairs, "This prompt takes pairs of texts.")
+        sides = text.split(PAIR, 1) if self.takes_pairs else [text]
+        require(len(sides) == 2 or not self.takes_pairs, "This prompt takes pairs of texts.")
         filled = self._render(tokenizer, sides)
 
         # Walk through the filled prompt beside one that has a mark in place of each text.
@@ -99,6 +107,9 @@ class Prompt:
                 piece = next((form for form in forms if filled.startswith(form, position)), side)
                 side_start = len(sides[0] + PAIR) if index else 0
                 places[index] = Place(position, position + len(piece), side_start + side.find(piece))
+            elif not filled.startswith(piece, position) and not sides[0].strip():  # trimmed beside an empty context
+                forms = (piece, piece.lstrip(), piece.rstrip(), piece.strip())
+                piece = next((form for form in forms if filled.startswith(form, position)), piece)
             require(
                 filled.startswith(piece, position) or not piece.strip(),
                 f"The chat template changes the text {text!r:.60}, so its tokens cannot be found. Write the whole "
@@ -110,8 +121,9 @@ class Prompt:
 
     def _render(self, tokenizer: Tokenizer, sides: Sequence[str]) -> str:
         """Return the prompt with `sides` in its fields, wrapped as a chat if it is one, and the answer's start."""
-        message = ANY_FIELD.sub(lambda found: sides[FIELDS.index(found[0])], self.template)
-        answer = self.answer_prefix if TEXT_FIELD in self.template else self.answer_prefix + sides[0]
+        fields = CONTEXT_FIELDS if self.takes_context else FIELDS
+        message = re.sub("|".join(map(re.escape, fields)), lambda found: sides[fields.index(found[0])], self.template)
+        answer = self.answer_prefix if fields[0] in self.template else self.answer_prefix + sides[0]
         if not self.chat:
             return message + answer
         require(

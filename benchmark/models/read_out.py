@@ -31,6 +31,18 @@ class ReadOut:
     """Under a user's prompt, that layer's weights before the cut, on the CPU."""
     long_labels: list[TokenIds] = field(default_factory=list)
     """The tokens of each class's label word, if some word has several. A logit is then the word's log-probability."""
+    statement: TokenIds = ()
+    """Tokens whose summed log-probability is the one output. Each row ends with all but the last of them."""
+    of_logits: bool = False
+    """Whether their logits are summed instead, as relevance propagation needs."""
+
+    def statement_score(self, mask: Mask, logits_at: Callable[[Mask], Logits]) -> Logits:
+        """Return each row's score of the `statement`. `logits_at` gives the logits after some tokens, row by row."""
+        from_end = mask.flip(1).cumsum(dim=1).flip(1)
+        logits = logits_at(mask & (from_end <= len(self.statement))).unflatten(0, (len(mask), -1))
+        values = logits if self.of_logits else logits.log_softmax(dim=2)
+        tokens = torch.tensor(self.statement, device=mask.device).expand(len(mask), -1)
+        return values.gather(2, tokens[..., None]).sum(dim=1)
 
     def log_probabilities(self, next_logits: Callable[[Sequence[TokenIds]], Logits]) -> Logits:
         """Return the log-probability of each of `long_labels` after each text.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise, permutations
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from benchmark.errors import InapplicableError, require
 from benchmark.models.excerpts import Excerpt, excerpt_of
-from benchmark.models.prompt import PAIR_FIELD, Place, Prompt
+from benchmark.models.prompt import Place, Prompt
 from benchmark.models.texts import PAIR
 from benchmark.models.tokens import Tokenized, Tokenizer, padding_id
 from benchmark.models.words import WORD
@@ -208,6 +208,23 @@ class PromptTemplate:
             encodings.append(encoding._replace(spans=excerpt.in_whole(encoding.spans)))
         return _tokenized(encodings, shortened, self.tokenizer, with_spans)
 
+    def encode_context(self, context: str, question: str) -> Encoding:
+        """Return the prompt for a question about a context, however long. Its content is the context alone."""
+        encoding = self._encode(join_context(context, question))
+        return encoding._replace(content=encoding.content & (encoding.spans[:, 1] <= len(context)))
+
+    def encode_response(self, response: str) -> tuple[list[int], list[int]]:
+        """Return the tokens with which a text would continue the prompt, and where each ends in that text.
+
+        A special token that it spells is taken as letters.
+        """
+        encode = partial(self._ids_with_spans, add_special_tokens=False, split_special_tokens=True)
+        before, (ids, spans) = encode(self._ending)[0], encode(self._ending + response)
+        if np.array_equal(ids[: len(before)], before):
+            return ids[len(before) :].tolist(), (spans[len(before) :, 1] - len(self._ending)).tolist()
+        ids, spans = encode(response)  # its start would merge with the prompt's end
+        return ids.tolist(), spans[:, 1].tolist()
+
     @cached_property
     def label_ids(self) -> list[TokenIds]:
         """The tokens of each label word. Words that the model could not tell apart are refused."""
@@ -246,7 +263,7 @@ class PromptTemplate:
     @cached_property
     def _ending(self) -> str:
         """The last characters of a filled prompt."""
-        sample = f"a{PAIR}a" if PAIR_FIELD in self.prompt.template else "a"
+        sample = f"a{PAIR}a" if self.prompt.takes_pairs else "a"
         return self.prompt.fill(self.tokenizer, sample)[0][-100:]
 
     @cached_property
@@ -271,7 +288,7 @@ class PromptTemplate:
         for place in places:
             ids, spans = self._without_special_tokens_in(place, filled, ids, spans)
         start_token = self.tokenizer.bos_token_id
-        is_bare_prefix = not self.prompt.label_words and not self.prompt.chat
+        is_bare_prefix = not (self.prompt.label_words or self.prompt.chat or self.prompt.takes_context)
         if is_bare_prefix and start_token is not None and start_token not in ids[:1]:
             ids, spans = np.insert(ids, 0, start_token), np.insert(spans, 0, 0, axis=0)
 
@@ -307,6 +324,11 @@ class PromptTemplate:
 
 
 Template = PlainTemplate | PromptTemplate
+
+
+def join_context(context: str, question: str) -> str:
+    """Return a context and its question as one pair, in which no separator of the context's own can split them."""
+    return context.replace(PAIR.strip(" "), " ") + PAIR + question
 
 
 def _tokenized(

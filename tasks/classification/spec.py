@@ -53,6 +53,9 @@ class ClassifierSpec(Pretrained):
         settings: The other `model.*` settings.
     """
 
+    has_contexts = False
+    """Whether the model responds to questions about contexts, which only a subclass lets it."""
+
     def __init__(
         self,
         dataset: Corpus,
@@ -61,10 +64,18 @@ class ClassifierSpec(Pretrained):
         method: MethodNeeds | None = None,
         **settings: Any,
     ) -> None:
+        self.method = method or MethodNeeds()
+        name = self.method.config.get("name", "This method")
+        if dataset.has_contexts and not self.has_contexts:
+            raise InapplicableError(
+                f"{name} needs classes, and this dataset has contexts. Use a method that scores their sources, such as "
+                "leave_one_out or attention."
+            )
+        if self.has_contexts and not dataset.has_contexts:
+            raise InapplicableError(f"{name} scores the sources of a context. Use +dataset=custom_context or xquad.")
         given = ClassifierSettings(training=Training(**training), **settings)
         super().__init__(given, runtime, dataset.sample, dataset.is_next_token)
         self._dataset = dataset
-        self.method = method or MethodNeeds()
         self.by_text = self.method.by_text
         declared = self.method.config.get("needs") or []
         self.needs = list(declared or ["removal"]) if self.by_text else list(dict.fromkeys(["activations", *declared]))
@@ -264,7 +275,8 @@ class ClassifierSpec(Pretrained):
         else:
             prompt_tokens = PROMPT_TOKENS_PER_CLASS * len(self.corpus.class_names) if shape.causal else 0
             length = min(self.corpus.longest + prompt_tokens + settings.prompt_length, limit)
-        return Footprint(shape, settings, self.layer_in(shape), min(length, shape.positions))
+        length = min(length, shape.positions)
+        return Footprint(shape, settings, self.layer_in(shape), length, self.runtime.device_type, self.method.config)
 
     def tuned(self, train: pd.DataFrame) -> Entry:
         """Return the classifier's cache entry, tuning it on `train` if there is none. All methods share it."""
@@ -296,11 +308,15 @@ class ClassifierSpec(Pretrained):
         # Only token scores can be about a number that is no class's, and only those of the model as it is.
         if method.get("kind") != "token_scores" or self.own_training:
             self.require_classes(name)
-        families = method.get("model_families")
-        if families and self.shape.family not in families:
-            raise InapplicableError(f"{name} works on {', '.join(families)} models, not on {self.shape.family}.")
+        self._require_family()
         if self.settings.tuning == "soft_prompt" and (self.with_head or not self.shape.causal):
             raise InapplicableError("model.tuning=soft_prompt is for decoders with a prompt. Use top_layers or full.")
+
+    def _require_family(self) -> None:
+        """Raise if the method is limited to other architectures."""
+        name, families = map(self.method.config.get, ("name", "model_families"))
+        if families and self.shape.family not in families:
+            raise InapplicableError(f"{name} works on {', '.join(families)} models, not on {self.shape.family}.")
 
     def _tune(self, train: pd.DataFrame, folder: Path) -> None:
         """Build the classifier, tune it unless it is used as it is, and save it in `folder`."""

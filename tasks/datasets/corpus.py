@@ -85,6 +85,8 @@ class Corpus(ABC):
     """Where the rows come from, as a result records it."""
     is_next_token = False
     """Whether each row asks for the next token, and not for a class."""
+    has_contexts = False
+    """Whether each row is a question about a context, to which the model writes a response."""
     takes_model_classes = False
     """Whether the labels are read in terms of the model's classes, which the task then passes to `for_model`."""
     model_classes = ModelClasses()

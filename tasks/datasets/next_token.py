@@ -20,7 +20,6 @@ from benchmark.storage.files import digest
 from benchmark.tasks.datasets import copies
 from benchmark.tasks.datasets.corpus import CHARACTERS_PER_TOKEN, NONE, Corpus, SampleSettings, stratified_order
 from benchmark.tasks.files.reader import existing_file, find_file, read_table
-from benchmark.tasks.files.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -118,9 +117,9 @@ class NextTokens(Corpus):
 
         texts = [text.rstrip(" ") for text in table.texts(prefix)]  # a word's first token brings its space
         rows = pd.DataFrame({"text": texts, "target": table.column(target), "foil": table.column(foil)})
-        if paradigm := _optional_column(table, settings.paradigm, "dataset.paradigm", usual="paradigm"):
+        if paradigm := table.optional(settings.paradigm, "dataset.paradigm", usual="paradigm"):
             rows["paradigm"] = table.column(paradigm)
-        if evidence := _optional_column(table, settings.rationale, "dataset.rationale", usual="evidence"):
+        if evidence := table.optional(settings.rationale, "dataset.rationale", usual="evidence"):
             rationales = read_rationales(table, evidence, [prefix], range(len(rows)))
             rows["evidence"] = [list(map(list, spans)) for spans in rationales]
         return rows
@@ -236,13 +235,6 @@ def answerable(rows: pd.DataFrame, template: PromptTemplate) -> pd.DataFrame:
         warn(f"{len(rows) - len(kept):,} of the {len(rows):,} rows are skipped: {why}.")
     kept.attrs = rows.attrs | {"skipped": skipped}
     return kept
-
-
-def _optional_column(table: Table, chosen: str | None, setting: str, usual: str) -> str | None:
-    """Return the column that `setting` has `chosen`, or else the one with the `usual` name, if there is one."""
-    if chosen == NONE:
-        return None
-    return table.require(chosen, setting) if chosen else table.find(usual)
 
 
 def _read_blimp_file(file: Path, names: dict[str, str]) -> pd.DataFrame:

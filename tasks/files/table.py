@@ -81,6 +81,12 @@ class Table:
             raise UserError(f"No column '{name}' in {self.where}.{suggest(name, self.names)} {self.offer(setting)}")
         return found
 
+    def optional(self, chosen: str | None, setting: str, usual: str) -> str | None:
+        """Return the column that `setting` has `chosen`, or else any with the `usual` name. `none` chooses none."""
+        if chosen == "none":
+            return None
+        return self.require(chosen, setting) if chosen else self.find(usual)
+
     def require_nested(self, name: str, setting: str) -> str:
         """Return what `require` does, or the name of a column of objects that was flattened into one for each field."""
         parents = (column.rpartition(".")[0] for column in self.names if "." in column)
@@ -120,7 +126,7 @@ class Table:
         if not self.is_exact:
             return cells
         pairs = zip(cells, self.values(self.names.index(name)), strict=True)
-        return [_whole_characters(str(value)) if cell and isinstance(value, str) else cell for cell, value in pairs]
+        return [whole_characters(str(value)) if cell and isinstance(value, str) else cell for cell, value in pairs]
 
     def as_written(self, name: str) -> list[str]:
         """Return the cells with the outer spaces and the line ends that the file has, in any format."""
@@ -158,10 +164,10 @@ def as_text(value: Any) -> str:
         return ""
     if isinstance(value, float | Decimal) and math.isfinite(value) and value == int(value):
         return str(int(value))  # a column of whole numbers with a gap is saved as floats
-    return _whole_characters(with_line_feeds(str(value)).strip())
+    return whole_characters(with_line_feeds(str(value)).strip())
 
 
-def _whole_characters(text: str) -> str:
+def whole_characters(text: str) -> str:
     """Replace each half of a surrogate pair that stands alone, as in a post that was cut inside an emoji."""
     return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
