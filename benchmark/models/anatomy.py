@@ -1,5 +1,9 @@
-"""Find a model's blocks, its head and the position that the head reads, by watching it run on a few tokens."""
+"""Find a model's blocks, its head, the position that the head reads, and which fast paths it cannot take.
 
+Most of that shows when it runs on a few tokens. What only a long text would show is read from its config.
+"""
+
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -9,10 +13,13 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from benchmark.errors import is_out_of_memory
 from benchmark.models.activations import Logits
 from benchmark.models.hooks import on_input, on_output, recording
+from benchmark.models.packing import Pattern, attending, own_value
 
 PROBE_LENGTH = 7  # odd, so that it shows if a model pads to a window of its own
+COPIES = 16  # of one token, which all go to the same experts
 Position = Literal["first", "last", "mean"]
 
 
@@ -32,6 +39,8 @@ class Anatomy:
     """If the head pools all positions, the module that receives the pooled vector."""
     block_outputs: int = 0
     """The length of the tuple that a block returns, or 0 for a tensor."""
+    packable: bool = False
+    """What `is_packable` has found."""
 
 
 class _Call(NamedTuple):
@@ -97,6 +106,61 @@ def find_anatomy(model: Any, run: Callable[[list[int]], Logits], tokens: tuple[i
     )
     pooled = next((names[module] for module in given_a_vector if is_bottleneck(module)), None)
     return Anatomy(head, names[blocks], "mean", pooled=pooled, block_outputs=block_outputs)
+
+
+@torch.no_grad()
+def is_packable(model: Any, anatomy: Anatomy, run: Callable[..., Logits], token: int) -> bool:
+    """Return whether tokens affect each other only in attention, once in each block, and through a kernel that we swap.
+
+    We run copies of one token that all attend to themselves alone, after a token of NaN. A recurrent layer or a
+    convolution passes the NaN on, however little it weighs. The copies differ if an expert has no room for them all, or
+    if their place in the row matters beside `position_ids`.
+    """
+    config = model.config.get_text_config()
+    # Llama 4 scales its queries by their place in the row, but only after thousands of tokens.
+    if not anatomy.blocks or getattr(config, "attn_temperature_tuning", False):
+        return False
+    blocks = model.get_submodule(anatomy.blocks)
+    positions = torch.zeros(1, 1 + COPIES, dtype=torch.long, device=model.device)
+    patterns = []
+
+    def attend(*arguments: Any, **options: Any) -> Tensor:
+        patterns.append(arguments[4])
+        return own_value(*arguments, **options)
+
+    try:
+        with (
+            attending(config, attend),
+            on_input(blocks[0], lambda states: states.index_fill(1, positions[0, :1].to(states.device), torch.nan)),
+            recording(partial(on_output, blocks[-1])) as last,
+        ):
+            run([token] * (1 + COPIES), position_ids=positions)
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        return False
+    copies = last[0][0, 1:].float()
+    rounding = max(1e-3, 4 * torch.finfo(model.dtype).eps) * copies[0].norm()
+    are_equal = bool(((copies - copies[0]).norm(dim=1) <= rounding).all())
+    return are_equal and [type(pattern) for pattern in patterns] == [Pattern] * len(blocks)
+
+
+def has_capacity(model: nn.Module) -> bool:
+    """Return whether the model's experts take only so many tokens, so that other texts and padding displace some."""
+    settings = (setting for module in model.modules() for setting in vars(module).items())
+    return any("capacity" in name and isinstance(value, int | float) and value > 0 for name, value in settings)
+
+
+def steady_length(config: Any) -> float:
+    """Return the length above which a batch's longest row changes the rotary frequencies of all. Mostly infinite."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    lengths = [math.inf]
+    for settings in [rope, *(of_layers for of_layers in rope.values() if isinstance(of_layers, dict))]:
+        if "dynamic" in settings.get("rope_type", ""):
+            lengths.append(config.max_position_embeddings)
+        elif settings.get("rope_type") == "longrope":
+            lengths.append(settings["original_max_position_embeddings"])
+    return min(lengths)
 
 
 def _without_blocks(model: Any, names: dict[nn.Module, str]) -> Anatomy:

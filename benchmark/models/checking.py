@@ -20,11 +20,12 @@ from benchmark.errors import InapplicableError, UserError, describe, is_out_of_m
 from benchmark.models.activations import Indices, Logits
 from benchmark.models.attention import Attention
 from benchmark.models.classifier_config import ClassifierConfig
-from benchmark.models.hooked import HookedModel, Reading, States
+from benchmark.models.hooked import BASIC_FAST_PATHS, FAST_PATHS, HookedModel, Reading, States
 from benchmark.models.hooks import evaluating, on_input
 from benchmark.models.relevance import CP_LRP, propagating, without_offsets
 from benchmark.models.tokens import Batch, Mask, Tokenized
 from benchmark.models.widening import widened
+from benchmark.runtime.batching import Rows
 from benchmark.runtime.contexts import replaced, tf32
 
 VERSION = 3
@@ -168,13 +169,30 @@ class Checker:
         return None
 
     def _check_removal(self) -> str | None:
+        classifier, model = self.classifier, self.model
+
         def differences() -> Iterator[Difference]:
             for rows, batch in self._batches():
-                yield self._logit_difference(self.classifier.run(batch).logits, self._logits[rows])
+                yield self._logit_difference(classifier.run(batch).logits, self._logits[rows])
+            if model.causal and model.packs:
+                yield after_a_shared_start()
 
-        if "packing" in self.model.fast_paths and not self.model.packs:
-            self._switch_off("packing", "the model holds hooks, patches or modules that packing would skip")
-        return self._keep_agreeing_paths(differences, unused={"tail"})
+        def after_a_shared_start() -> Difference:
+            pair, found = [SHORT, len(self._rows) - 1], {}
+
+            def process(rows: Rows) -> None:
+                row = pair[rows[0]]
+                found[row] = classifier.run(self._rows.batch([row], classifier.device)).logits
+
+            model.in_batches([self._rows.ids[row] for row in pair], 1, process, added=classifier.config.prompt_length)
+            return self._logit_difference(torch.cat([found[row] for row in pair]), self._logits[pair])
+
+        if "packing" in model.fast_paths and not model.packs:
+            self._switch_off("packing", "the model holds hooks or patches, which expect whole texts")
+        fault = self._keep_agreeing_paths(differences, unused={"tail"})
+        if "packing" in model.fast_paths and "batching" not in model.fast_paths:
+            self._switch_off("packing", "it needs batching")
+        return fault
 
     def _check_gradients(self) -> str | None:
         classifier, model = self.classifier, self.model
@@ -266,7 +284,8 @@ class Checker:
                 yield self._entry_difference("vectors", hidden, torch.cat([reference_vector(row) for row in rows]))
                 with classifier.autocast():
                     alone = model.isolated(hidden, layer)
-                    by_forward = HookedModel.isolated(model, hidden, layer)  # without an adapter's fast path
+                    with replaced(model, "fast_paths", model.fast_paths - {"tail"}):
+                        by_forward = model.isolated(hidden, layer)
                     yield self._logit_difference(alone, by_forward, "the isolated tail's logits")
                     logits = model.in_context(hidden, context.padded_left(), layer) if context else alone
                 yield self._logit_difference(logits, self._logits[rows], "the tail's logits")
@@ -295,7 +314,7 @@ class Checker:
         """
         model, check = self.model, self.check
         before = set(model.fast_paths)
-        candidates = [name for name in model.offered_fast_paths if name in before - unused]
+        candidates = [name for name in FAST_PATHS if name in before - unused]
         plain: frozenset[str] = frozenset()
         measured: dict[frozenset[str], list[Difference]] = {}
 
@@ -324,7 +343,7 @@ class Checker:
 
         try:
             # The paths mostly agree, so they are first tried together: those that every model has, and then all.
-            kept = frozenset(candidates) & set(HookedModel.offered_fast_paths)
+            kept = frozenset(candidates) & set(BASIC_FAST_PATHS)
             if fault_with(kept):
                 if fault := fault_with(plain):
                     return fault

@@ -5,31 +5,46 @@ Layer ℓ is the state after ℓ blocks. The *first states* are those that attri
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import count, islice
-from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
-from transformers import AutoModelForSequenceClassification
+from transformers import DynamicCache
+from transformers.activations import NewGELUActivation
 
-from benchmark.errors import InapplicableError
 from benchmark.models.activations import Hidden, Indices, Logits
-from benchmark.models.anatomy import Position, find_anatomy
+from benchmark.models.anatomy import Anatomy, Position, find_anatomy, has_capacity, is_packable, steady_length
 from benchmark.models.attention import Attention, join_weights, recording_weights
-from benchmark.models.hooks import Edit, evaluating, on_input, on_output, recording
-from benchmark.models.prefix import PrefixCache
+from benchmark.models.hooks import (
+    Edit,
+    evaluating,
+    has_global_hook_or_transform,
+    is_patched,
+    is_untouched,
+    on_input,
+    on_output,
+    recording,
+)
+from benchmark.models.packing import Attended, Packing, SharedStart, attending, own_value, sorted_by_start
 from benchmark.models.read_out import head_logits, last_position, next_token_logits
 from benchmark.models.tokens import Batch, BatchParts, Ids, Mask
 from benchmark.runtime import onednn
 from benchmark.runtime.batching import Rows, in_token_batches
-from benchmark.runtime.contexts import replaced
+from benchmark.runtime.contexts import attention_kernels, replaced
 
 States = Float[Tensor, "batch token hidden"]
 EMBEDDINGS = -1  # as a layer: the word embeddings, before positions are added
+BASIC_FAST_PATHS = ("batching", "padding", "onednn")
+FAST_PATHS = (*BASIC_FAST_PATHS, "packing", "tail")
+QUERIES_AND_KEYS = ("query", "key", "q_lin", "k_lin", "q_proj", "k_proj")  # the usual names of their layers
+LOGITS_PER_CHANNEL = 8  # this many logits for each channel of a state take about the memory of a token that runs
 
 
 class Context(NamedTuple):
@@ -59,34 +74,47 @@ class _StopPassError(Exception):
 
 
 class HookedModel(nn.Module):
-    """A Hugging Face model seen as blocks and a head. The adapters in `fast/` subclass it to add fast paths."""
+    """A Hugging Face model seen as blocks and a head. Its `anatomy` is found by watching it run, unless it is given."""
 
-    auto_class: ClassVar[Any] = AutoModelForSequenceClassification
-    offered_fast_paths: ClassVar[tuple[str, ...]] = ("batching", "padding", "onednn")
-
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, anatomy: Anatomy | None = None) -> None:
         super().__init__()
         self.model = model
         self.config = model.config.get_text_config()
         model.config.return_dict = True
+        for name, module in list(model.named_modules()):
+            # The same function, in one pass over the memory and not eight.
+            if type(module) is NewGELUActivation and is_untouched(module) and not is_patched(NewGELUActivation):
+                model.set_submodule(name, nn.GELU("tanh").train(module.training))
         self.is_language_model: bool = model.can_generate()
         self.own_head: nn.Sequential | None = None
         """The head that `replace_head` has put in place of the model's."""
-        self.fast_paths = set(self.offered_fast_paths)
-        """Those that are on. The check at load removes each that disagrees with `reference`."""
-        if not onednn.prefers_onednn(model.device):
-            self.fast_paths.remove("onednn")
         self.by_embeddings = False
         """Whether the first states are the word embeddings, even if there is a first block."""
         self.lowest_layer = 0
         """The blocks below it have been cut away."""
-        self.prefix: PrefixCache | None = None
-        """Set while all rows begin with the same prompt, if the model `caches_prefixes`."""
+        self.known_modules = {type(module) for module in self.trunk.modules()}
+        """A pass is packed only while the trunk holds modules of no other type."""
+        self.steady_length = steady_length(self.config)
+        """Longer rows are never padded or packed."""
         self._attention_weights: list[Attention] | None = None
-        vocabulary = self.vocabulary or 2**31  # a saved tail embeds only one token for each class
-        first, second = (min(token, vocabulary - 1) for token in islice(self._ordinary_ids(), 2))
-        with evaluating(model):
-            self.anatomy = find_anatomy(model, self._run_one_row, (first, second))
+        self._start: SharedStart | None = None
+        if anatomy is None:
+            vocabulary = self.vocabulary or 2**31
+            first, second = (min(token, vocabulary - 1) for token in islice(self._ordinary_ids(), 2))
+            with evaluating(model):
+                anatomy = find_anatomy(model, self._run_one_row, (first, second))
+                anatomy = replace(anatomy, packable=is_packable(model, anatomy, self._run_one_row, first))
+        self.anatomy = anatomy
+        batches = not has_capacity(model)
+        is_possible = {
+            "batching": batches,
+            "padding": batches,
+            "onednn": onednn.prefers_onednn(model.device),
+            "packing": batches and anatomy.packable,
+            "tail": batches and bool(anatomy.blocks),
+        }
+        self.fast_paths = {name for name in FAST_PATHS if is_possible[name]}
+        """Those that are on. The check at load removes each that disagrees with `reference`."""
 
     @property
     def trunk(self) -> Any:
@@ -135,17 +163,30 @@ class HookedModel(nn.Module):
 
     @property
     def packs(self) -> bool:
-        """Whether the next pass will take the `packing` fast path, which only an adapter has."""
-        return False
+        """Whether the next pass will be packed.
 
-    @property
-    def caches_prefixes(self) -> bool:
-        return self.causal and self.packs
+        Dropout, gradient checkpoints, `torch.func` and whatever a user has put into the model all expect a plain pass.
+        """
+        return (
+            {"batching", "packing"} <= self.fast_paths
+            and self.first_layer == 0
+            and self._attention_weights is None
+            and len(set(self.blocks)) == len(self.blocks)
+            and not has_global_hook_or_transform()
+            and not any(map(is_patched, self.known_modules))
+            and all(
+                type(module) in self.known_modules and not module.training and is_untouched(module)
+                for module in self.trunk.modules()
+            )
+        )
 
     def replace_head(self, head: nn.Sequential) -> None:
         """Drop the model's head for good, and give each text's vector after the last block to `head`."""
+        blocks = self.blocks
         self.model = self.trunk
         self.own_head = head
+        (name,) = (name for name, module in self.model.named_modules() if module is blocks)
+        self.anatomy = replace(self.anatomy, blocks=name)
         if hasattr(self.model, "pooler"):
             self.model.pooler = None
 
@@ -183,13 +224,23 @@ class HookedModel(nn.Module):
 
         With `read`, the logits are a language model's after each token at which it is true, row by row.
         """
-        if read is not None:
-            last = self._pass(batch, EMBEDDINGS, embeddings, len(self.blocks), stop_at_layer=True)[1][read]
-            return Reading(last, self.run_head(last), None)
-        logits, states = self._pass(batch, EMBEDDINGS, embeddings, layer)
+        mask = batch.mask
+        if not with_context and self._packs(mask):
+            if self.causal and batch.types is None:
+                return self._packed_pass(batch, EMBEDDINGS, embeddings, layer, read)
+            return self._packed_pass(batch, 0, self.first_states(batch, embeddings), layer, read)
+        has_keys = with_context and self.causal and "tail" in self.fast_paths and self.steady_length == np.inf
+        cache: Any = DynamicCache() if has_keys else None
+        options = self._using(cache) if has_keys else {}
+        logits, states = self._pass(batch, EMBEDDINGS, embeddings, layer, read=read, **options)
         if states is None:
             return Reading(logits[:, :0], logits, None)
-        return Reading(self.vector(states, batch.mask), logits, Context(states, batch.mask) if with_context else None)
+        context = Context(states, mask) if with_context else None
+        if has_keys:
+            pairs = torch.stack([torch.stack([block.keys, block.values]) for block in cache.layers[layer:]])
+            is_before = torch.arange(pairs.shape[4], device=pairs.device) < mask.sum(dim=1, keepdim=True) - 1
+            context = Context(pairs.permute(2, 4, 0, 1, 3, 5), is_before)  # batch token block pair head channel
+        return Reading(self.vector(states, mask), logits, context)
 
     def first_states(self, batch: Batch, embeddings: States | None = None) -> States:
         """Return the word embeddings, or `embeddings`, with the positions and token types that the model adds."""
@@ -199,33 +250,37 @@ class HookedModel(nn.Module):
 
     def from_first_states(self, states: States, mask: Mask, read: Mask | None = None) -> Logits:
         """Return the logits of `run`, from states such as `first_states` returns."""
-        if read is not None:
-            _, last = self._pass(self.dummy_batch(mask), self.first_layer, states, len(self.blocks), stop_at_layer=True)
-            return self.run_head(last[read])
-        return self._pass(self.dummy_batch(mask), self.first_layer, states)[0]
+        if self._packs(mask):
+            return self._packed_pass(self.dummy_batch(mask), 0, states, None, read).logits
+        return self._pass(self.dummy_batch(mask), self.first_layer, states, read=read)[0]
 
     def isolated(self, hidden: Hidden, layer: int | None = None) -> Logits:
         """Run the model above `layer`, or else above `lowest_layer`, on each vector as a text of one token."""
         layer = self.lowest_layer if layer is None else layer
-        mask = hidden.new_ones(len(hidden), 1, dtype=torch.bool)
-        return self._pass(self.dummy_batch(mask), layer, hidden[:, None])[0]
+        batch = self.dummy_batch(hidden.new_ones(len(hidden), 1, dtype=torch.bool))
+        if "tail" not in self.fast_paths:
+            return self._pass(batch, layer, hidden[:, None])[0]
+        # This is a step of concept methods' training, so it never waits for the device.
+        with (
+            self._running(layer, hidden[:, None]),
+            attending(self.config, own_value),
+            _without_queries_and_keys(self.blocks[layer:]),
+        ):
+            return self._call(_inputs(batch.ids))
 
     def in_context(self, hidden: Hidden, context: Context, layer: int | None = None) -> Logits:
         """As `isolated`, but with each vector in its place in its text. A pooled vector moves all tokens alike."""
         layer = self.lowest_layer if layer is None else layer
         states, mask = context
+        if states.dim() > 3:
+            return self._after_keys(hidden, context)
         if self.position == "mean":
             states = states + (hidden - self.vector(states, mask))[:, None]
         else:
-            is_read = torch.arange(mask.shape[1], device=mask.device) == self.read_positions(mask)[:, None]
-            states = hidden[:, None].where(is_read[..., None], states)
+            states = hidden[:, None].where(self._read_tokens(mask)[..., None], states)
         if layer == self.first_layer:
             return self.from_first_states(states, mask)
         return self._pass(self.dummy_batch(mask), layer, states)[0]
-
-    def run_head(self, hidden: Hidden) -> Logits:
-        """Return the logits of vectors from the last layer."""
-        return self.isolated(hidden, len(self.blocks))
 
     def cut(self, layer: int) -> None:
         """Free the embeddings and the blocks below `layer`. Only `isolated` and `in_context` work after this."""
@@ -235,10 +290,6 @@ class HookedModel(nn.Module):
         words.weight = nn.Parameter(words.weight[:1].clone(), requires_grad=False)
         words.padding_idx = None
         on_input(words, torch.zeros_like)  # for good: what it returns is replaced anyway
-
-    def save_tail(self, layer: int, folder: Path) -> None:
-        """Save the blocks above `layer` and the head as a checkpoint of their own. Only an adapter can."""
-        raise InapplicableError(f"{type(self.model).__name__} cannot be saved without its lower blocks.")
 
     def editing(self, layer: int, edit: Edit) -> AbstractContextManager[Any]:
         """Pass the states at `layer` through `edit`. For a head that pools, the last layer is its pooled vector."""
@@ -285,13 +336,105 @@ class HookedModel(nn.Module):
         reads: Sequence[int] | None = None,
         constant: int | None = None,
     ) -> None:
-        """Call `process` with each batch of rows, as `RowRunner.in_batches` says. `added` tokens precede each row."""
-        with self.frozen_weights():
-            in_token_batches([len(row) + added for row in rows], budget, process)
+        """Call `process` with each batch of rows, as `RowRunner.in_batches` says. `added` tokens precede each row.
+
+        A batch may run `budget` tokens. In a decoder, those that a row shares with the one before it do not count.
+        """
+        lengths = np.array([len(row) + added for row in rows], dtype=int)
+        last = np.ones_like(lengths) if reads is None else np.array(reads, dtype=int)
+        of_logits = (last - 1) * self.vocabulary // (LOGITS_PER_CHANNEL * getattr(self.config, "hidden_size", 1024))
+        shares = self.causal and (constant is None or constant + added > 0)
+        if not (shares and lengths.max(initial=0) <= self.steady_length and self.packs):
+            with self.frozen_weights():
+                return in_token_batches(lengths + of_logits, budget, process)
+        if constant is None:
+            order, shared = sorted_by_start(rows)
+        else:
+            order, shared = np.argsort(-lengths, kind="stable"), np.full_like(lengths, constant)
+        shared = np.minimum(shared + added, (lengths - last)[order])
+        shared[:1] = 0
+        start = SharedStart(added + (constant or 0))
+
+        def process_in_order(places: Rows) -> None:
+            start.wanted = shared[places[-1] + 1] if places[-1] + 1 < len(rows) else 0
+            process(order[places])
+
+        with self.frozen_weights(), replaced(self, "_start", start):
+            return in_token_batches(lengths[order], budget, process_in_order, (lengths + of_logits)[order] - shared)
 
     def frozen_weights(self) -> AbstractContextManager[Any]:
         """Promise that no weight changes in the block, which lets the `onednn` fast path work. Put it around a loop."""
         return onednn.frozen_weights(self.model.device)
+
+    def _packs(self, mask: Mask) -> bool:
+        """Return whether to pack a batch with this mask."""
+        return mask.shape[1] <= self.steady_length and self.packs and bool((mask[:, :-1] >= mask[:, 1:]).all())
+
+    def _packed_pass(
+        self, batch: Batch, start: int, given: States | None, layer: int | None, read: Mask | None
+    ) -> Reading:
+        """Run the model on packed tokens, with any `given` states at the layer `start`. See `run` for the rest.
+
+        That takes two calls. The first ends with the last block's attention. The second runs that block and the head on
+        the tokens that are read, each as a text of its own, whose attention returns what the first call has found.
+        """
+        mask, last = batch.mask, len(self.blocks) - 1
+        read = self._read_tokens(mask) if read is None else read
+        shared = (self._start or SharedStart()) if self.causal else None
+        packing = Packing(batch.ids if given is None else given, mask, read, shared, self.config._attn_implementation)
+        pools = self.position == "mean"
+        slots = packing.slots[read]
+        attended: list[Attended] = []
+
+        def attend(*arguments: Any, **options: Any) -> Attended:
+            if not entering_last:
+                return packing.attend(*arguments, **options)
+            if not pools:
+                attended.append(packing.attend(*arguments, **options)[0, slots, None])
+            raise _StopPassError
+
+        with (
+            self._running(start, None if given is None else packing.pack(given)),
+            self.recording_states(last if layer is None else min(layer, last)) as at_layer,
+            self.recording_states(last) as entering_last,
+            attending(self.config, attend),
+        ):
+            self._call(_inputs(packing.pack(batch.ids)) | {"position_ids": packing.positions[None]})
+        packing.finish()
+        is_top = layer == len(self.blocks)
+        if pools:  # all tokens are read, so the last block runs as in a plain pass
+            states = packing.unpack(entering_last[0], packing.slots)
+            logits, top = self._pass(self.dummy_batch(mask), last, states, layer if is_top else None)
+            hidden = self.vector(packing.unpack(at_layer[0], packing.slots) if top is None else top, mask)
+        else:
+            with (
+                self._running(last, entering_last[0][0, slots, None]),
+                self.recording_states(len(self.blocks)) as tops,
+                attending(self.config, lambda *_, **__: attended[0]),
+            ):
+                logits = self._call(_inputs(self.dummy_batch(read.new_ones(len(slots), 1)).ids))
+            hidden = tops[0][:, 0] if is_top else at_layer[0][0, slots]
+        return Reading(logits[:, :0] if layer is None else hidden, logits, None)
+
+    def _after_keys(self, hidden: Hidden, context: Context) -> Logits:
+        """Run each vector as a decoder's last token, against the keys and values of those before it."""
+        cache = DynamicCache()
+        pairs = context.values.permute(2, 3, 0, 4, 1, 5)  # block pair batch head token channel
+        skipped = len(self.blocks) - len(pairs)  # these blocks' entries only tell the model the length
+        for index, (keys, values) in enumerate([*[pairs[0]] * skipped, *pairs]):
+            cache.update(keys, values, index)
+        inputs = {
+            "input_ids": self.dummy_batch(context.mask.new_ones(len(hidden), 1)).ids,
+            "attention_mask": F.pad(context.mask, (0, 1), value=True).long(),
+            "position_ids": context.mask.sum(dim=1, keepdim=True),
+        }
+        with self._running(skipped, hidden[:, None]):
+            return self._call(inputs | self._using(cache))
+
+    def _using(self, cache: DynamicCache) -> dict[str, Any]:
+        """Return the options with which the model uses a cache. Their names depend on transformers' version."""
+        is_renamed = "cache" in inspect.signature(self.model.forward).parameters
+        return {"cache" if is_renamed else "past_key_values": cache, "use_cache": True}
 
     def _pass(
         self,
@@ -301,11 +444,12 @@ class HookedModel(nn.Module):
         layer: int | None = None,
         *,
         stop_at_layer: bool = False,
+        read: Mask | None = None,
         **options: Any,
     ) -> tuple[Logits, States | None]:
         """Run the model with any `given` states at the layer `start`. Return its logits and its states at `layer`.
 
-        `options` go to its `forward`. With `stop_at_layer`, the logits are empty.
+        `read` is as in `run`, and `options` go to its `forward`. With `stop_at_layer`, the logits are empty.
         """
         mask = batch.mask
         pad = self._padding_id(batch)
@@ -313,7 +457,7 @@ class HookedModel(nn.Module):
         if batch.types is not None:
             inputs["token_type_ids"] = batch.types
         groups = self._groups(inputs["input_ids"])
-        padded = "padding" in self.fast_paths
+        padded = "padding" in self.fast_paths and mask.shape[1] <= self.steady_length
         if given is not None and start == self.first_layer == EMBEDDINGS:
             # The model may reshape its embeddings. With no ids many heads read the last position, so none is padded.
             inputs = {"inputs_embeds": given, "attention_mask": mask.long()}
@@ -327,31 +471,28 @@ class HookedModel(nn.Module):
         def keep(states: States) -> States:
             kept.append(states.expand(-1, mask[part].shape[1], -1))
             if stop_at_layer:
+                logits.append(states[:, 0, :0])
                 raise _StopPassError
             return states
 
         for part in parts.indices:
-            with ExitStack() as hooks:
-                hooks.enter_context(replaced(self.config, "pad_token_id", pad))
-                hooks.enter_context(self._allowed_kernels())
-                hooks.enter_context(self._float32_head())
-                hooks.enter_context(self._last_logits_only(mask[part]))
-                if given is not None:
-                    hooks.enter_context(self._starting_at(start, given[part]))
-                if layer is not None:
-                    hooks.enter_context(self.editing(layer, keep))
-                try:
-                    logits.append(self._call({name: values[part] for name, values in inputs.items()} | options))
-                except _StopPassError:
-                    logits.append(kept[-1][:, 0, :0])
+            with (
+                self._running(start, None if given is None else given[part], pad),
+                self._logits_only_at(mask[part], None if read is None else read[part]),
+                nullcontext() if layer is None else self.editing(layer, keep),
+            ):
+                logits.append(self._call({name: values[part] for name, values in inputs.items()} | options))
         if self._attention_weights is not None:
             of_parts = self._attention_weights[earlier_weights:]
             self._attention_weights[earlier_weights:] = join_weights(of_parts, parts, self.config.num_hidden_layers)
-        return parts.join(logits, token_axes=0), None if layer is None else parts.join(kept, token_axes=1)
+        states = None if layer is None else parts.join(kept, token_axes=1)
+        if read is None:
+            return parts.join(logits, token_axes=0), states
+        numbers = read.flatten().cumsum(dim=0).view_as(read)
+        return torch.cat(logits)[torch.cat([numbers[part][read[part]] for part in parts.indices]).argsort()], states
 
-    def _run_one_row(self, ids: list[int]) -> Logits:
-        row = torch.tensor([ids], device=self.model.device)
-        return self._call({"input_ids": row, "attention_mask": torch.ones_like(row)})
+    def _run_one_row(self, ids: list[int], **options: Any) -> Logits:
+        return self._call(_inputs(torch.tensor([ids], device=self.model.device)) | options)
 
     def _call(self, inputs: dict[str, Any]) -> Logits:
         """Call the model's `forward` with those of `inputs` that it accepts, and return each row's logits."""
@@ -363,23 +504,30 @@ class HookedModel(nn.Module):
             inputs = {name: value for name, value in inputs.items() if name in accepted}
         if "use_cache" in accepted:
             inputs = {"use_cache": False} | inputs
-        if self.own_head is not None:
-            with self.recording_states(len(self.blocks)) as last:
-                self.model(**inputs)
-            return self.own_head(self.vector(last[0], mask))
-        output = self.model(**inputs)
-        logits = next_token_logits(output.logits, mask) if self.is_language_model else head_logits(output)
-        return logits.float()
+        with attention_kernels():
+            if self.own_head is not None:
+                with self.recording_states(len(self.blocks)) as last:
+                    self.model(**inputs)
+                return self.own_head(self.vector(last[0], mask))
+            output = self.model(**inputs)
+        if not self.is_language_model:
+            return head_logits(output).float()
+        return (output.logits[:, 0] if output.logits.shape[1] == 1 else next_token_logits(output.logits, mask)).float()
 
     @contextmanager
-    def _starting_at(self, layer: int, states: States) -> Iterator[None]:
-        """Put `states` in at `layer`, and skip the blocks below it."""
+    def _running(self, layer: int, states: States | None, pad: int = -1) -> Iterator[None]:
+        """Prepare a call: put any `states` in at `layer`, and skip the blocks below. `pad` is the id of padding."""
         length = self.anatomy.block_outputs
         output = (states, *[None] * (length - 1)) if length else states
-        with ExitStack() as hooks:
-            for block in self.blocks[:layer] if layer > 0 else ():
-                hooks.enter_context(replaced(block, "forward", lambda *_, **__: output))
-            hooks.enter_context(self.editing(layer, lambda _: states))
+        with ExitStack() as hooks, suppress(_StopPassError):
+            hooks.enter_context(replaced(self.config, "pad_token_id", pad))
+            hooks.enter_context(self._float32_head())
+            if "onednn" not in self.fast_paths:
+                hooks.enter_context(onednn.plain_products())
+            if states is not None:
+                for block in islice(self.blocks, max(layer, 0)):
+                    hooks.enter_context(replaced(block, "forward", lambda *_, **__: output))
+                hooks.enter_context(self.editing(layer, lambda _: states))
             yield
 
     @contextmanager
@@ -398,16 +546,18 @@ class HookedModel(nn.Module):
                     hooks.enter_context(on_input(module, widen))
             yield
 
-    def _last_logits_only(self, mask: Mask) -> AbstractContextManager[Any]:
-        """Have a language model with its whole vocabulary compute logits after each row's last token alone."""
+    def _read_tokens(self, mask: Mask) -> Mask:
+        """Return a mask that is true at the `read_positions`."""
+        return torch.arange(mask.shape[1], device=mask.device) == self.read_positions(mask)[:, None]
+
+    def _logits_only_at(self, mask: Mask, read: Mask | None) -> AbstractContextManager[Any]:
+        """Have a language model with its whole vocabulary compute logits only at `read`, or else at each row's end."""
         output = self.model.get_output_embeddings() if self.own_head is None and self.is_language_model else None
+        if read is not None:
+            return on_input(output, lambda states: states[read][:, None])  # type: ignore[arg-type]
         if output is None or len(output.weight) < self.vocabulary:
             return nullcontext()
         return on_input(output, lambda states: states.take_along_dim(last_position(mask)[:, None, None], dim=1))
-
-    def _allowed_kernels(self) -> AbstractContextManager[Any]:
-        """Keep to PyTorch's usual matrix products for the block, unless the `onednn` fast path is on."""
-        return nullcontext() if "onednn" in self.fast_paths else onednn.plain_products()
 
     def _groups(self, ids: Ids) -> Indices:
         """Return a number for each row, which is the same for rows that may run together."""
@@ -430,6 +580,31 @@ class HookedModel(nn.Module):
         named = (value for name, value in vars(self.config).items() if name.endswith(("_token_id", "_index")))
         special = [token for value in named for token in (value if isinstance(value, list) else [value])]
         return (token for token in count() if token not in special)
+
+
+def _inputs(ids: Ids) -> dict[str, Any]:
+    """Return a model's inputs for ids with no padding. Given no mask, it would search them for packed texts itself."""
+    return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+
+
+@contextmanager
+def _without_queries_and_keys(blocks: nn.Module) -> Iterator[None]:
+    """Skip the layers for queries and keys in these blocks: a text of one token attends to itself whatever they are."""
+    with ExitStack() as skipped:
+        for name, module in blocks.named_modules():
+            if name.rpartition(".")[2] in QUERIES_AND_KEYS and isinstance(module, nn.Linear):
+                skipped.enter_context(replaced(module, "forward", partial(_zeros, module.out_features)))
+            elif hasattr(module, "value_proj"):  # DeBERTa would copy all its relative positions for each text
+                skipped.enter_context(replaced(module, "forward", partial(_values_only, module)))
+        yield
+
+
+def _zeros(width: int, states: States) -> States:
+    return states.new_zeros(*states.shape[:-1], width)
+
+
+def _values_only(attention: Any, states: States, *_: Any, **__: Any) -> tuple[States, None]:
+    return attention.value_proj(states), None
 
 
 def _restore_sparse_attention(trunk: Any, length: int) -> None:

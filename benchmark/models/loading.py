@@ -15,29 +15,13 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceC
 from benchmark.errors import InapplicableError, NotEnoughMemoryError, describe, is_out_of_memory
 from benchmark.models.checking import TOLERANCE, advice_for
 from benchmark.models.classifier_config import NO_TRUST, Trust
-from benchmark.models.fast.decoders import Gpt2, GptJ, GptNeoX, Llama
-from benchmark.models.fast.encoders import Bert, Deberta, DistilBert, Roberta
 from benchmark.models.heads import PRETRAINING
 from benchmark.models.hooked import HookedModel
 from benchmark.models.lora import Lora, merge_adapters, untie_output_layer
 from benchmark.models.pretrained import reading_checkpoint
-from benchmark.models.shapes import ROBERTAS
 from benchmark.runtime.contexts import tf32
 from benchmark.storage.hub import source_of
 
-ADAPTERS: dict[str, type[HookedModel]] = {
-    "bert": Bert,
-    "deberta-v2": Deberta,
-    "distilbert": DistilBert,
-    **dict.fromkeys(ROBERTAS, Roberta),
-    "gpt2": Gpt2,
-    "gpt_neox": GptNeoX,
-    "gptj": GptJ,
-    "llama": Llama,
-    "mistral": Llama,
-}
-# Settings under which a block depends on its index. They rule an adapter out, as its saved tail renumbers the blocks.
-DEPTH_DEPENDENT = ("conv_kernel_size", "scale_attn_by_inverse_layer_idx")
 # Left over from pre-training, or computed from the config: no classifier reads these.
 IDLE_WEIGHTS = re.compile(
     r"^(cls|lm_head|embed_out|lm_predictions|mask_predictions)\.|\bpooler\.|deberta\.embeddings\.position_emb"
@@ -57,15 +41,6 @@ class Loaded(NamedTuple):
     """Whether a LoRA adapter was merged into the weights."""
     saved_by: list[str]
     """The classes that the checkpoint and its adapter name."""
-
-
-def hooked(model: Any) -> HookedModel:
-    """Wrap a Hugging Face model: in its architecture's adapter if that has one and the model is unchanged."""
-    config = model.config
-    is_stock = type(model).__module__.startswith("transformers.models.") and not hasattr(model, "peft_config")
-    if not is_stock or any(getattr(config, setting, None) for setting in DEPTH_DEPENDENT):
-        return HookedModel(model)
-    return ADAPTERS.get(config.model_type, HookedModel)(model)
 
 
 def load_model(
@@ -122,7 +97,7 @@ def load_model(
             model.set_output_embeddings(merge_adapters(model.get_output_embeddings()))
 
     try:
-        backbone = hooked(model).requires_grad_(False).eval()
+        backbone = HookedModel(model).requires_grad_(False).eval()
     except Exception as error:
         if is_out_of_memory(error):
             raise

@@ -5,23 +5,29 @@ The tail takes a vector at that layer to the class logits, in float32, without t
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import torch
+import transformers
+from accelerate import init_empty_weights
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from benchmark.errors import UserError
 from benchmark.models.activations import Hidden, Indices, Logits
+from benchmark.models.anatomy import Anatomy
 from benchmark.models.classifier import Classifier
 from benchmark.models.hooked import Context, HookedModel
+from benchmark.models.pretrained import quiet
 from benchmark.models.tokens import padding_id
 from benchmark.progress import progress
 from benchmark.runtime.batching import Rows, in_token_batches
 from benchmark.storage.files import read_json, write_json
+
+TAIL = "tail.safetensors"
 
 
 @torch.no_grad()
@@ -38,7 +44,7 @@ def write_activations(
 ) -> None:
     """Store the texts' vectors and logits for `StoredActivations`.
 
-    Batches run in the order of length, and each is appended to the files as it comes. An index restores the order.
+    Each batch is appended to the files as it comes, and an index restores the texts' order.
 
     Args:
         folder: Where the files go.
@@ -84,9 +90,12 @@ def write_activations(
         progress(title, len(texts)) as advance,
         (folder / "hidden.bin").open("wb") as hidden_file,
         (folder / "context.bin").open("wb") as context_file,
-        classifier.backbone.frozen_weights(),
     ):
-        in_token_batches([length + config.prompt_length for length in tokenized.lengths], batch_tokens, process)
+        if with_context:  # every token's context is needed, so none is shared
+            with classifier.backbone.frozen_weights():
+                in_token_batches(np.add(tokenized.lengths, config.prompt_length), batch_tokens, process)
+        else:
+            classifier.backbone.in_batches(tokenized.ids, batch_tokens, process, added=config.prompt_length)
     place = torch.from_numpy(np.argsort(np.concatenate(order)))
     save_file({"logits": logits, "place": place, "context_lengths": context_lengths}, folder / "index.safetensors")
     facts = {
@@ -132,6 +141,44 @@ class StoredActivations:
         offsets = torch.arange(-int(lengths.max()), 0)
         tokens = self._tokens[(self._context_ends[rows, None] + offsets).clamp(min=0)]
         return Context(tokens.to(device).float(), (offsets >= -lengths[:, None]).to(device))
+
+
+def can_save_tail(backbone: HookedModel) -> bool:
+    """Return whether the model's config alone rebuilds it: it is transformers' own, with no adapter left unmerged."""
+    kind = type(backbone.model)
+    return getattr(transformers, kind.__name__, None) is kind and not hasattr(backbone.model, "peft_config")
+
+
+def save_tail(backbone: HookedModel, layer: int, folder: Path) -> None:
+    """Cut the model down to the blocks above `layer` and the head, and store those for `load_tail`."""
+    backbone.cut(layer)
+    model = backbone.model
+    weights = {name: weight for name, weight in model.state_dict().items() if not weight.is_meta}
+    folder.mkdir(exist_ok=True)
+    save_file({name: weight.to("cpu", copy=True).contiguous() for name, weight in weights.items()}, folder / TAIL)
+    model.config.save_pretrained(folder)
+    facts = {"class": type(model).__name__, "layer": layer, "anatomy": asdict(backbone.anatomy)}
+    write_json(folder / "tail.json", facts)
+
+
+def load_tail(folder: Path, device: torch.device) -> HookedModel:
+    """Open what `save_tail` has stored, in float32. The lower blocks keep their places, but take no memory."""
+    facts = read_json(folder / "tail.json")
+    kind = getattr(transformers, facts["class"])
+    with quiet(), init_empty_weights(include_buffers=False):
+        model = kind._from_config(kind.config_class.from_pretrained(folder), dtype=torch.float32)
+    for name, weight in load_file(folder / TAIL).items():  # one by one, since the head and the embeddings are cut down
+        owner, _, attribute = name.rpartition(".")
+        module = model.get_submodule(owner)
+        weight = weight.to(device, torch.float32 if weight.is_floating_point() else None)
+        is_parameter = isinstance(getattr(module, attribute), nn.Parameter)
+        setattr(module, attribute, nn.Parameter(weight, requires_grad=False) if is_parameter else weight)
+    for module in model.modules():
+        for name, buffer in module.named_buffers(recurse=False):
+            setattr(module, name, buffer.to(device))
+    tail = HookedModel(model.eval(), Anatomy(**facts["anatomy"]))
+    tail.cut(facts["layer"])
+    return tail
 
 
 @dataclass(frozen=True)

@@ -12,19 +12,34 @@ from benchmark.runtime.device import release_memory
 
 Rows = Int[np.ndarray, "batch"]
 """The row numbers of one batch."""
+Counts = Sequence[int] | Int[np.ndarray, "row"]
+PADDED_PER_RUNNING_TOKEN = 8  # the inputs of about this many tokens take the memory of one that runs
 BATCHES_PER_POOL = 32  # shuffled rows are sorted by length within a pool of this many batches
 
 
-def in_token_batches(lengths: Sequence[int], budget: int, process: Callable[[Rows], None]) -> None:
-    """Call `process` on every row once, in batches of similar length and at most `budget` padded tokens.
+def in_token_batches(
+    lengths: Counts, budget: int, process: Callable[[Rows], None], running: Counts | None = None
+) -> None:
+    """Call `process` on every row once, in batches of at most `budget` tokens.
 
-    `lengths` gives each row's tokens. If memory runs out, the batch is tried again with half the budget. The longest
-    rows go first, so that this happens early.
+    If memory runs out, the batch is tried again with half the budget.
+
+    Args:
+        lengths: Each row's tokens. A batch has rows of similar length, and the longest go first.
+        budget: The most tokens in a batch, with its padding.
+        process: Is called with the indices of each batch's rows.
+        running: How many of each row's tokens are computed, if batches are packed. The rows then keep their order, and
+            these tokens count.
     """
-    order = np.argsort(-np.asarray(lengths), kind="stable")
+    lengths = np.asarray(lengths)
+    running = None if running is None else np.asarray(running)
+    order = np.argsort(-lengths, kind="stable") if running is None else np.arange(len(lengths))
     while len(order):
-        longest = lengths[order[0]]
-        rows = order[: max(1, budget // longest)]
+        ahead = order[:budget]
+        sizes = np.maximum.accumulate(lengths[ahead]) * np.arange(1, len(ahead) + 1)
+        if running is not None:
+            sizes = np.maximum(running[ahead].cumsum(), sizes // PADDED_PER_RUNNING_TOKEN)
+        rows = order[: max(1, int((sizes <= budget).sum()))]
         try:
             process(rows)
         except (RuntimeError, MemoryError) as error:
@@ -36,10 +51,10 @@ def in_token_batches(lengths: Sequence[int], budget: int, process: Callable[[Row
         # Outside the handler, whose traceback keeps the failed batch's tensors alive.
         if len(rows) == 1:
             raise NotEnoughMemoryError(
-                f"Out of memory on a single text of {longest} tokens. Lower model.max_length (in translation, "
+                f"Out of memory on a single text of {lengths[rows[0]]} tokens. Lower model.max_length (in translation, "
                 "dataset.max_tokens), or use a larger device."
             )
-        budget = len(rows) * longest // 2
+        budget = int(sizes[len(rows) - 1]) // 2
         release_memory()
         warn(f"out of memory; going on with batch_tokens={budget}.")
 

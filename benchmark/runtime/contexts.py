@@ -42,6 +42,29 @@ def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 
 @contextmanager
+def attention_kernels() -> Iterator[None]:
+    """Keep attention on CUDA, for the block, from two of the kernels that PyTorch would choose.
+
+    cuDNN's plans anew for each shape. And float32 with grouped queries would get the kernel whose memory is quadratic,
+    so there transformers is to repeat the keys and values instead.
+    """
+    import torch
+    from transformers.integrations import sdpa_attention
+
+    def groups_queries(mask: Any, key: Any, *rest: Any, usual: Any = sdpa_attention.use_gqa_in_sdpa) -> bool:
+        is_float32 = key.dtype == torch.float32 and not torch.is_autocast_enabled("cuda")
+        return not (key.is_cuda and is_float32) and usual(mask, key, *rest)
+
+    was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        with replaced(sdpa_attention, "use_gqa_in_sdpa", groups_queries):
+            yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(was_enabled)
+
+
+@contextmanager
 def tf32(is_allowed: bool) -> Iterator[None]:
     """Allow or forbid, for the block, float32 matrix multiplications on CUDA with 10 bits of mantissa."""
     import torch

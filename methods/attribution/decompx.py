@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from benchmark.errors import InapplicableError
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
+from benchmark.methods.attribution.encoders import BERT_LIKE, BlockParts, block_parts, head_layers, is_stock
 from benchmark.models.activations import Indices
-from benchmark.models.fast.encoders import BlockParts, Encoder
 from benchmark.models.removal import Inputs
 
 Parts = Float[Tensor, "position source hidden"]
@@ -40,7 +40,8 @@ class DecompX(TokenMethod):
         backbone = classifier.backbone
         is_modern = type(backbone.model).__name__ == "ModernBertForSequenceClassification"
         is_bcos = any(hasattr(module, "bcos_mode") for module in backbone.modules())
-        if not (isinstance(backbone, Encoder) or is_modern) or is_bcos or hasattr(backbone.model, "peft_config"):
+        is_bert_like = backbone.config.model_type in BERT_LIKE and not getattr(backbone.config, "conv_kernel_size", 0)
+        if not (is_bert_like or is_modern) or is_bcos or not is_stock(backbone.model):
             raise InapplicableError("DecompX works on stock encoders only.")
         through_model = through_modernbert if is_modern else through_encoder
         scores = []
@@ -66,8 +67,8 @@ def through_encoder(parts: Parts, weights: list[Weights], backbone: Any, chunk_s
     `chunk_size` query positions are handled at a time, which bounds the memory.
     """
     for block, attention in zip(backbone.blocks, weights, strict=True):
-        parts = through_block(parts, attention, backbone.parts(block), chunk_size)
-    for layer in backbone.head:
+        parts = through_block(parts, attention, block_parts(block), chunk_size)
+    for layer in head_layers(backbone.model):
         parts = linear(parts, layer) if isinstance(layer, nn.Linear) else activate(parts, layer)
     return parts
 

@@ -18,9 +18,8 @@ from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.attribution.settings import GradientSettings, PathIntegralSettings, SaliencySettings
 from benchmark.models.activations import Indices
-from benchmark.models.prefix import shared_prefix_length
 from benchmark.models.removal import Inputs
-from benchmark.models.tokens import path_start_id
+from benchmark.models.tokens import Tokenized, path_start_id
 from benchmark.runtime.batching import Rows
 from benchmark.tasks.classification.task import ClassificationTask
 
@@ -139,6 +138,15 @@ def integrate(
 
     engine.in_batches([inputs.texts.ids[row] for row in row_of], process, constant=constant)
     return list(map(Integral, totals, outputs.split(sizes)))
+
+
+def shared_prefix_length(texts: Tokenized) -> int:
+    """Return how many tokens precede the content, and are the same, in all texts."""
+    length = min((int(content.int().argmax()) for content in texts.content), default=0)
+    if not length:
+        return 0
+    starts = torch.stack([ids[:length] for ids in texts.ids])
+    return int((starts == starts[0]).all(dim=0).cumprod(dim=0).sum())
 
 
 def gradient_scores(

@@ -19,9 +19,16 @@ from benchmark.models.activations import Activations, Tail
 from benchmark.models.checking import Check
 from benchmark.models.classifier import Classifier
 from benchmark.models.hooked import HookedModel
-from benchmark.models.loading import load_model
-from benchmark.models.tail import ContextTail, IsolatedTail, StoredActivations, write_activations
-from benchmark.progress import warn
+from benchmark.models.tail import (
+    ContextTail,
+    IsolatedTail,
+    StoredActivations,
+    can_save_tail,
+    load_tail,
+    save_tail,
+    write_activations,
+)
+from benchmark.progress import say, warn
 from benchmark.runtime.device import release_memory
 from benchmark.runtime.onednn import prefers_onednn
 from benchmark.storage.cache import Entry
@@ -81,7 +88,7 @@ class ClassifierLoader:
         for note in check.notes:
             warn(note)
         for fast_path, why in check.switched_off.items():
-            warn(f"{fast_path} is off, as {why}.")
+            say(f"The fast path {fast_path} is off, as {why}.")
         return check
 
     def release(self) -> None:
@@ -120,7 +127,8 @@ class ClassifierLoader:
             )
             for split in SPLITS
         }
-        if "tail" in self.check.shortcuts:
+        is_cached = spec.runtime.cache.find("tail", spec.tail_key(tuned))
+        if not spec.runtime.block_gpus and (is_cached or can_save_tail(self.classifier.backbone)):
             entries["tail"], tail = self._cached_tail(tuned)
         else:
             tail = self._cut_tail()
@@ -129,21 +137,20 @@ class ClassifierLoader:
         return Layer(self._activations(stored["train"], tail), self._activations(stored["test"], tail), stored, entries)
 
     def _cached_tail(self, tuned: Entry) -> tuple[Entry, HookedModel]:
-        """Save the tail as a model of its own, so that later cells load no more than that, and load it."""
+        """Save the tail, so that later cells load no more than that, and load it."""
         spec = self.spec
 
         def build(folder: Path) -> None:
-            self.classifier.backbone.save_tail(spec.layer, folder)
+            save_tail(self.classifier.backbone, spec.layer, folder)
 
         entry = spec.runtime.cache.get("tail", spec.tail_key(tuned), build)
         self.release()
-        is_prompted = spec.classifier_config.is_prompted
-        tail = load_model(str(entry.path), torch.float32, spec.runtime.device, prompted=is_prompted).backbone
+        tail = load_tail(entry.path, spec.runtime.device)
         tail.fast_paths -= self.check.switched_off.keys()
         return entry, tail
 
     def _cut_tail(self) -> HookedModel:
-        """Drop the lower blocks of the loaded model, for an architecture whose tail cannot be saved."""
+        """Drop the lower blocks of the loaded model, if its tail cannot be saved."""
         tail = self.classifier.backbone
         tail.cut(self.spec.layer)
         self.release()

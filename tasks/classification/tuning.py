@@ -19,7 +19,7 @@ from benchmark.models.classifier import Classifier
 from benchmark.models.tokens import Batch, Tokenized
 from benchmark.progress import warn
 from benchmark.runtime.batching import Rows, step_budget, training_batches
-from benchmark.runtime.contexts import seeded
+from benchmark.runtime.contexts import attention_kernels, seeded
 from benchmark.runtime.schedule import LrSchedule
 from benchmark.runtime.trainer import History, scheduled, train
 from benchmark.tasks.classification.settings import Training
@@ -184,7 +184,7 @@ def tune(
     scaling = MixedPrecision("16-mixed", device.type, torch.amp.GradScaler(device.type)) if tuner.scales_loss else None
     batches = training_batches(len(labels), training.batch_size, tuner.steps, seed, tokenized.lengths)
     try:
-        with seeded(seed):
+        with seeded(seed), attention_kernels():  # also for the blocks that the backward pass runs again
             history = train(tuner, batches, tuner.steps, device, options.title, scaling, stays=True)
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):

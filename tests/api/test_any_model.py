@@ -16,7 +16,7 @@ import benchmark
 from benchmark.errors import InapplicableError, UserError
 from benchmark.models.checking import Checker
 from benchmark.models.classifier import Classifier
-from benchmark.models.fast.encoders import Encoder
+from benchmark.models.packing import Packing
 from benchmark.models.saving import save_model
 from benchmark.results.record import Result
 from tests import architectures, tiny
@@ -68,7 +68,7 @@ def test_a_result_records_its_check_which_is_made_once(run, tmp_path, monkeypatc
     monkeypatch.setattr(
         Checker, "run", lambda self, *given, run=Checker.run: checked.append(self.texts) or run(self, *given)
     )
-    monkeypatch.setattr(Encoder, "_last_block", lambda self, block, slots, read_out, options: slots[read_out])
+    monkeypatch.setattr(Packing, "attend", lambda self, module, query, *_, **__: query.transpose(1, 2))
     first, second = (run(method, folder, FEW) for method in ("occlusion", "random_tokens"))
     check = first.provenance["check"]
     assert check == second.provenance["check"]

@@ -1,5 +1,7 @@
 """Every architecture runs as itself, or is refused. None has code of its own here, beyond its tiny config."""
 
+from itertools import product
+
 import pytest
 import torch
 import transformers
@@ -10,10 +12,9 @@ from benchmark.methods.attribution.bcos.classifier import BcosClassifier
 from benchmark.methods.attribution.decompx import DecompX
 from benchmark.methods.attribution.gradients import InputXGradient
 from benchmark.models.classifier import Classifier
-from benchmark.models.loading import ADAPTERS
 from benchmark.models.removal import Engine
 from benchmark.models.shapes import is_decoder
-from benchmark.models.tail import ContextTail, IsolatedTail, StoredActivations, write_activations
+from benchmark.models.tail import ContextTail, IsolatedTail, StoredActivations, load_tail, save_tail, write_activations
 from benchmark.tasks.classification.cases import text_cases
 from benchmark.tasks.classification.settings import Training
 from benchmark.tasks.classification.tuning import tune
@@ -31,7 +32,8 @@ def assert_tails_give_the_logits(ours, expected, folder):
     model, last, rows = ours.backbone, len(ours.backbone.blocks), torch.arange(len(TEXTS))
     write_activations(folder, ours, TEXTS, TEXTS, layer=1, with_context=True, batch_tokens=999, title="")
     stored, at_the_top = StoredActivations(folder), ours.hidden(TEXTS, last)
-    model.cut(1)
+    save_tail(model, 1, folder / "tail")
+    model = load_tail(folder / "tail", ours.device)
     torch.testing.assert_close(ContextTail(model, stored, 999)(stored.hidden(), rows), expected, atol=5e-4, rtol=1e-4)
     model.cut(last)
     torch.testing.assert_close(IsolatedTail(model)(at_the_top, rows), expected, atol=5e-4, rtol=1e-4)
@@ -41,7 +43,7 @@ def assert_tails_give_the_logits(ours, expected, folder):
 @pytest.mark.exhaustive(but=["named"])
 @pytest.mark.parametrize("families", [[*NAMED, *UNUSUAL], architectures.ARCHITECTURES], ids=["named", "all"])
 def test_every_architecture_runs_as_itself_or_is_refused(tmp_path, trained, subtests, families):
-    unbuilt, occluded, with_concepts = [], set(), set()
+    unbuilt, occluded, with_concepts, paths = [], set(), set(), {}
     for family in families:
         try:
             model, tokenizer = architectures.classifier(family)
@@ -54,16 +56,22 @@ def test_every_architecture_runs_as_itself_or_is_refused(tmp_path, trained, subt
                 ours, _, _ = trained(family)
                 (tmp_path / family).mkdir()
                 assert_runs_as_itself(ours, model, tokenizer, TEXTS)
+                paths[family] = ours.backbone.causal, ours.check
                 occluded.add(family)
                 assert_tails_give_the_logits(ours, expected, tmp_path / family)
                 with_concepts.add(family)
             except InapplicableError:
                 pass
     print(f"{len(occluded)} run occlusion and {len(with_concepts)} concepts; not built: {unbuilt}")
+    for causal, name in product((True, False), ("packing", "tail")):
+        found = {family: name in check.shortcuts for family, (own, check) in paths.items() if own == causal}
+        off = [family for family, is_on in found.items() if not is_on]
+        print(f"{name} is on in {sum(found.values())} of {len(found)} {'decoders' if causal else 'others'}; not {off}")
+    assert all({"packing", "tail"} <= set(paths[family][1].shortcuts) for family in NAMED)
     assert len(unbuilt) <= 0.1 * len(families), unbuilt
     assert occluded >= {*NAMED, *UNUSUAL}
     assert with_concepts >= set(NAMED)
-    assert families is not architectures.ARCHITECTURES or len(with_concepts - ADAPTERS.keys()) >= 80
+    assert families is not architectures.ARCHITECTURES or len(with_concepts) >= 90
 
 
 @pytest.mark.parametrize("family", [*NAMED, "albert", "xlm"])

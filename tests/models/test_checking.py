@@ -2,19 +2,16 @@
 
 import pytest
 import torch
-from transformers import AttentionInterface
 from transformers.models.bert import modeling_bert
 from transformers.models.llama import modeling_llama
 
 from benchmark.errors import InapplicableError
 from benchmark.methods.attribution.gradients import InputXGradient
-from benchmark.models import checking
+from benchmark.models import checking, hooked
 from benchmark.models.checking import pick_check_texts
 from benchmark.models.classifier import Classifier
-from benchmark.models.fast import packing
-from benchmark.models.fast.decoders import Llama
-from benchmark.models.fast.encoders import Encoder
 from benchmark.models.hooked import HookedModel
+from benchmark.models.packing import Packing
 from benchmark.models.removal import Engine
 from benchmark.models.widening import widened
 from benchmark.runtime import onednn
@@ -49,7 +46,7 @@ def test_right_fast_paths_stay_on_in_every_precision(checkpoint, family, precisi
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_wrong_packing_is_switched_off(tmp_path, monkeypatch, precision):
-    slightly_wrong(monkeypatch, Encoder, "_last_block", 1.001)
+    wrong_attention(monkeypatch, 1.002)
     ours = as_it_is(tmp_path, *(parts := classifier("bert")), precision=precision)
     assert list(ours.check.switched_off) == ["packing"]
     assert "packing" not in ours.check.shortcuts
@@ -66,13 +63,11 @@ def test_rounding_that_the_model_itself_magnifies_switches_nothing_off(tmp_path,
 
 
 def wrong_attention(monkeypatch, factor, dtypes=(torch.float32, torch.bfloat16, torch.float16)):
-    right = packing._attend
+    def attend(*arguments, right=Packing.attend, **options):
+        output = right(*arguments, **options)
+        return output * (factor if output.dtype in dtypes else 1)
 
-    def attend(*arguments, **options):
-        output, _ = right(*arguments, **options)
-        return output * (factor if output.dtype in dtypes else 1), None
-
-    monkeypatch.setitem(AttentionInterface._global_mapping, packing.PACKED, attend)
+    monkeypatch.setattr(Packing, "attend", attend)
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
@@ -128,7 +123,7 @@ def test_widened_weights_give_float32s_numbers_and_autograd_keeps_no_copy_of_the
 
 def test_a_wrong_tail_is_switched_off(checkpoint, monkeypatch):
     expected = tiny.classifier(checkpoint("llama")).backbone.isolated(vectors := torch.randn(3, 32), 1)
-    monkeypatch.setattr(Llama, "lone_token", lambda self, block, hidden: hidden)
+    monkeypatch.setattr(hooked, "QUERIES_AND_KEYS", ["v_proj"])
     (ours := tiny.classifier(checkpoint("llama"))).require(["activations"], layer=1)
     assert list(ours.check.switched_off) == ["tail"]
     torch.testing.assert_close(ours.backbone.isolated(vectors, 1), expected, **CLOSE)
@@ -167,7 +162,7 @@ def gradients_match(ours, model, tokenizer):
 
 @pytest.mark.parametrize("when", ["before loading", "after loading"])
 def test_a_rule_patched_into_a_class_reaches_the_gradients(tmp_path, monkeypatch, when):
-    """It changes no logit, and the packed last block would not call it."""
+    """It changes no logit."""
 
     def halved(self, states, right=modeling_bert.BertIntermediate.forward):
         return 0.5 * (output := right(self, states)) + 0.5 * output.detach()
@@ -184,16 +179,15 @@ def test_a_rule_patched_into_a_class_reaches_the_gradients(tmp_path, monkeypatch
     assert ["BertIntermediate" in patch for patch in library_patches()] == [True]
 
 
-def test_a_rule_patched_into_the_attention_function_is_caught_by_the_gradients(tmp_path, monkeypatch):
+def test_a_rule_patched_into_the_attention_function_reaches_the_packed_gradients(tmp_path, monkeypatch):
     def frozen_weights(module, query, key, *rest, right=modeling_bert.ALL_ATTENTION_FUNCTIONS["sdpa"], **options):
         return right(module, query.detach(), key.detach(), *rest, **options)
 
     parts = classifier("bert")
     monkeypatch.setitem(modeling_bert.ALL_ATTENTION_FUNCTIONS._local_mapping, "sdpa", frozen_weights)
     ours = as_it_is(tmp_path, *parts)
-    assert "packing" in ours.check.shortcuts
     gradients_match(ours, *parts)
-    assert ours.check.switched_off["packing"].startswith("gradients differ")
+    assert "packing" in ours.check.shortcuts
     assert library_patches()
 
 

@@ -321,7 +321,7 @@ def test_the_stock_class_does_not_stand_in_for_a_checkpoints_own_code(task, tmp_
     hers = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path / "model", trust_remote_code=True)
     assert_runs_as_itself(ours, hers, tokenizer, TEXTS)
     assert list(ours.check.switched_off) == ["padding"]  # her mean takes the padding in
-    torch.testing.assert_close(ours.backbone.run_head(ours.hidden(TEXTS, 3)), ours.predict(TEXTS), **CLOSE)
+    torch.testing.assert_close(ours.backbone.isolated(ours.hidden(TEXTS, 3), 3), ours.predict(TEXTS), **CLOSE)
 
 
 @pytest.mark.parametrize("tuning", ["auto", "none"])
@@ -378,7 +378,7 @@ def test_a_lora_adapter_runs_as_peft_runs_it(task, tmp_path, options):
     assert ("merged_lora" in ours.check.shortcuts) == ("layer_replication" not in options)
     assert (found.shape.blocks, found.shape.vocabulary) == (len(ours.backbone.blocks), len(tokenizer))
     top = ours.hidden(texts, found.layer)
-    torch.testing.assert_close(ours.backbone.run_head(top), stock_logits(adapter, tokenizer, texts), **CLOSE)
+    torch.testing.assert_close(ours.backbone.isolated(top, 3), stock_logits(adapter, tokenizer, texts), **CLOSE)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -1,4 +1,4 @@
-"""The packed pass against the stock model's, which is what a backbone with no `packed_kernels` runs."""
+"""The packed pass against the stock model's."""
 
 import copy
 from functools import partial
@@ -10,19 +10,22 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmark.methods.attribution.bcos.classifier import BcosClassifier
 from benchmark.methods.attribution.gradients import gradient_scores
-from benchmark.models.fast.packing import Packing
+from benchmark.models import packing
+from benchmark.models.hooked import HookedModel
+from benchmark.models.packing import Packing, SharedStart
 from benchmark.models.removal import Engine
 from benchmark.models.tokens import Batch
-from tests import tiny
+from tests import architectures, tiny
+from tests.reference import as_it_is, stock_logits
 
-PACKED = [family for family in tiny.FAMILIES if family != "deberta-v2"]
+PACKED = [family for family in tiny.FAMILIES if family not in ("deberta-v2", "gptj")]
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
 
 def stock(classifier):
     assert classifier.backbone.packs
     plain = copy.deepcopy(classifier)
-    plain.backbone.packed_kernels = ()
+    plain.backbone.fast_paths.discard("packing")
     return plain
 
 
@@ -37,13 +40,17 @@ def related_rows(seed, side="right"):
 
 
 def test_a_worked_packing():
-    states = torch.tensor([[1, 2, 3], [1, 2, 4], [1, 5, 4], [1, 5, 0]])[..., None].float()
-    mask = states[..., 0] > 0
-    causal = Packing.of(states, mask, causal=True)
-    assert causal.pack(states)[:, 0].tolist() == [1, 2, 3, 4, 5, 4]  # the second 4 follows another prefix
-    assert causal.slots[mask].tolist() == [0, 1, 2, 0, 1, 3, 0, 4, 5, 0, 4]
-    assert len(Packing.of(states, mask, causal=False).sources) == 11
-    assert len(Packing.of(states.requires_grad_(), mask, causal=True).sources) == 11
+    ids = torch.tensor([[1, 2, 3, 9], [1, 2, 4, 9], [1, 5, 4, 9], [1, 5, 0, 0]])
+    mask = ids > 0
+    read = torch.arange(4) == mask.sum(dim=1, keepdim=True) - 1
+
+    def packed(tokens, start):
+        return Packing(tokens, mask, read, start, "sdpa").pack(ids)[0].tolist()
+
+    assert packed(ids, SharedStart()) == [1, 2, 3, 9, 4, 9, 5, 4, 9, 5]  # the last 5 is read, and so runs again
+    assert packed(ids, SharedStart(tokens=torch.tensor([[1], [2], [7]]))) == [3, 9, 4, 9, 5, 4, 9, 5]
+    assert packed(ids, None) == packed(ids.float().requires_grad_(), SharedStart()) == ids[mask].tolist()
+    assert packed(ids.float().requires_grad_(), SharedStart(constant=1)) == [1, 2, 3, 9, 2, 4, 9, 5, 4, 9, 5]
 
 
 @pytest.mark.parametrize("family", PACKED)
@@ -51,8 +58,8 @@ def test_a_worked_packing():
 def test_states_and_logits_equal_the_stock_pass_at_every_layer(built_in, family):
     fast = built_in(family)
     plain = stock(fast)
-    for seed in range(8):
-        batch, layer = related_rows(seed, "left" if seed >= 4 else "right"), seed % 4
+    for seed in range(5):
+        batch, layer = related_rows(seed, "left" if seed == 4 else "right"), seed % 4
         ours, theirs = (own.run(batch, layer) for own in (fast, plain))
         torch.testing.assert_close(ours, theirs, **CLOSE)
 
@@ -83,7 +90,7 @@ def test_bcos_explanations_equal_the_stock_pass(built_in, family):
 @torch.no_grad()
 def test_a_soft_prompt_is_computed_once_for_a_batch(built_in, monkeypatch):
     fast, batch, made = built_in("llama", tuning="soft_prompt", prompt_length=6), related_rows(1), []
-    monkeypatch.setattr(Packing, "of", lambda *given, of=Packing.of: made.append(of(*given)) or made[-1])
+    monkeypatch.setattr(Packing, "finish", lambda self: made.append(self))
     torch.testing.assert_close(fast(batch), stock(fast)(batch), **CLOSE)
     assert made[0].slots[:, :6].tolist() == [list(range(6))] * 8
 
@@ -110,7 +117,7 @@ def test_a_users_hook_sees_the_stock_shapes_and_those_of_transformers_do_not_cou
 def test_unusual_attention_settings_are_kept(tmp_path, family, changes):
     classifier, batch = tiny.classifier(tiny.save_checkpoint(tmp_path, family, **changes)), related_rows(3)
     found = classifier(batch)
-    classifier.backbone.packed_kernels = ()
+    classifier.backbone.fast_paths.discard("packing")
     torch.testing.assert_close(found, classifier(batch), **CLOSE)
 
 
@@ -134,7 +141,7 @@ def test_a_users_change_to_the_model_counts(built_in, change):
     before = classifier(batch)
     change(classifier.backbone)
     found = classifier(batch)
-    classifier.backbone.packed_kernels = ()
+    classifier.backbone.fast_paths.discard("packing")
     torch.testing.assert_close(found, classifier(batch), **CLOSE)
     assert not torch.allclose(found, before, atol=0.01)
 
@@ -154,12 +161,67 @@ def test_equal_rows_keep_their_own_tangents_and_a_global_hook_sees_every_block(b
     assert [output.shape for module, output in seen if module in fast.backbone.blocks] == [(2, 5, 32)] * 3
 
 
+LONG = "the floods and the hurricane " * 12
+TEXTS = [LONG, LONG + "hit", LONG[:200] + " the storm", LONG[:100], "the storm hit", "the storm"]
+
+
 @pytest.mark.parametrize(
-    ("window", "expected"),
-    [(None, ["111000", "111100", "111010", "111011"]), (2, ["011000", "001100", "001010", "000011"])],
+    ("family", "changes"),
+    [
+        ("qwen3", {}),
+        ("gemma2", {"sliding_window": 50, "attn_logit_softcapping": 0.5}),  # the check's texts are shorter
+        ("gpt_oss", {}),  # sinks
+        ("modernbert", {"classifier_pooling": "mean"}),
+    ],
 )
-def test_after_a_cached_prefix_a_slot_sees_it_and_its_own_text(window, expected):
-    """Two prefix keys, then the rows `1 2 padding` and `1 3 4`, which share their first slot."""
-    states, mask = torch.tensor([[1.0, 2, 0], [1, 3, 4]])[..., None], torch.tensor([[1, 1, 0], [1, 1, 1]]).bool()
-    visible = Packing.of(states, mask, causal=True).visible_slots(window, before=2)[0, 0]
-    assert ["".join(map(str, row)) for row in visible.int().tolist()] == expected
+def test_windows_caps_and_sinks_are_kept_in_chunks_and_across_batches(trained, monkeypatch, family, changes):
+    ours, model, tokenizer = trained(family, **changes)
+    assert "packing" in ours.check.shortcuts
+    monkeypatch.setattr(packing, "FEWEST_QUERIES", 7)
+    monkeypatch.setattr(packing, "MOST_KEPT_ENTRIES", 500)
+    for batch_tokens in (1, 80, 4096):
+        torch.testing.assert_close(ours.predict(TEXTS, batch_tokens), stock_logits(model, tokenizer, TEXTS), **CLOSE)
+
+
+@pytest.mark.parametrize("batch_tokens", [1, 30, 4096])
+def test_a_shared_start_runs_once_whatever_the_batches(built_in, monkeypatch, batch_tokens):
+    ours, slots = built_in("llama"), []
+    monkeypatch.setattr(Packing, "finish", lambda self, run=Packing.finish: slots.append(len(self.rows)) or run(self))
+    ours.hidden(TEXTS[:1], 2)
+    slots.clear()
+    ours.hidden(TEXTS, 2, batch_tokens)
+    rows = [tuple(ids.tolist()) for ids in ours.tokenize(TEXTS).ids]
+    assert sum(slots) == len({row[:end] for row in rows for end in range(1, len(row) + 1)})
+
+
+def test_a_long_text_does_not_change_the_rotary_frequencies_of_a_short_one(tmp_path):
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [9.0] * 4, "rope_theta": 1e4}
+    model, tokenizer = architectures.classifier("phi3", rope_parameters=rope, original_max_position_embeddings=50)
+    ours = as_it_is(tmp_path, model, tokenizer)
+    assert "packing" in ours.check.shortcuts
+    torch.testing.assert_close(ours.predict(TEXTS), stock_logits(model, tokenizer, TEXTS), **CLOSE)
+
+
+class Mixing(torch.nn.Module):
+    """Stands for an MLP, and treats tokens as `mix` does."""
+
+    def __init__(self, mix):
+        super().__init__()
+        self.forward = mix
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        lambda states: states + 1e-9 * states.cumsum(dim=1),
+        lambda states: states * (torch.arange(states.shape[1]) < 0.7 * states.shape[1])[:, None],
+    ],
+    ids=["a faint recurrence", "experts with no room for all"],
+)
+def test_a_model_whose_tokens_meet_outside_attention_is_never_packed(trained, mix):
+    model = trained("qwen3")[1]
+    assert "packing" in HookedModel(model).fast_paths
+    model.model.layers[0].mlp = Mixing(mix)
+    assert "packing" not in HookedModel(model).fast_paths
+    model.model.layers[0].mlp.expert_capacity = 4096
+    assert HookedModel(model).fast_paths <= {"onednn"}

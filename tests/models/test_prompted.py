@@ -9,9 +9,10 @@ import transformers
 
 import benchmark
 from benchmark.errors import InapplicableError, UserError
-from benchmark.methods.attribution.gradients import InputXGradient, IntegratedGradients
+from benchmark.methods.attribution.gradients import InputXGradient, IntegratedGradients, shared_prefix_length
 from benchmark.methods.attribution.perturbing import Occlusion
 from benchmark.methods.attribution.saloss import Saloss
+from benchmark.models.packing import Packing
 from benchmark.models.removal import Engine
 from benchmark.tasks.classification import cautions
 from tests import architectures, tiny
@@ -29,7 +30,7 @@ CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory, checkpoint):
-    """Llama and GPT-2 have adapters, and Gemma 2 runs through its own forward, which caps its logits."""
+    """Gemma 2 caps its logits."""
     gemma, _ = architectures.classifier("gemma2", vocab_size=len(tiny.chat_tokenizer()), final_logit_softcapping=3.0)
     load = transformers.AutoModelForCausalLM.from_pretrained
     models = {name: load(checkpoint(name)) for name in ("llama", "gpt2")}
@@ -211,23 +212,23 @@ def with_long_prompt(request, checkpoint):
     words = LONG_WORDS if request.param == "gpt2" else WORDS
     fast = prompted(checkpoint(request.param), words, template="The jury said the storm hit Tokyo. " * 3 + PROMPT)
     fast.require(["gradients"])
-    (plain := copy.deepcopy(fast)).backbone.packed_kernels = ()
+    (plain := copy.deepcopy(fast)).backbone.fast_paths.discard("packing")
     return fast, three_explanations(plain)
 
 
-@pytest.mark.parametrize("copying_cost", [0, 1000], ids=["padded", "packed"])
-def test_a_long_prompt_runs_once_and_gives_the_stock_scores(with_long_prompt, copying_cost, monkeypatch):
-    monkeypatch.setattr("benchmark.models.fast.packing.COPYING_COST", copying_cost)
+@pytest.mark.parametrize("most_padded", [1000, 0], ids=["padded", "in chunks"])
+def test_a_long_prompt_runs_once_and_gives_the_stock_scores(with_long_prompt, most_padded, monkeypatch):
+    monkeypatch.setattr("benchmark.models.packing.MOST_PADDED", most_padded)
     fast, expected = copy.deepcopy(with_long_prompt)
-    length = fast.prefix_of(fast.tokenize(TEXTS)).length
     torch.testing.assert_close(three_explanations(fast), expected, atol=1e-3, rtol=1e-3)
 
-    starts, read = [], fast.backbone._read_slots
-    fast.backbone._read_slots = lambda *own, **named: starts.append(int(own[2].min())) or read(*own, **named)
+    length, runs = shared_prefix_length(fast.tokenize(TEXTS)), []
+    monkeypatch.setattr(Packing, "finish", lambda self, run=Packing.finish: runs.append(self.positions) or run(self))
     for method in (Occlusion(), IntegratedGradients(steps=3, tolerance=None)):
-        starts.clear()
-        method.explain(Engine(fast, 100).inputs(TEXTS), TARGETS)
-        assert (starts[0], set(starts[1:])) == (0, {length})
+        runs.clear()
+        method.explain(Engine(fast, 60).inputs(TEXTS), TARGETS)
+        assert len(runs) > 1
+        assert (torch.cat(runs) < length).sum() == length
 
 
 def test_a_prompt_for_pairs_runs_a_whole_cell(hers, tmp_path):

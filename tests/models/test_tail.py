@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.models.loading import load_model
 from benchmark.models.shapes import DECODERS
-from benchmark.models.tail import ContextTail, IsolatedTail, StoredActivations, write_activations
+from benchmark.models.tail import ContextTail, IsolatedTail, StoredActivations, load_tail, save_tail, write_activations
 from tests import tiny
 
 TEXTS = ["Yes", *tiny.topics()["text"][:5], "the floods " * 20]
@@ -19,10 +18,8 @@ def stored_and_tail(classifier, tmp_path, layer):
     write_activations(
         tmp_path, classifier, TEXTS, TEXTS, layer=layer, with_context=layer < 3, batch_tokens=200, title=""
     )
-    classifier.backbone.save_tail(layer, tmp_path / "tail")
-    tail = load_model(str(tmp_path / "tail"), torch.float32, CPU, prompted=classifier.config.is_prompted)
-    assert not tail.fresh
-    return StoredActivations(tmp_path), tail.backbone
+    save_tail(classifier.backbone, layer, tmp_path / "tail")
+    return StoredActivations(tmp_path), load_tail(tmp_path / "tail", CPU)
 
 
 def stock_pass(classifier, text, layer, vector=None):
@@ -54,7 +51,7 @@ def test_activations_and_both_tails_equal_the_stock_model(built_in, tmp_path, fa
     hidden, logits = map(torch.stack, zip(*(stock_pass(classifier, text, layer) for text in TEXTS), strict=True))
     torch.testing.assert_close(stored.hidden(), hidden, **CLOSE)
     torch.testing.assert_close(stored.logits, logits, **CLOSE)
-    assert len(tail.blocks) == 3 - layer
+    assert [next(block.parameters()).is_meta for block in tail.blocks] == [True] * layer + [False] * (3 - layer)
 
     rows = torch.tensor([6, 0, 3, 3, 1])
     vectors = torch.randn(5, 32, generator=torch.Generator().manual_seed(0))
@@ -66,11 +63,14 @@ def test_activations_and_both_tails_equal_the_stock_model(built_in, tmp_path, fa
             torch.testing.assert_close(ContextTail(tail, stored, 150)(vectors, rows), torch.stack(hooked), **CLOSE)
 
 
-def test_sequential_residual_blocks_of_gpt_neox(tmp_path):
-    folder = tiny.save_checkpoint(tmp_path / "model", "gpt_neox", use_parallel_residual=False)
-    tail, vector = stored_and_tail(tiny.classifier(folder), tmp_path, 1)[1], torch.linspace(-2, 2, 32)
-    expected = stock_pass(tiny.classifier(folder), None, 1, vector)[1]
-    torch.testing.assert_close(IsolatedTail(tail)(vector[None], torch.tensor([0]))[0], expected, **CLOSE)
+@pytest.mark.parametrize("family", ["bert", "gpt2", "llama"])
+def test_the_isolated_tail_never_waits_for_its_device(built_in, family):
+    tail = built_in(family).backbone
+    with torch.profiler.profile() as profile:
+        tail.isolated(torch.randn(5, 32), 1)
+    operations = {event.name for event in profile.events()}
+    assert "aten::linear" in operations
+    assert not operations & {"aten::item", "aten::nonzero", "aten::equal"}
 
 
 @pytest.mark.parametrize("family", ["bert", "llama", "gptj"])

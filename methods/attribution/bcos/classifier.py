@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
-from transformers import AutoConfig
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification
 
 from benchmark.errors import require, require_choice
 from benchmark.methods.attribution.bcos.conversion import convert
@@ -19,9 +19,9 @@ from benchmark.models.assembly import plain_template
 from benchmark.models.classifier import Classifier
 from benchmark.models.classifier_config import ClassifierConfig
 from benchmark.models.hooked import HookedModel
-from benchmark.models.loading import ADAPTERS, hooked
 from benchmark.models.pretrained import load_tokenizer, reading_checkpoint
 from benchmark.models.removal import Engine
+from benchmark.models.shapes import DECODERS
 from benchmark.models.texts import Text, join_pairs
 from benchmark.models.words import words_of
 from benchmark.runtime.contexts import seeded
@@ -73,10 +73,10 @@ class BcosClassifier(Classifier):
     ) -> "BcosClassifier":
         """Return a model with random weights. `architecture` is transformers' config, and `settings` give B."""
         architecture.num_labels = len(config.class_names)
-        auto_class = ADAPTERS.get(config.family, HookedModel).auto_class
+        auto_class: Any = AutoModelForCausalLM if config.family in DECODERS else AutoModelForSequenceClassification
         with seeded(config.seed):
             model = auto_class.from_config(architecture, dtype=torch.float32)
-        return cls(hooked(model.to(device).eval()), tokenizer, config, **settings)
+        return cls(HookedModel(model.to(device).eval()), tokenizer, config, **settings)
 
     def tuned_modules(self) -> list[nn.Module]:
         return [self.backbone]

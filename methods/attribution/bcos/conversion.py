@@ -9,10 +9,9 @@ from transformers.pytorch_utils import Conv1D
 
 from benchmark.errors import InapplicableError, require
 from benchmark.methods.attribution.bcos.layers import ATTENTION, GATES, Activation, BcosLinear, Mode, Norm
-from benchmark.models.fast.adapter import Adapter
-from benchmark.models.fast.decoders import Decoder
+from benchmark.methods.attribution.encoders import head_layers, is_stock
 from benchmark.models.hooked import HookedModel
-from benchmark.models.shapes import ROBERTAS
+from benchmark.models.shapes import DECODERS, ROBERTAS
 
 NEW_WEIGHT_SCALE = 0.02
 DECODER_HEAD_DROPOUT = 0.1
@@ -71,7 +70,7 @@ def convert(backbone: HookedModel, classes: int, b: float, block_b: Sequence[flo
         not any(isinstance(layer, BcosLinear) for layer in backbone.modules()), "This model has been converted already."
     )
     names, activation, block_b = plan(backbone.model.config, b, block_b)
-    if not isinstance(backbone, Adapter) and type(backbone.model).__name__ != "ModernBertForSequenceClassification":
+    if not is_stock(backbone.model):
         raise InapplicableError(
             f"B-cos converts only transformers' own models. This {type(backbone.model).__name__} has been modified."
         )
@@ -97,24 +96,25 @@ def convert(backbone: HookedModel, classes: int, b: float, block_b: Sequence[flo
 
     for block, its_b in zip(blocks, block_b, strict=True):
         swap(block, its_b)
-    if isinstance(backbone, Adapter):
-        backbone.replace_head(_linear_head(backbone, classes))
-    else:  # ModernBERT pools in its own forward, so its head stays in place
+    family = backbone.config.model_type
+    first_of_head = backbone.anatomy.head[0].partition(".")[2]  # its name in the trunk
+    if family == "modernbert":  # it pools in its own forward, so its head stays in place
         backbone.model.head.act = nn.Identity()
+    else:
+        backbone.replace_head(_linear_head(backbone, classes))
     swap(backbone, b)
-    if isinstance(backbone, Decoder):  # its final norm lies in the trunk, but after the states that the head reads
-        backbone.current_head.insert(0, backbone.trunk.get_submodule(backbone.norm_name))
+    if family in DECODERS:  # its final norm lies in the trunk, but after the states that the head reads
+        backbone.current_head.insert(0, backbone.trunk.get_submodule(first_of_head))
     backbone.model.set_attn_implementation(ATTENTION)
-    if isinstance(backbone, Adapter):
-        backbone.packed_kernels = (ATTENTION,) if backbone.packed_kernels else ()
-        backbone.known_modules |= {BcosLinear, Norm, Activation, nn.Linear}
+    backbone.known_modules |= {BcosLinear, Norm, Activation, nn.Linear}
     return mode
 
 
 def _linear_head(backbone: HookedModel, classes: int) -> nn.Sequential:
     """Return two linear layers with no activation between them: an encoder's own, or new ones for a decoder."""
-    if not isinstance(backbone, Decoder):
-        return nn.Sequential(*(layer for layer in backbone.head if isinstance(layer, nn.Linear | nn.Dropout)))
+    if backbone.config.model_type not in DECODERS:
+        layers = head_layers(backbone.model)
+        return nn.Sequential(*(layer for layer in layers if isinstance(layer, nn.Linear | nn.Dropout)))
     width, device = backbone.model.config.hidden_size, backbone.model.device
     first, last = (_plain_linear(torch.randn(rows, width).to(device) * NEW_WEIGHT_SCALE) for rows in (width, classes))
     return nn.Sequential(first, nn.Dropout(DECODER_HEAD_DROPOUT), last)

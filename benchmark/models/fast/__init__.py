@@ -1,1 +1,0 @@
-"""Fast paths for common architectures. None runs before it has agreed with the model's own `forward`."""
