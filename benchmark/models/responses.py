@@ -17,7 +17,7 @@ import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
-from transformers import GenerationConfig
+from transformers import DynamicCache, GenerationConfig
 
 from benchmark.cost import work_clock
 from benchmark.models.hooks import on_input
@@ -26,7 +26,7 @@ from benchmark.models.read_out import ReadOut
 from benchmark.models.removal import Engine, Inputs
 from benchmark.models.sentences import SplitText
 from benchmark.models.template import Encoding, PromptTemplate
-from benchmark.models.tokens import Tokenized
+from benchmark.models.tokens import Batch, Tokenized
 from benchmark.runtime.contexts import replaced
 from benchmark.storage.checkpoints import journaling
 from benchmark.storage.files import digest, inherit_permissions, read_json, write_json
@@ -107,7 +107,7 @@ class Responder:
         # In place of the checkpoint's own settings, which may sample or punish repetition.
         greedy = GenerationConfig(max_new_tokens=limit, do_sample=False, eos_token_id=closing or None, pad_token_id=0)
         row = torch.tensor([prompt], device=model.device)
-        with ExitStack() as stack, quiet(), replaced(model, "generation_config", greedy), self.engine.frozen_weights():
+        with ExitStack() as stack, quiet(), replaced(model, "generation_config", greedy):
             for module in backbone.current_head:  # it is float32
                 stack.enter_context(on_input(module, Tensor.float))
             whole = model.generate(row, attention_mask=torch.ones_like(row), stopping_criteria=[has_line_end])
@@ -144,11 +144,10 @@ class Response:
     def by_sentence(
         cls, responder: Responder, name: str, context: SplitText, question: str, written: Written, language: str
     ) -> "Response":
-        """Return a response whose statements are its sentences. Two that start in one token are one."""
-        starts = [0, *(start for start, _ in SplitText.of_sentences(written.text, language).spans[1:])]
-        first_tokens = np.searchsorted(written.ends, starts, side="right")
-        distinct = np.unique(first_tokens, return_index=True)[1]
-        return cls(responder, name, context, question, written, [starts[at] for at in distinct])
+        """Return a response whose statements are its sentences. Each ends with the token of its last character."""
+        sentence_ends = [end for _, end in SplitText.of_sentences(written.text, language).spans[:-1]]
+        starts = {min((at for at in written.ends if at >= end), default=0) for end in sentence_ends}
+        return cls(responder, name, context, question, written, sorted({0, *starts} - {written.ends[-1]}))
 
     @property
     def sources(self) -> list[str]:
@@ -156,7 +155,7 @@ class Response:
 
     @property
     def statements(self) -> list[str]:
-        """The statements' texts, with the spaces after them."""
+        """The statements' texts, with the spaces before them."""
         return [self.written.text[start:end] for start, end in pairwise([*self.starts, None])]
 
     @cached_property
@@ -177,9 +176,9 @@ class Response:
 
     @cached_property
     def source_of_token(self) -> Int[np.ndarray, "token"]:
-        """For each token of the prompt, the source in which it ends or which it follows; -1 outside the context."""
-        starts = [start for start, _ in self.context.spans]
-        sources = (np.searchsorted(starts, self._prompt.spans[:, 1]) - 1).clip(min=0)
+        """For each token of the prompt, the source in which or before which it starts; -1 outside the context."""
+        ends = [end for _, end in self.context.spans[:-1]]
+        sources = np.searchsorted(ends, self._prompt.spans[:, 0], side="right")
         return np.where(self._prompt.content, sources, -1)
 
     def random_masks(self, count: int, stream: int) -> Masks:
@@ -216,6 +215,23 @@ class Response:
         values = self.log_probabilities(masks).clip(max=-1e-12)
         return values - np.log(-np.expm1(values))
 
+    @torch.no_grad()
+    def is_greedy(self, mask: Bool[np.ndarray, "source"]) -> bool:
+        """Return whether the model, with these sources and after the earlier text, would write the statements."""
+        responder, engine = self.responder, self.responder.engine
+        row = self._row(responder.template.encode_context(self.context.keeping(mask), self.question))
+        tokens = self.written.ids[self.bounds[0] :]
+        key = ["greedy", row.tolist(), tokens]
+        if not (known := responder.recall(key)):
+            ids = row[None, :-1].to(engine.classifier.device)
+            real = torch.ones_like(ids, dtype=torch.bool)
+            with engine.frozen_weights():
+                logits = engine.classifier.run(
+                    Batch(ids, real, real), read=real.cumsum(dim=1).flip(1) <= len(tokens)
+                ).logits
+            responder.remember(key, known := {"is_greedy": logits.argmax(dim=1).tolist() == tokens})
+        return bool(known["is_greedy"])
+
     @contextmanager
     def as_text(self, statement: int, *, of_logits: bool = False) -> Iterator[Inputs]:
         """Yield the prompt as one text whose own tokens are the context, and have the model give one score for it.
@@ -246,14 +262,12 @@ class Response:
         members = F.pad(members, (0, 0, 0, len(self.written.ids))).to(classifier.device)
         by_token = []
         with classifier.autocast(), engine.frozen_weights():
-            cache = getattr(backbone.trunk(ids[:, :first], use_cache=True), "past_key_values", None)
+            cache = DynamicCache(config=backbone.config)
+            backbone.trunk(ids[:, :first], **backbone._using(cache))
             for start in range(first, ids.shape[1], QUERIES_AT_ONCE):
                 stop = min(start + QUERIES_AT_ONCE, ids.shape[1])
                 with backbone.recording_attention() as blocks:
-                    if cache is None:
-                        backbone.trunk(ids[:, :stop])
-                    else:
-                        backbone.trunk(ids[:, start:stop], past_key_values=cache, use_cache=True)
+                    backbone.trunk(ids[:, cache.get_seq_length() : stop], **backbone._using(cache))
                 with torch.autocast(classifier.device.type, enabled=False):
                     # A block with a sliding window has only the latest keys.
                     sums = [own[0, :, start - stop :].float() @ members[stop - own.shape[3] : stop] for own in blocks]

@@ -259,11 +259,12 @@ class ClassifierSpec(Pretrained):
 
     def tail_key(self, tuned: Entry) -> dict[str, Any]:
         """Return the cache key of the `tuned` classifier's blocks above the layer."""
-        return {"version": READING_VERSION, "classifier": self.tuned_key(tuned), "layer": self.layer}
+        return {"version": READING_VERSION, "classifier": self.tuned_key(tuned), "layer": self.layer, "format": 2}
 
     def activations_key(self, tuned: Entry, split: str) -> dict[str, Any]:
         """Return the cache key of the `tuned` classifier's activations on a split."""
-        return self.tail_key(tuned) | {"data": self.corpus.recipe(split), "context": self.with_context}
+        key = {"version": READING_VERSION, "classifier": self.tuned_key(tuned), "layer": self.layer}
+        return key | {"data": self.corpus.recipe(split), "context": self.with_context}
 
     def footprint(self, shape: Shape) -> Footprint:
         """Return the estimates of memory for a model of this shape, on the dataset's longest text."""

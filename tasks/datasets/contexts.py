@@ -217,6 +217,8 @@ def without_faults(rows: list[Any], faults: list[str | None], what: str) -> tupl
     """
     counts = Counter(filter(None, faults))
     why = "; ".join(f"{count:,} {fault} (first: {rows[faults.index(fault)].name})" for fault, count in counts.items())
+    if len(rows) == 1:
+        require(not faults[0], f"Cannot explain a row {faults[0]}.")
     require(None in faults, f"None of the {len(rows):,} {what} can be explained: {why or 'there are none'}.")
     if counts:
         warn(f"{counts.total():,} of the {len(rows):,} {what} are left out: {why}.")

@@ -118,6 +118,12 @@ class GenerationSubject(Subject):
         files = {WEIGHTS: (self._stored, WEIGHTS)}
         return self.task.runtime.cache.gather(files, directory / self._model, {CONFIG: config})
 
+    def tokenized(self, response: str) -> Written:
+        """Return a response that the model has not written itself, with its tokens."""
+        space = " " if self.continues_line and not response[0].isspace() else ""
+        ids, ends = self._template.encode_response(space + response)
+        return Written(response, ids, [end - len(space) for end in ends])
+
     def fits(self, context: str, question: str, response_tokens: int = 1) -> bool:
         """Return whether the model reads a whole context, and has room for so many tokens after the prompt."""
         template = self._template
@@ -134,10 +140,8 @@ class GenerationSubject(Subject):
         def answer(row: Question) -> Written | None:
             if row.response is None:
                 return self.responder.write(row.context.text, row.question) if self._fits(row) else None
-            has_own_space = not self.continues_line or row.response[0].isspace()
-            ids, ends = self._template.encode_response(row.response if has_own_space else f" {row.response}")
-            written = Written(row.response, ids, [end - (not has_own_space) for end in ends])
-            return written if self.fits(row.context.text, row.question, len(ids)) else None
+            written = self.tokenized(row.response)
+            return written if self.fits(row.context.text, row.question, len(written.ids)) else None
 
         def build(folder: Path) -> None:
             answers = []

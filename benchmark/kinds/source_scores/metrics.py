@@ -83,7 +83,8 @@ def over_decoy(explained: ExplainedSources) -> Values:
     """Share of planted sources that score above their decoy, which holds the same invented name. Chance is 0.5.
 
     The name replaces the answer in its source, and an unrelated word in the decoy. A row counts only if the model then
-    gives the name, and no longer does without the planted source. The name's tokens are explained. A tie counts half.
+    writes the name in the answer's place; and with the decoy alone does not, and finds it ten times less probable. The
+    name's tokens are explained, and a tie counts half.
     """
     return explained.on_planted(lambda own, scores: (1 + np.sign(scores[own.source] - scores[own.decoy])) / 2)
 
