@@ -23,6 +23,9 @@ class Additive(nn.Module):
         super().__init__()
         self.weights, self.shapes = torch.tensor([0, *weights], dtype=torch.float32), []
 
+    def require(self, needs):
+        """It offers all."""
+
     def first_states(self, batch):
         return self.weights[batch.ids][..., None].expand(-1, -1, 2) / 2
 

@@ -156,10 +156,10 @@ def steady_length(config: Any) -> float:
     rope = getattr(config, "rope_parameters", None) or {}
     lengths = [math.inf]
     for settings in [rope, *(of_layers for of_layers in rope.values() if isinstance(of_layers, dict))]:
-        if "dynamic" in settings.get("rope_type", ""):
+        if "dynamic" in str(settings.get("rope_type")):
             lengths.append(config.max_position_embeddings)
         elif settings.get("rope_type") == "longrope":
-            lengths.append(settings["original_max_position_embeddings"])
+            lengths.append(settings.get("original_max_position_embeddings", config.max_position_embeddings))
     return min(lengths)
 
 

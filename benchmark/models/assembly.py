@@ -102,7 +102,7 @@ def plain_template(
     """Return the template that fits texts into this model, each followed by the prompt `suffix` if there is one."""
     limit = min(config.max_length, backbone.positions or config.max_length) - config.prompt_length
     # A decoder's stock head reads the last token that is not padding, even if the text itself ends in padding.
-    has_stock_head = config.with_head or (not suffix and backbone.own_head is None)
+    has_stock_head = backbone.own_head is None and (config.with_head or not suffix)
     skipped_id = getattr(backbone.config, "pad_token_id", None) if backbone.causal and has_stock_head else None
     return PlainTemplate(tokenizer, limit, suffix, skipped_id)
 

@@ -116,7 +116,13 @@ class Checker:
         """Record whether the model offers `need`, for activations at `layer`. Raise if even `removal` fails."""
         self.check.offers.append(need)  # for now, or the classifier would ask for this check again during it
         try:
-            with evaluating(self.model), torch.inference_mode(False), torch.no_grad(), tf32(False):
+            with (
+                evaluating(self.model),
+                replaced(self.model, "shared_start", None),  # the first of a loop's batches may be what asks
+                torch.inference_mode(False),
+                torch.no_grad(),
+                tf32(False),
+            ):
                 fault = self._fault_in_float32(need, layer) or self._fault(need, layer)
         finally:
             self.check.offers.remove(need)
@@ -289,6 +295,9 @@ class Checker:
                     yield self._logit_difference(alone, by_forward, "the isolated tail's logits")
                     logits = model.in_context(hidden, context.padded_left(), layer) if context else alone
                 yield self._logit_difference(logits, self._logits[rows], "the tail's logits")
+            if layer < blocks and model.packs:  # a pass that gives a context is not packed
+                hidden = classifier.run(batch, layer).hidden
+                yield self._entry_difference("vectors", hidden, torch.cat([reference_vector(row) for row in rows]))
 
         @cache
         def reference_vector(row: int) -> Tensor:

@@ -96,8 +96,9 @@ class HookedModel(nn.Module):
         """A pass is packed only while the trunk holds modules of no other type."""
         self.steady_length = steady_length(self.config)
         """Longer rows are never padded or packed."""
+        self.shared_start: SharedStart | None = None
+        """What one batch leaves to the next, during `in_batches`."""
         self._attention_weights: list[Attention] | None = None
-        self._start: SharedStart | None = None
         if anatomy is None:
             vocabulary = self.vocabulary or 2**31
             first, second = (min(token, vocabulary - 1) for token in islice(self._ordinary_ids(), 2))
@@ -359,7 +360,7 @@ class HookedModel(nn.Module):
             start.wanted = shared[places[-1] + 1] if places[-1] + 1 < len(rows) else 0
             process(order[places])
 
-        with self.frozen_weights(), replaced(self, "_start", start):
+        with self.frozen_weights(), replaced(self, "shared_start", start):
             return in_token_batches(lengths[order], budget, process_in_order, (lengths + of_logits)[order] - shared)
 
     def frozen_weights(self) -> AbstractContextManager[Any]:
@@ -380,7 +381,11 @@ class HookedModel(nn.Module):
         """
         mask, last = batch.mask, len(self.blocks) - 1
         read = self._read_tokens(mask) if read is None else read
-        shared = (self._start or SharedStart()) if self.causal else None
+        shared = (self.shared_start or SharedStart()) if self.causal else None
+        if shared and shared.constant and shared.tokens is None and given is not None and given.requires_grad:
+            constant = slice(1), slice(shared.constant)  # in a pass of its own, this needs no backward pass
+            with torch.no_grad(), replaced(shared, "wanted", shared.constant):
+                self._packed_pass(self.dummy_batch(mask[constant]), start, given[constant].detach(), None, None)
         packing = Packing(batch.ids if given is None else given, mask, read, shared, self.config._attn_implementation)
         pools = self.position == "mean"
         slots = packing.slots[read]

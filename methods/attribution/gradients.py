@@ -95,6 +95,7 @@ def integrate(
     """Return Σ weight · gradient ⊙ factor over each path's points. The options are those of `gradient_scores`."""
     engine = inputs.engine
     classifier = engine.classifier
+    classifier.require(["gradients"])  # before the batches are planned for fast paths that this may switch off
     classes = F.one_hot(targets, len(classifier.config.class_names)).float()
     if relative:
         classes = classes - classes.mean(dim=1, keepdim=True)

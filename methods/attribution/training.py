@@ -54,11 +54,13 @@ class FineTuning(TokenMethod):
     def fit(self, subject: ClassifierSubject) -> None:
         subject.release()
         self.history = self.learn(subject)
+        release_memory()  # the optimiser's state
         self.effort = {"steps": self.history[-1]["step"]}
 
     def own_subject(self, shared: ClassifierSubject, fingerprint: str) -> ClassifierSubject:
         """Return the subject with the tuned classifier in it, and with the twin's subject as its `twin`."""
         shared.release()
+        release_memory()  # the classifier that was fitted, of which this method is the stored copy
         entry = self._twin(shared)
         twin = shared.with_classifier(partial(shared.task.load, entry.path, ()), digest(entry.digests))
         twin.release()

@@ -80,6 +80,9 @@ class ClassifierLoader:
             self.classifier.check_on(self.texts)
             self.classifier.require(self.needs, layer)
             write_json(folder / "check.json", asdict(self.classifier.check))
+            for fast_path, why in self.classifier.check.switched_off.items():
+                if fast_path != "tail":  # which saves too little to speak of
+                    say(f"The fast path {fast_path} is off, as {why}.")
 
         machine: list[Any] = [runtime.device.type, prefers_onednn(runtime.device)]
         machine += [torch.__version__, transformers.__version__, *(runtime.block_gpus or [])]
@@ -87,8 +90,6 @@ class ClassifierLoader:
         check = Check(**read_json(runtime.cache.get("check", key, build).path / "check.json"))
         for note in check.notes:
             warn(note)
-        for fast_path, why in check.switched_off.items():
-            say(f"The fast path {fast_path} is off, as {why}.")
         return check
 
     def release(self) -> None:

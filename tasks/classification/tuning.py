@@ -177,8 +177,9 @@ def tune(
     if training.gradient_checkpointing and not classifier.backbone.model.supports_gradient_checkpointing:
         warn(f"{type(classifier.backbone.model).__name__} has no gradient checkpointing, and is tuned without.")
     elif training.gradient_checkpointing:
-        classifier.backbone.model.activation_checkpointing_enable({"use_reentrant": False})
-        classifier.backbone.model.disable_input_require_grads()  # or the backward pass runs through frozen blocks
+        model = classifier.backbone.model  # transformers 5.23 has renamed this method
+        getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)({"use_reentrant": False})
+        model.disable_input_require_grads()  # or the backward pass runs through frozen blocks
         for block in classifier.backbone.blocks:
             block.training = True  # switches checkpointing on; dropout follows the flags of the block's parts
     scaling = MixedPrecision("16-mixed", device.type, torch.amp.GradScaler(device.type)) if tuner.scales_loss else None

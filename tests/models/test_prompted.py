@@ -211,7 +211,8 @@ def with_long_prompt(request, checkpoint):
     """A checked classifier, and the scores that it gives with no packing."""
     words = LONG_WORDS if request.param == "gpt2" else WORDS
     fast = prompted(checkpoint(request.param), words, template="The jury said the storm hit Tokyo. " * 3 + PROMPT)
-    fast.require(["gradients"])
+    IntegratedGradients(steps=1, tolerance=None).explain(Engine(fast).inputs(TEXTS), TARGETS)  # checks its gradients
+    assert "packing" in fast.check.shortcuts
     (plain := copy.deepcopy(fast)).backbone.fast_paths.discard("packing")
     return fast, three_explanations(plain)
 
