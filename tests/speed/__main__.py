@@ -12,23 +12,25 @@ from statistics import median
 
 # Each name is a function in that module, from a `Setup` to `Race`s. The number is the ratio to stay above.
 BENCHMARKS = {
-    "sae_step": ("concepts", 2.5),
-    "concept_ablation": ("concepts", 100),
-    "activations": ("activations", 1.5),
+    "prompted_occlusion": ("against_captum", 10),
+    "prompted_architectures": ("against_captum", 8),
+    "prompted_gradients": ("against_captum", 5),
     "integrated_gradients": ("against_captum", 1.15),
     "occlusion": ("against_captum", 1.15),
-    "shapley_sampling": ("against_captum", 1.15),
     "decoder_occlusion": ("against_captum", 1.7),
-    "explain_and_score": ("against_interpreto", 1.3),
-    "value_zeroing": ("against_inseq", 25),
-    "gradient_maps": ("against_inseq", 10),
-    "prompted_occlusion": ("against_captum", 8),
-    "prompted_gradients": ("against_captum", 4),
+    "modern_occlusion": ("against_captum", 1.2),
+    "shapley_sampling": ("against_captum", 1.15),
     "shapley_at_equal_error": ("shapley", 3),
     "lrp": ("relevance", 0.8),
+    "explain_and_score": ("against_interpreto", 1.3),
+    "sae_step": ("concepts", 2.5),
     "sae_against_sparsify": ("against_sparsify", 1.5),
-    "modern_occlusion": ("against_captum", 1),
+    "concept_ablation": ("concepts", 100),
+    "activations": ("activations", 1.5),
+    "value_zeroing": ("against_inseq", 25),
+    "gradient_maps": ("against_inseq", 10),
 }
+TABLE_HEAD = "| Name | Case | Target | Ratio | Seconds: ours, the peer's | Outputs within |"
 
 
 def parse(arguments):
@@ -40,6 +42,7 @@ def parse(arguments):
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument("--limit", action="store_true", help="also set our matrix products against the best rate")
     parser.add_argument("--no-onednn", action="store_true", help="keep both sides to PyTorch's plain CPU kernels")
+    parser.add_argument("--write", type=Path, metavar="PAGE", help="put the figures into this page's table")
     parser.add_argument("--smoke", action="store_true", help="tiny random models: the ratios mean nothing")
     options = parser.parse_args(arguments)
     if unknown := [name for name in options.names if name not in BENCHMARKS]:
@@ -57,6 +60,22 @@ def describe(outcome, peak):
         f"outputs within {outcome.difference:.0e}"
         + ("" if peak is None else f"; {outcome.flops / ours / peak:.0%} of the matrix-multiply limit")
     )
+
+
+def write_rows(page, name, outcomes):
+    """Put a benchmark's outcomes in place of its rows in the page's table. A ratio below its target is bold."""
+    lines, start, target = page.read_text("utf-8").splitlines(), f"| `{name}` |", BENCHMARKS[name][1]
+    places = [place for place, line in enumerate(lines) if line.startswith(start) and line.count("|") == 7]
+    rows = []
+    for outcome in outcomes:
+        ratio = f"{outcome.ratio:.2f}" if outcome.ratio >= target else f"**{outcome.ratio:.2f}**"
+        seconds = f"{median(outcome.ours):.3g}, {median(outcome.peer):.3g}"
+        rows.append(f"{start} {outcome.case} | {target} | {ratio} | {seconds} | {outcome.difference:.0e} |")
+    if not places:  # a new benchmark comes last
+        places = [lines.index("", lines.index(TABLE_HEAD))]
+        lines.insert(places[0], "")
+    lines[places[0] : places[-1] + 1] = rows
+    page.write_text("\n".join(lines) + "\n", "utf-8")
 
 
 def measure(options, scratch, say):
@@ -88,6 +107,8 @@ def measure(options, scratch, say):
                 outcomes.append(race.run(case, options.rounds, count_flops=options.limit))
                 say(describe(outcomes[-1], peak))
             ratios[name] = round(min(outcome.ratio for outcome in outcomes), 2)
+            if options.write:
+                write_rows(options.write, name, outcomes)
         except race.AbsentError as error:
             say(f"  absent: {error}")
             ratios[name] = "absent"

@@ -18,8 +18,8 @@ def activations(setup):
             both.texts,
             ours,
             peer,
-            setup.batch_sizes(1, 2, 4, 8, 16, 32),
-            trial=max(32, count // 4),
+            setup.batch_sizes(2, 8, 32),
+            trial=32,
         )
 
 

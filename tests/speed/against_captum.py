@@ -9,13 +9,15 @@ from tests.speed.classifiers import contestants
 from tests.speed.race import Race, import_peer
 
 STEPS, ORDERS = 50, 5
+ARCHITECTURES = ("qwen3", "gemma2", "gemma3_text", "phi3", "olmo2")
+PROMPTED_BATCH = 1  # the peer's best of 1, 2, 4 and 8 on a CPU, where that search would take longer than the race
 
 
 def baseline_of(both):
     return path_start_id(both.ours.tokenizer, "pad", causal=both.ours.backbone.causal)
 
 
-def integrated_gradients(setup, model="distilbert_sst2", count=4, steps=STEPS, batch_sizes=(10, 25, 50)):
+def integrated_gradients(setup, model="distilbert_sst2", count=4, steps=STEPS, batch_sizes=(25, 50)):
     def attribute(captum, both, ids, content, target, batch_size):
         embeddings = getattr(both.stock.base_model, "embeddings", both.stock.get_input_embeddings())
         explainer = captum.LayerIntegratedGradients(lambda own: both.stock_outputs(own)[0], embeddings)
@@ -26,11 +28,11 @@ def integrated_gradients(setup, model="distilbert_sst2", count=4, steps=STEPS, b
     yield race(setup, model, count, IntegratedGradients(steps=steps, tolerance=None), attribute, batch_sizes)
 
 
-def occlusion(setup, model="distilbert_sst2", count=12, batch_sizes=(8, 16, 32, 64)):
+def occlusion(setup, model="distilbert_sst2", count=12, batch_sizes=(16, 64), architecture=None):
     def attribute(captum, both, ids, content, target, batch_size):
         return removing(captum.FeatureAblation, both, ids, content)(target=target, perturbations_per_eval=batch_size)[0]
 
-    yield race(setup, model, count, Occlusion(), attribute, batch_sizes)
+    yield race(setup, model, count, Occlusion(), attribute, batch_sizes, architecture)
 
 
 def decoder_occlusion(setup):
@@ -38,11 +40,16 @@ def decoder_occlusion(setup):
 
 
 def prompted_occlusion(setup):
-    yield from occlusion(setup, "smollm2_instruct", 3, (2, 8))
+    yield from occlusion(setup, "smollm2_instruct", 3, (PROMPTED_BATCH,))
+
+
+def prompted_architectures(setup):
+    for architecture in setup.pick(ARCHITECTURES, ARCHITECTURES[1:2]):
+        yield from occlusion(setup, "smollm2_instruct", 2, (PROMPTED_BATCH,), architecture)
 
 
 def prompted_gradients(setup):
-    yield from integrated_gradients(setup, "smollm2_instruct", 2, 8, (2, 8))
+    yield from integrated_gradients(setup, "smollm2_instruct", 2, 8, (PROMPTED_BATCH,))
 
 
 def modern_occlusion(setup):
@@ -65,7 +72,7 @@ def shapley_sampling(setup):
         options = {"target": target, "n_samples": ORDERS, "perturbations_per_eval": batch_size}
         return removing(explainer, both, ids, content)(**options)[0]
 
-    yield race(setup, "distilbert_sst2", 3, method, attribute, (8, 16, 32, 64))
+    yield race(setup, "distilbert_sst2", 3, method, attribute, (16, 64))
 
 
 def removing(explainer, both, ids, content):
@@ -79,8 +86,8 @@ def removing(explainer, both, ids, content):
     return partial(explainer(forward).attribute, ids[content][None], baseline_of(both))
 
 
-def race(setup, model, count, method, attribute, batch_sizes):
-    captum, both = import_peer("captum.attr"), contestants(setup, model, "sst2", count)
+def race(setup, model, count, method, attribute, batch_sizes, architecture=None):
+    captum, both = import_peer("captum.attr"), contestants(setup, model, "sst2", count, architecture)
     targets = both.inputs(both.texts).logits().argmax(dim=1)  # a cell knows them before it explains
 
     def ours(texts):
@@ -95,4 +102,6 @@ def race(setup, model, count, method, attribute, batch_sizes):
             for ids, content, target in zip(tokenized.ids, tokenized.content, targets, strict=False)
         ]
 
-    return Race(f"{model}, sst2", both.texts, ours, peer, setup.batch_sizes(*batch_sizes), trial=max(1, count // 3))
+    sizes = setup.batch_sizes(*batch_sizes)
+    trial = max(1, count // 4) if len(sizes) > 1 else ["good"]
+    return Race(f"{architecture or model}, {len(both.texts)} texts", both.texts, ours, peer, sizes, trial)

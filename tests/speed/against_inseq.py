@@ -19,7 +19,7 @@ CROSS_ATTENTION_ONLY = {"output_encoder_self_scores": False, "output_decoder_sel
 
 def value_zeroing(setup):
     """Inseq takes one pair at a time here. Its 1 - cos cancels in float32, next to a threshold of 1e-5."""
-    yield _race(setup, ["value_zeroing"], setup.pick(16, 1), batch_sizes=(1,), tolerance=5e-3)
+    yield _race(setup, ["value_zeroing"], setup.pick(8, 1), batch_sizes=(1,), tolerance=5e-3)
 
 
 def gradient_maps(setup):

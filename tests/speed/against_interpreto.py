@@ -67,7 +67,7 @@ def explain_and_score(setup):
             raise DisagreementError("Our LIME scores do not point the way of occlusion's.")
         return relative_difference(*zip(*pairs, strict=True))
 
-    sizes = setup.batch_sizes(16, 32, 64)
+    sizes = setup.batch_sizes(16, 64)
     yield Race("distilbert_sst2, sst2", both.texts, ours, peer, sizes, trial=1, difference=difference)
 
 

@@ -1,5 +1,6 @@
 """The same checkpoint as our classifier and as the stock model, and real texts for them."""
 
+import shutil
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,11 @@ from benchmark.runtime.contexts import seeded
 from tests import architectures, tiny
 
 FAMILIES = {"distilbert_sst2": "distilbert", "gpt2": "gpt2", "smollm2_instruct": "llama"}
+# SmolLM2-135M's sizes, in which other architectures get random weights.
+SIZES = {"hidden_size": 576, "num_hidden_layers": 30, "intermediate_size": 1536, "vocab_size": 49152}
+SIZES |= {"num_attention_heads": 9, "num_key_value_heads": 3, "head_dim": 64}
+TINY_SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "intermediate_size": 48, "head_dim": 8}
+TINY_SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2}
 SHOTS = 10  # the first training texts, which make a prompt of about 300 tokens
 
 
@@ -39,8 +45,11 @@ class Contestants:
         return last @ self.stock.lm_head.weight[self.ours.read_out.label_tokens].T, output
 
 
-def contestants(setup, model, dataset, count):
-    """Take the first `count` texts of the dataset's seeded test sample. GPT-2 answers our prompt untuned."""
+def contestants(setup, model, dataset, count, architecture=None):
+    """Take the first `count` texts of the dataset's seeded test sample. GPT-2 answers our prompt untuned.
+
+    SmolLM2 gets ten examples before each text. A random model of another `architecture` may take its place.
+    """
     choice = [f"model={model}", f"dataset={dataset}"]
     if model == "modernbert":
         data, count = setup.pick(([choice[1]], count), (["dataset=topics", "scale=smoke"], 2))
@@ -52,6 +61,9 @@ def contestants(setup, model, dataset, count):
                 AutoModelForSequenceClassification.from_pretrained(folder, num_labels=4).save_pretrained(folder)
         choice, count = [choice[0], f"model.path={folder}", "dataset=topics", "scale=smoke"], 2
     job = setup.job("method=pca", "model.tuning=none", "model.max_length=512", *choice)
+    if architecture:
+        path = _random_decoder(setup, architecture, job.task.tokenizer)
+        choice = [*(own for own in choice if "path=" not in own), f"model.path={path}", "model.stock_class=true"]
     if model == "smollm2_instruct":
         job = setup.job("method=occlusion", "model.max_length=512", *choice, *_few_shots(setup, job.task.corpus))
     config = job.task.classifier_config
@@ -69,6 +81,14 @@ def _few_shots(setup, corpus):
     shots = corpus.load("train")[: setup.pick(SHOTS, 1)].itertuples()
     prompt = "".join(f"Review: {shot.text}\nSentiment:{words[shot.label]}\n\n" for shot in shots)
     return f"model.prompt={prompt}Review: {{text}}\nSentiment:", f"model.label_words={words}"
+
+
+def _random_decoder(setup, architecture, tokenizer):
+    sizes = setup.pick(SIZES, TINY_SIZES | {"vocab_size": len(tokenizer)})
+    config = transformers.AutoConfig.for_model(architecture, **sizes, pad_token_id=0, bos_token_id=1, eos_token_id=2)
+    shutil.rmtree(folder := setup.scratch / "random", ignore_errors=True)
+    with quiet(), seeded(0):
+        return tiny.save(folder, AutoModelForCausalLM.from_config(config), tokenizer)
 
 
 def _modernbert(setup):

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -51,8 +52,8 @@ class Race:
     peer: Callable[[Sequence[Any], int | None], Any]
     """Takes the inputs and a batch size."""
     batch_sizes: Sequence[int | None] = (None,)
-    trial: int | None = None
-    """How many of the inputs warm both sides up and pick the peer's batch size. None takes all."""
+    trial: int | list[Any] | None = None
+    """The inputs that warm both sides up and pick the peer's batch size, or how many of `inputs`. None takes all."""
     tolerance: float = 1e-3
     difference: Callable[[Any, Any], float] = relative_difference
 
@@ -76,7 +77,7 @@ class Outcome:
 
 
 def timed(work):
-    """Return the wall time and the output."""
+    """Return the seconds and the output."""
     gc.collect()
     start = _clock()
     output = work()
@@ -84,7 +85,7 @@ def timed(work):
 
 
 def run(race, rounds, *, count_flops=False):
-    trial = race.inputs[: race.trial]
+    trial = race.trial if isinstance(race.trial, list) else race.inputs[: race.trial]
     race.ours(trial)
     race.peer(trial, size := race.batch_sizes[0])
     if len(race.batch_sizes) > 1:
@@ -136,6 +137,9 @@ def peak_flops(device):
 
 
 def _clock():
+    """Wall time, but on one thread the CPU time of this process and its children, which leaves other work out."""
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
+    elif torch.get_num_threads() == 1:
+        return time.process_time() + sum(os.times()[2:4])
     return time.perf_counter()

@@ -54,6 +54,19 @@ def test_outputs_that_disagree_give_no_ratio(wrong, monkeypatch, capsys):
     assert json.loads(capsys.readouterr().out) == {"occlusion": "failed"}
 
 
+def test_a_run_replaces_its_rows_of_the_table_and_no_others(tmp_path):
+    old, other = "| `lrp` | old | 1 | 1 | 1 | 1 |", "| `lrp` | What it is |"
+    (page := tmp_path / "page.md").write_text("\n".join([command.TABLE_HEAD, old, old, "", other]))
+    for name in ("lrp", "occlusion"):
+        command.write_rows(page, name, [race.Outcome("new", [2], [2], None, 1e-6, None)])
+    assert page.read_text().splitlines()[1:] == [
+        "| `lrp` | new | 0.8 | 1.00 | 2, 2 | 1e-06 |",
+        "| `occlusion` | new | 1.15 | **1.00** | 2, 2 | 1e-06 |",
+        "",
+        other,
+    ]
+
+
 def test_an_absent_peer_is_reported_as_absent(monkeypatch, capsys):
     monkeypatch.setattr(race, "find_spec", lambda _: None)
     assert command.main(["occlusion", "--json"]) == 0
