@@ -88,12 +88,12 @@ def _stand_ins(*names):
 
 def authors_citer(model, tokenizer, sources, question, text, template, **options):
     """Return the `context-cite` package's explainer of a given response, which is kept from reaching the network."""
-    with _stand_ins("nltk", "spacy", "spacy.lang", "spacy.lang.en"):
-        with (
-            patch.object(sys.modules["nltk"], "download", lambda *_: None, create=True),
-            patch.object(sys.modules["spacy.lang.en"], "English", None, create=True),
-        ):
-            package = import_module("context_cite")
+    with (
+        _stand_ins("nltk", "spacy", "spacy.lang", "spacy.lang.en"),
+        patch.object(sys.modules["nltk"], "download", lambda *_: None, create=True),
+        patch.object(sys.modules["spacy.lang.en"], "English", None, create=True),
+    ):
+        package = import_module("context_cite")
     parts = package.context_partitioner.SimpleContextPartitioner(" ".join(sources))
     parts._cache = {"parts": sources, "separators": [" "] * len(sources)}
     template = template.replace("{question}", "{query}")

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -81,7 +82,7 @@ def test_the_response_is_greedy_whatever_the_checkpoint_asks_for(precision, chec
     response = responses.Response(responder, "", SplitText.of_parts(SOURCES), QUESTION, written, [0])
     assert (len(written.ids), written.is_cut, written.ends[-1]) == (6, True, len(written.text))
     if precision == "float32":
-        model, tokenizer = answers.stock(checkpoint("llama"))
+        model, _ = answers.stock(checkpoint("llama"))
         assert model(response.ids[None]).logits[0, -7:-1].argmax(dim=1).tolist() == written.ids
         assert response.is_greedy(WHOLE[0])
         assert not answers.response(responder).is_greedy(WHOLE[0])
@@ -195,7 +196,7 @@ def test_log_odds_stay_finite_for_a_certain_statement(responder, monkeypatch):
 
 
 def test_context_cite_equals_its_authors_package_on_the_same_masks(chat, monkeypatch):
-    if not pytest.importorskip("importlib.util").find_spec("context_cite"):
+    if not find_spec("context_cite"):
         pytest.skip("needs context-cite: see tests/speed/peers.txt")
     folder, responder = chat
     response = answers.response(responder, text=RESPONSE.strip())

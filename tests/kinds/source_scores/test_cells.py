@@ -102,8 +102,21 @@ def test_later_cells_repeat_no_pass(sources, result, monkeypatch):
 @pytest.mark.exhaustive(but=["context_cite", "cp_lrp"])
 @pytest.mark.parametrize(
     "method",
-    "context_cite attention cp_lrp attn_lrp gim input_x_gradient saliency integrated_gradients kernel_shap lime "
-    "shapley_sampling last_token similarity".split(),
+    [
+        "context_cite",
+        "attention",
+        "cp_lrp",
+        "attn_lrp",
+        "gim",
+        "input_x_gradient",
+        "saliency",
+        "integrated_gradients",
+        "kernel_shap",
+        "lime",
+        "shapley_sampling",
+        "last_token",
+        "similarity",
+    ],
 )
 def test_methods_of_token_scores_score_sources(method, sources):
     found = sources.run(f"method={method}", "dataset.explain_size=2")
