@@ -185,5 +185,5 @@ class GenerationSubject(Subject):
             parts.append(f"sampled from {len(corpus.usable[0]['test']):,} rows")
         if facts["responses_cut"]:
             parts.append(f"{facts['responses_cut']:,} cut off")
-        parts += [f"{count:,} rows {fault} left out" for fault, count in facts["rows_skipped"].items()]
+        parts += [f"{count:,} left out as rows {fault}" for fault, count in facts["rows_skipped"].items()]
         return ", ".join([*parts, "removed sources are deleted"])

@@ -7,18 +7,26 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import benchmark
 from benchmark.errors import InapplicableError, UserError
 from benchmark.kinds.source_scores import scorer
 from benchmark.kinds.source_scores.explained import datamodeling_score
+from benchmark.kinds.source_scores.page import page_values
+from benchmark.kinds.source_scores.planting import NAMES, plant
+from benchmark.methods.base import Method
+from benchmark.models.responses import Response
 from benchmark.models.rows import RowRunner
+from benchmark.models.sentences import SplitText
+from benchmark.results.folders import find_results
 from benchmark.runner import Job
 from benchmark.tasks.generation.task import BASE_PROMPT, CHAT_PROMPT
 from tests import answers, tiny
 from tests.answers import QUESTION, RESPONSE, SOURCES
 from tests.conftest import Bench, cell
 from tests.report.browser import visit
+from tests.results.test_format import STORED
 
 ROWS = answers.rows(12, response=RESPONSE, answer="team", evidence=[0, 1, 0, 0, 0, 0, 0])
 ROWS = [row | {"document": f"d{min(at, 9)}"} for at, row in enumerate(ROWS)]
@@ -154,9 +162,6 @@ def test_a_method_of_sources_needs_contexts_and_a_prompt_its_fields(sources):
 
 def test_at2_learns_on_other_documents_which_head_predicts_the_model(sources, monkeypatch):
     """Head 0 is made to hold a linear model's true effects, and the others noise."""
-    import torch
-
-    from benchmark.models.responses import Response
 
     def attention(response):
         values = np.random.default_rng(response.ids.tolist()).random((2, 7, 4))
@@ -208,15 +213,11 @@ def test_rows_that_cannot_be_explained_are_counted_and_none_is_cut(tmp_path, che
         "too long for the model's 512 tokens": 2,
     }
     assert (list(found.examples["sources"][0]), found.provenance["responses_cut"]) == (SOURCES, 1)
-    assert "1 cut off, 1 rows with a single source left out" in found.provenance["setting"]
+    assert "1 cut off, 1 left out as rows with a single source" in found.provenance["setting"]
     assert any("were cut off" in warning for warning in found.warnings)
 
 
 def test_a_planted_row_is_kept_only_if_the_model_follows_the_source_and_not_the_decoy(sources, monkeypatch):
-    from benchmark.kinds.source_scores.planting import NAMES, plant
-    from benchmark.models.responses import Response
-    from benchmark.models.sentences import SplitText
-
     subject = sources.job().task.subject()
     context = SplitText.of_parts(SOURCES)
     subject.questions = [row._replace(context=context, evidence=None) for row in subject.questions]
@@ -285,3 +286,13 @@ def test_the_page_lights_up_a_statements_sources(result, tmp_path):
         np.testing.assert_allclose(seen[action], scores, rtol=0.01)
     assert not console
     assert "&lt;b&gt;bold&lt;/b&gt; &lt;/script&gt;" in page
+
+
+def test_a_stored_result_opens_whole_and_its_fit_gives_its_scores():
+    (stored,) = find_results(STORED.with_name("format1_sources"))
+    row = stored.examples.iloc[0]
+    responder = answers.responder(STORED.with_name("format1_v0.2.0") / "language_model", BASE_PROMPT)
+    scores = Method.load(stored.method_path).score_sources(answers.response(responder, list(row.sources)))
+    assert stored.is_whole
+    np.testing.assert_allclose(scores, np.stack(row.statement_scores), atol=1e-5)
+    assert len(page_values(stored)["answers"]) == 10
