@@ -5,11 +5,10 @@ from html import escape
 from typing import Any
 
 import numpy as np
-from markupsafe import Markup
 
 from benchmark.errors import shortened
 from benchmark.progress import printable
-from benchmark.report.coloured import coloured_words, shade
+from benchmark.report.coloured import shade
 from benchmark.results.record import Result
 
 RESPONSES_SHOWN = 200
@@ -65,21 +64,14 @@ def page_values(result: Result) -> dict[str, Any]:
 
 
 def _card(row: dict[str, Any]) -> dict[str, Any]:
-    """Add to a response's row its coloured context, and what the page shows as each statement is pointed at."""
-    spans, scores = row["source_spans"], row["source_scores"]
-    gold = (
-        []
-        if row["evidence"] is None
-        else [span for span, is_gold in zip(spans, row["evidence"], strict=True) if is_gold]
-    )
+    """Add to a response's row what the page shows for all of it, and then as each statement is pointed at."""
     views = []
-    for own in (scores, *row["statement_scores"]):
+    for own in (row["source_scores"], *row["statement_scores"]):
         top = _strongest(own)[0]
         strongest = f"Top source, at {own[top]:.3g}: {shortened(row['sources'][top], 240)}"
         note = strongest if own[top] > 0 else "No source speaks for it."
         views.append({"shades": _shades(own), "scores": [f"{score:.3g}" for score in own], "note": note})
-    context: Markup = coloured_words(row["context"], spans, scores, gold)
-    return row | {"coloured": context, "views": views}
+    return row | {"views": views}
 
 
 def _strongest(scores: Any) -> list[int]:

@@ -14,6 +14,10 @@ def exhibits(result: Result) -> list[Exhibit]:
     columns = result.example_columns("response", "sources", "source_scores", limit=EXHIBITS)
     rows = zip(columns["response"], columns["sources"], columns["source_scores"], strict=True)
     return [
-        Exhibit(shortened(" ".join(response.split()), 100), [], shortened(sources[np.argmax(scores)], 240))
+        Exhibit(
+            f"Top source of: {shortened(' '.join(response.split()), 100)}",
+            [],
+            shortened(sources[np.argmax(scores)], 240),
+        )
         for response, sources, scores in rows
     ]
