@@ -175,7 +175,7 @@ def load_tail(folder: Path, device: torch.device) -> HookedModel:
         setattr(module, attribute, nn.Parameter(weight, requires_grad=False) if is_parameter else weight)
     for module in model.modules():
         for name, buffer in module.named_buffers(recurse=False):
-            setattr(module, name, buffer.to(device))
+            setattr(module, name, buffer if buffer.is_meta else buffer.to(device))
     tail = HookedModel(model.eval(), Anatomy(**facts["anatomy"]))
     tail.cut(facts["layer"])
     return tail

@@ -34,6 +34,7 @@ def assert_tails_give_the_logits(ours, expected, folder):
     stored, at_the_top = StoredActivations(folder), ours.hidden(TEXTS, last)
     save_tail(model, 1, folder / "tail")
     model = load_tail(folder / "tail", ours.device)
+    model.fast_paths -= ours.check.switched_off.keys()
     torch.testing.assert_close(ContextTail(model, stored, 999)(stored.hidden(), rows), expected, atol=5e-4, rtol=1e-4)
     model.cut(last)
     torch.testing.assert_close(IsolatedTail(model)(at_the_top, rows), expected, atol=5e-4, rtol=1e-4)

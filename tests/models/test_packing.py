@@ -18,7 +18,7 @@ from benchmark.models.tokens import Batch
 from tests import architectures, tiny
 from tests.reference import as_it_is, stock_logits
 
-PACKED = [family for family in tiny.FAMILIES if family not in ("deberta-v2", "gptj")]
+PACKED = [family for family in tiny.FAMILIES if family != "deberta-v2"]
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
 

@@ -11,6 +11,7 @@ from benchmark.methods.attribution import decompx
 from benchmark.methods.attribution.attention import MeanAttention, Rollout
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.methods.attribution.decompx import DecompX
+from benchmark.methods.attribution.encoders import block_parts
 from benchmark.methods.attribution.gradients import InputXGradient, IntegratedGradients, Saliency, SequentialIG
 from benchmark.methods.attribution.perturbing import Lime, Occlusion, ShapleySampling
 from benchmark.methods.attribution.random_tokens import RandomTokens
@@ -207,7 +208,7 @@ def test_decompx_shares_a_bias_by_the_size_of_its_products():
 
 def test_a_decompx_block_equals_a_loop_over_positions_and_sources(checkpoint):
     backbone = tiny.classifier(checkpoint("bert")).requires_grad_(False).backbone
-    block, generator = backbone.parts(backbone.blocks[0]), torch.Generator().manual_seed(0)
+    block, generator = block_parts(backbone.blocks[0]), torch.Generator().manual_seed(0)
     parts, attention = torch.randn(3, 3, 32, generator=generator), torch.rand(4, 3, 3, generator=generator).softmax(2)
 
     def with_bias(own, bias):
