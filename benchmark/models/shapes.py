@@ -91,7 +91,7 @@ class Shape:
     @property
     def gated(self) -> bool:
         """Whether its MLP has a gate, and so three matrices."""
-        return self.causal and self.family not in ("gpt2", "gpt_neox", "gptj")
+        return self.family == "modernbert" or (self.causal and self.family not in ("gpt2", "gpt_neox", "gptj"))
 
     @property
     def block_parameters(self) -> int:
