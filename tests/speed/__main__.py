@@ -23,12 +23,16 @@ BENCHMARKS = {
     "shapley_at_equal_error": ("shapley", 3),
     "lrp": ("relevance", 0.8),
     "explain_and_score": ("against_interpreto", 1.3),
+    "one_text": ("explainer", 0.25),
     "sae_step": ("concepts", 2.5),
-    "sae_against_sparsify": ("against_sparsify", 1.5),
+    "sae_against_sparsify": ("against_sparsify", 2),
     "concept_ablation": ("concepts", 100),
     "activations": ("activations", 1.5),
+    "leave_one_out": ("sources", 2),
+    "context_cite": ("sources", 1.2),
     "value_zeroing": ("against_inseq", 25),
     "gradient_maps": ("against_inseq", 10),
+    "plan": ("planning", 0.5),
 }
 TABLE_HEAD = "| Name | Case | Target | Ratio | Seconds: ours, the peer's | Outputs within |"
 
@@ -106,7 +110,7 @@ def measure(options, scratch, say):
                     gc.freeze()
                 outcomes.append(race.run(case, options.rounds, count_flops=options.limit))
                 say(describe(outcomes[-1], peak))
-            ratios[name] = round(min(outcome.ratio for outcome in outcomes), 2)
+            ratios[name] = float(f"{min(outcome.ratio for outcome in outcomes):.3g}")
             if options.write:
                 write_rows(options.write, name, outcomes)
         except race.AbsentError as error:

@@ -2,7 +2,7 @@
 
 import gc
 import importlib
-import os
+import resource
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -141,5 +141,5 @@ def _clock():
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     elif torch.get_num_threads() == 1:
-        return time.process_time() + sum(os.times()[2:4])
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     return time.perf_counter()

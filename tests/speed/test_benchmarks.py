@@ -27,7 +27,8 @@ def test_every_benchmark_runs_and_agrees_with_its_peer():
     ratios = json.loads(done.stdout)
     assert list(ratios) == list(command.BENCHMARKS)
     for name, (module, _) in command.BENCHMARKS.items():
-        assert ratios[name] == "absent" if module in PEERS and not find_spec(PEERS[module]) else ratios[name] > 0
+        peer = {"leave_one_out": "captum", "context_cite": "context_cite"}.get(name) or PEERS.get(module)
+        assert ratios[name] == "absent" if peer and not find_spec(peer) else ratios[name] > 0
 
 
 def test_the_sides_take_turns_and_the_peer_gets_its_best_batch_size(monkeypatch):
