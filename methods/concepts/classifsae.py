@@ -84,16 +84,17 @@ class RefitClassifSAE(ClassifSAE):
         with torch.no_grad():
             codes = torch.cat([self.encode(chunk) for chunk in data.hidden.split(ROWS_PER_CHUNK)])
             codes = F.pad(codes, (0, 1), value=1)  # so that the decoder's last row is its bias
-            scale = input_scale(data.hidden)
+            hidden = self.centring(data.hidden)
+            scale = input_scale(hidden)
             inverse = torch.linalg.pinv(codes.double().T @ codes.double(), hermitian=True, rtol=1e-10)
-            decoder = (inverse @ ((codes * scale).T @ data.hidden).double()).to(codes).requires_grad_()
+            decoder = (inverse @ ((codes * scale).T @ hidden).double()).to(codes).requires_grad_()
         optimizer = torch.optim.Adam([decoder], self.settings.refit_lr)
         batches = training_batches(len(data), self.settings.batch_size, self.settings.refit_steps, self.seed)
         for rows in torch.from_numpy(np.stack(list(batches))).to(codes.device):
             decoded = codes[rows] @ decoder
-            loss = F.cross_entropy(data.logits(decoded, rows), data.predicted[rows])
+            loss = F.cross_entropy(data.logits(self.centring.undo(decoded), rows), data.predicted[rows])
             optimizer.zero_grad()
-            (loss + self.settings.refit_anchor * F.mse_loss(decoded, data.hidden[rows] * scale[rows])).backward()
+            (loss + self.settings.refit_anchor * F.mse_loss(decoded, hidden[rows] * scale[rows])).backward()
             optimizer.step()
         self.decoder.data[self.selected] = decoder.data[:-1]
         self.decoder_bias.data[:] = decoder.data[-1]

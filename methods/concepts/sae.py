@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from benchmark.errors import require
 from benchmark.kinds.concepts.explanation import Codes
 from benchmark.methods.concepts.base import ConceptMethod
+from benchmark.methods.concepts.centring import Centred, Uncentred
 from benchmark.methods.concepts.settings import AutoencoderSettings
 from benchmark.methods.concepts.sparse import SparseCodes, product, top_k_and_columns, top_k_codes
 from benchmark.models.activations import Activations, Hidden, Indices
@@ -26,7 +27,8 @@ class SparseAutoencoder(ConceptMethod):
 
         z = relu(TopK(W_enc s h + b_enc)),    ĥ = (W_decᵀ z + b_dec) / s
 
-    The concepts are the features listed in `selected`. They compete with all the others for the k slots.
+    The concepts are the features listed in `selected`. They compete with all the others for the k slots. With
+    `centre`, h is the vector as `centring` returns it, in `features` and in `self.data` too.
     """
 
     settings: AutoencoderSettings
@@ -44,6 +46,7 @@ class SparseAutoencoder(ConceptMethod):
             features >= max(self.settings.k, self.concepts),
             f"method.k and method.concepts cannot exceed the {features} features. Or raise method.expansion.",
         )
+        self.centring = Centred(width) if self.settings.centre else Uncentred()
         bound = math.sqrt(6 / width)
         self.encoder = nn.Parameter(torch.empty(features, width).uniform_(-bound, bound))
         self.encoder_bias = nn.Parameter(torch.zeros(features))
@@ -62,17 +65,17 @@ class SparseAutoencoder(ConceptMethod):
         return codes
 
     def encode(self, hidden: Hidden) -> Codes:
-        return self.features(hidden).columns(self.selected)
+        return self.features(self.centring(hidden)).columns(self.selected)
 
     def decode(self, codes: Codes) -> Hidden:
-        return codes @ self.directions + self.decoder_bias
+        return self.centring.undo(codes @ self.decoder[self.selected] + self.decoder_bias)
 
     @property
     def directions(self) -> Float[Tensor, "concept hidden"]:
-        return self.decoder[self.selected]
+        return self.centring.directions(self.decoder[self.selected])
 
     def decoder_scale(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
-        return 1 / input_scale(hidden)
+        return self.centring.change_scale(hidden)
 
     @abstractmethod
     def losses(self, rows: Indices, codes: SparseCodes) -> dict[str, Tensor]:
@@ -105,7 +108,7 @@ class SparseAutoencoder(ConceptMethod):
 
     def learn(self, data: Activations) -> None:
         self._dying = None
-        self.train_on(data, self.settings.steps, self.settings.batch_size)
+        self.train_on(self.centring.fit(data), self.settings.steps, self.settings.batch_size)
         self._normalise_decoder()
 
     def training_step(self, rows: Indices) -> dict[str, Tensor]:

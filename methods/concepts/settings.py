@@ -47,6 +47,10 @@ class AutoencoderSettings(ConceptSettings):
     """Adam's learning rate. It falls to a hundredth along a cosine."""
     dead_after: int | None = 100
     """Idle steps before a feature gets ghost gradients. None: never."""
+    centre: bool = False
+    """Ours: subtract the mean vector first, without which a language model's concepts die. It is on by default, except
+    for the published methods at `scale=paper`.
+    """
 
     def check(self) -> None:
         super().check()

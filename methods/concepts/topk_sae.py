@@ -26,6 +26,7 @@ class TopKSAE(SparseAutoencoder):
 
     @torch.no_grad()
     def select(self, data: Activations) -> None:
-        codes = SparseCodes.concatenate(self.features(chunk) for chunk in data.hidden.split(ROWS_PER_CHUNK))
+        chunks = map(self.centring, data.hidden.split(ROWS_PER_CHUNK))
+        codes = SparseCodes.concatenate(map(self.features, chunks))
         probe = self.settings.probe_steps, self.settings.probe_inverse_strengths
         self.selected.copy_(self.select_features(data, codes, len(self.encoder), *probe))
