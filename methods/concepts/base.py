@@ -38,7 +38,7 @@ from benchmark.tasks.base import Classified
 
 ROWS_PER_CHUNK = 4096
 ROWS_TO_CHECK = 64
-NOT_LEARNED = ("sizes", "total_steps", "_dying", "_ghosts")  # attributes that only serve a running fit
+NOT_LEARNED = ("sizes", "total_steps", "_dying", "_ghosts", "_spare")  # attributes that only serve a running fit
 
 
 class ConceptMethod(Method):
@@ -189,7 +189,7 @@ class ConceptMethod(Method):
         finally:
             del self.data
         self.effort = {"steps": steps, "samples": steps * min(batch_size, len(data))}
-        if not torch.stack([parameter.isfinite().all() for parameter in self.parameters()]).all():
+        if not torch.stack([parameter.detach().sum() for parameter in self.parameters()]).isfinite().all():
             raise self._diverged()
 
     @torch.no_grad()

@@ -50,7 +50,7 @@ class ClassifSAE(SparseAutoencoder):
         if self.in_second_half:  # from here on, reconstruction no longer moves the concepts' encoder rows
             is_other = codes.features >= self.concepts
             to_decode = codes._replace(values=codes.values.where(is_other, codes.values.detach()))
-        reconstruction, ghost = self.autoencoding_losses(self.data.hidden[rows], to_decode)
+        reconstruction, ghost = self.autoencoding_losses(self.data.hidden.index_select(0, rows), to_decode)
         classification = F.cross_entropy(F.linear(z_class, self.head, self.head_bias), predicted)
         rate = surplus_activation(codes, settings.free_rows(len(rows)))
         terms = {"ghost": ghost, "reconstruction": reconstruction, "classification": classification, "rate": rate}

@@ -44,8 +44,8 @@ def fit_probe(codes: SparseCodes, labels: Indices, features: int, steps: int, in
     targets = F.one_hot(labels).to(codes.values.dtype)
     shares = torch.full_like(targets[:, :1], 1 / len(labels))
     by_feature = codes.transposed(features)
-    mean = by_feature(shares)
-    variance = codes._replace(values=codes.values.square()).transposed(features)(shares) - mean.square()
+    mean = by_feature.times(shares)
+    variance = codes._replace(values=codes.values.square()).transposed(features).times(shares) - mean.square()
     deviation = variance.sqrt().where(variance > 1e-6 * mean.square(), 1)  # a constant feature stays at 0
     counts = labels.bincount()
     row_weights = 1 / (counts[labels, None] * counts.count_nonzero()).to(targets.dtype)
@@ -58,7 +58,7 @@ def fit_probe(codes: SparseCodes, labels: Indices, features: int, steps: int, in
         """Turn a gradient by the logits into one by the parameters."""
         residuals = residuals * row_weights
         total = residuals.sum(dim=0, keepdim=True)
-        return torch.cat([(by_feature(residuals) - mean * total) / deviation, total])
+        return torch.cat([(by_feature.times(residuals) - mean * total) / deviation, total])
 
     # The step size follows from the largest eigenvalue of the weighted XᵀX, which power iteration finds.
     vector = targets.new_ones(features + 1, 1)

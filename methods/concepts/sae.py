@@ -6,20 +6,21 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor, nn
 
 from benchmark.errors import require
 from benchmark.kinds.concepts.explanation import Codes
+from benchmark.methods.concepts import sparse
 from benchmark.methods.concepts.base import ConceptMethod
 from benchmark.methods.concepts.centring import Centred, Uncentred
+from benchmark.methods.concepts.kernels import row_dots
 from benchmark.methods.concepts.settings import AutoencoderSettings
-from benchmark.methods.concepts.sparse import SparseCodes, product, top_k_and_columns, top_k_codes
+from benchmark.methods.concepts.sparse import Dead, Ghosts, SparseCodes, Weight
 from benchmark.models.activations import Activations, Hidden, Indices
 
 FINAL_LR_SHARE = 0.01
 LOOK_AHEAD = 50  # steps for which a GPU keeps one list of the features that may be dead
-CPU_BLOCK = 2**17  # entries of the decoder that stay in the cache from one pass to the next
 
 
 class SparseAutoencoder(ConceptMethod):
@@ -35,10 +36,12 @@ class SparseAutoencoder(ConceptMethod):
     selected: Tensor
     idle_steps: Tensor
     """For each feature, the training steps since it last fired. Beyond `dead_after`, it is dead."""
-    _ghosts: dict[Tensor, Float[Tensor, "batch dead"]] | None = None
+    _ghosts: dict[Tensor, Ghosts] | None = None
     """During a training step: the dead features' pre-activations, by the `features` of the codes they came with."""
-    _dying: tuple[int, Int[Tensor, "dead"]] | None = None
+    _dying: tuple[int, Dead] | None = None
     """On a GPU: the current period of `LOOK_AHEAD` steps, and the features that can be dead within it."""
+    _spare: list[Weight]
+    """During training: the last step's gradients of both matrices, whose memory the next ones take over."""
 
     def build(self, width: int, classes: int) -> None:
         features = self.settings.expansion * width
@@ -54,14 +57,15 @@ class SparseAutoencoder(ConceptMethod):
         self.decoder_bias = nn.Parameter(torch.zeros(width))
         self.register_buffer("selected", torch.arange(self.concepts))
         self.register_buffer("idle_steps", torch.zeros(features, dtype=torch.long), persistent=False)
+        self._spare = []
 
     def features(self, hidden: Hidden) -> SparseCodes:
         """Return the codes of all features, concepts or not."""
         scaled = hidden * input_scale(hidden)
-        if self._ghosts is None:
-            return top_k_codes(scaled, self.encoder, self.encoder_bias, self.settings.k)
-        codes, ghosts = top_k_and_columns(scaled, self.encoder, self.encoder_bias, self.settings.k, self._dead())
-        self._ghosts[codes.features] = ghosts
+        dead = self.selected[:0] if self._ghosts is None else self._dead()
+        codes, ghosts = sparse.encode(scaled, self.encoder, self.encoder_bias, self.settings.k, dead, self._spare)
+        if self._ghosts is not None:
+            self._ghosts[codes.features] = ghosts
         return codes
 
     def encode(self, hidden: Hidden) -> Codes:
@@ -83,24 +87,21 @@ class SparseAutoencoder(ConceptMethod):
 
     def autoencoding_losses(self, hidden: Hidden, codes: SparseCodes) -> tuple[Tensor, Tensor]:
         """Return L_rec, the error of reconstruction, and L_ghost, which trains the dead features on what is left."""
-        scale = input_scale(hidden)
-        restored = (codes.times(self.decoder) + self.decoder_bias) / scale
+        scale, dead = input_scale(hidden), self._dead()
+        ghosts = (self._ghosts or {}).get(codes.features)
+        if ghosts is None:
+            ghosts = F.linear(hidden * scale, self.encoder[dead], self.encoder_bias[dead])
+        is_dead = self.idle_steps[dead] > (self.settings.dead_after or 0)
+        if self._looks_ahead:
+            ghosts = ghosts.where(is_dead, -torch.inf)
+        decoded, ghost = sparse.decode(codes, ghosts.exp(), self.decoder, dead, self._spare)
+        restored = (decoded + self.decoder_bias) / scale
         errors = scaled_errors(restored, hidden)
         reconstruction = errors.sum(dim=1).mean()
-        dead = self._dead()
         if not len(dead):
             return reconstruction, hidden.new_zeros(())
         # Ghost gradients: the dead features, through exp instead of TopK, try to explain what the rest missed.
         residual = (hidden - restored).detach()
-        ghosts = (self._ghosts or {}).get(codes.features)
-        if ghosts is None:
-            ghosts = F.linear(hidden * scale, self.encoder[dead], self.encoder_bias[dead])
-        assert self.settings.dead_after is not None
-        is_dead = self.idle_steps[dead] > self.settings.dead_after
-        if self._looks_ahead:
-            ghosts = ghosts.where(is_dead, -torch.inf)
-        # A sparse gradient is added to that of L_rec in place, with no second matrix of the decoder's size.
-        ghost = product(ghosts.exp(), F.embedding(dead, self.decoder, sparse=hidden.is_cpu))
         ghost = ghost * (_norms(residual) / (2 * _norms(ghost.detach()) + 1e-6))
         ghost_errors = scaled_errors(ghost, residual)
         weights = errors.detach() / (ghost_errors.detach() + 1e-6)
@@ -110,12 +111,13 @@ class SparseAutoencoder(ConceptMethod):
         self._dying = None
         self.train_on(self.centring.fit(data), self.settings.steps, self.settings.batch_size)
         self._normalise_decoder()
+        self.zero_grad()
 
     def training_step(self, rows: Indices) -> dict[str, Tensor]:
         self._normalise_decoder()
         self._ghosts = {}
         try:
-            codes = self.features(self.data.hidden[rows])
+            codes = self.features(self.data.hidden.index_select(0, rows))
             terms = self.losses(rows, codes)
         finally:
             self._ghosts = None
@@ -126,17 +128,23 @@ class SparseAutoencoder(ConceptMethod):
         self.idle_steps *= fired == 0
         return terms
 
+    def on_before_zero_grad(self, optimizer: torch.optim.Optimizer) -> None:
+        if self.encoder.is_cpu:  # a GPU's allocator reuses memory by itself
+            self._spare[:] = [weight.grad for weight in (self.encoder, self.decoder) if weight.grad is not None]
+
+    @torch.no_grad()
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         """Project the decoder's gradient, and clip the norm of all gradients at 1."""
         # The part of a row's gradient along the row would only be undone by the next normalisation.
         assert self.decoder.grad is not None
-        for gradient, rows in zip(_blocks(self.decoder.grad), _blocks(self.decoder.detach()), strict=True):
-            gradient.addcmul_(torch.linalg.vecdot(gradient, rows)[:, None], rows, value=-1)
-        gradients = [weight.grad for weight in self.parameters() if weight.grad is not None]
-        norm = torch.stack([gradient.flatten() @ gradient.flatten() for gradient in gradients]).sum().sqrt()
+        own_row = torch.arange(len(self.decoder), device=self.decoder.device)[:, None]
+        self.decoder.grad.addcmul_(row_dots(self.decoder.grad, self.decoder, own_row), self.decoder, value=-1)
+        gradients = [weight.grad.view(-1) for weight in self.parameters() if weight.grad is not None]
+        norm = torch.stack([gradient @ gradient for gradient in gradients]).sum().sqrt()
         if not norm.is_cpu or norm + 1e-6 > 1:  # on a GPU, reading the norm costs more than multiplying by 1
+            factor = (1 / (norm + 1e-6)).clamp(max=1)
             for gradient in gradients:
-                gradient.mul_((1 / (norm + 1e-6)).clamp(max=1))
+                gradient.mul_(factor)
 
     def configure_optimizers(self) -> Any:
         lr = self.settings.lr
@@ -146,10 +154,9 @@ class SparseAutoencoder(ConceptMethod):
 
     @torch.no_grad()
     def _normalise_decoder(self) -> None:
-        for rows in _blocks(self.decoder):
-            rows.div_(_norms(rows))
+        self.decoder.div_(_norms(self.decoder))
 
-    def _dead(self) -> Int[Tensor, "dead"]:
+    def _dead(self) -> Dead:
         """Return the dead features.
 
         Listing them waits for a GPU. So there, all that can be dead in the next `LOOK_AHEAD` steps are listed at once,
@@ -178,11 +185,6 @@ def input_scale(hidden: Hidden) -> Float[Tensor, "batch 1"]:
 def scaled_errors(estimate: Hidden, target: Hidden) -> Hidden:
     """Return the squared errors, divided by each target's distance from the batch mean (not squared, as published)."""
     return F.mse_loss(estimate, target, reduction="none") / (_norms(target - target.mean(dim=0)) + 1e-6)
-
-
-def _blocks(matrix: Tensor) -> tuple[Tensor, ...]:
-    """Split a matrix into blocks of rows that fit the CPU's cache. On a GPU it stays whole."""
-    return matrix.detach().split(max(1, CPU_BLOCK // matrix.shape[1]) if matrix.is_cpu else len(matrix))
 
 
 def _norms(rows: Float[Tensor, "row column"]) -> Float[Tensor, "row 1"]:

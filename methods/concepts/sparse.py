@@ -1,7 +1,6 @@
 """Arithmetic on TopK codes that never builds the batch × feature matrix for the backward pass."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -9,11 +8,12 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from benchmark.runtime.onednn import is_dense, onednn_linear, prefers_onednn
+from benchmark.methods.concepts import shortlist
+from benchmark.methods.concepts.kernels import product, row_dots, sparse_matrix
 
-# oneDNN prepares a kernel for each shape, and the number of dead features keeps changing. That pays only for products
-# of more multiplications than this.
-SMALLEST_PRODUCT = 2**26
+Ghosts = Float[Tensor, "batch dead"]
+Dead = Int[Tensor, "dead"]
+Weight = Float[Tensor, "feature hidden"]
 
 
 class SparseCodes(NamedTuple):
@@ -34,15 +34,13 @@ class SparseCodes(NamedTuple):
 
     def times(self, matrix: Float[Tensor, "feature column"]) -> Float[Tensor, "batch column"]:
         """Return the matrix product `codes @ matrix`."""
-        return _SparseProduct.apply(self.values, self.features, matrix)
+        return F.embedding_bag(self.features, matrix, per_sample_weights=self.values, mode="sum")
 
-    def transposed(self, features: int) -> Callable[[Float[Tensor, "batch column"]], Float[Tensor, "feature column"]]:
-        """Return a function for `codes.T @ matrix`, given the number of `features`. Entries are sorted only once."""
+    def transposed(self, features: int) -> "TransposedCodes":
+        """Return the feature × batch matrix, given the number of `features`."""
         by_feature, order = self.features.flatten().sort(stable=True)
-        starts = torch.searchsorted(by_feature, torch.arange(features, device=order.device))
-        rows = order // self.features.shape[1]
-        weights = self.values.flatten()[order]
-        return partial(F.embedding_bag, rows, offsets=starts, per_sample_weights=weights, mode="sum")
+        starts = torch.searchsorted(by_feature, torch.arange(features + 1, device=order.device))
+        return TransposedCodes(starts, order // self.features.shape[1], self.values.take(order))
 
     def columns(self, features: Int[Tensor, "concept"]) -> Float[Tensor, "batch concept"]:
         """Return the dense codes of some distinct features."""
@@ -52,31 +50,44 @@ class SparseCodes(NamedTuple):
         return dense.scatter_add(1, order[at], self.values * (ordered[at] == self.features))
 
 
-def top_k_codes(
+class TransposedCodes(NamedTuple):
+    """A feature × batch matrix in the CSR format: where each feature's entries start, their `rows` and `values`."""
+
+    starts: Int[Tensor, "feature+1"]
+    rows: Int[Tensor, "entry"]
+    values: Float[Tensor, "entry"]
+
+    def times(self, matrix: Float[Tensor, "batch column"], spare: list[Weight] | None = None) -> Weight:
+        """Return `codes.T @ matrix`, in the memory of a matrix that it takes from `spare`, if there is one.
+
+        On a CPU, new memory for a large result takes several times as long as the product itself.
+        """
+        if spare:
+            return spare.pop().addmm_(sparse_matrix(*self, len(matrix)), matrix, beta=0)
+        return F.embedding_bag(self.rows, matrix, self.starts[:-1], per_sample_weights=self.values, mode="sum")
+
+
+def encode(
     inputs: Float[Tensor, "batch hidden"],
-    weight: Float[Tensor, "feature hidden"],
+    weight: Weight,
     bias: Float[Tensor, "feature"],
     k: int,
-) -> SparseCodes:
-    """Return each row's k largest pre-activations, clipped at 0. No gradient reaches `inputs`."""
-    return top_k_and_columns(inputs, weight, bias, k, bias.new_empty(0, dtype=torch.long))[0]
+    dead: Dead,
+    spare: list[Weight],
+) -> tuple[SparseCodes, Ghosts]:
+    """With `a = inputs @ weight.T + bias`, return `relu(TopK(a))` and `a[:, dead]`. No gradient reaches `inputs`.
+
+    The weight's gradient overwrites a matrix that it takes from `spare`, if there is one.
+    """
+    values, features, ghosts = _Encode.apply(inputs, weight, bias, k, dead, spare)
+    return SparseCodes(values.relu(), features), ghosts
 
 
-def top_k_and_columns(
-    inputs: Float[Tensor, "batch hidden"],
-    weight: Float[Tensor, "feature hidden"],
-    bias: Float[Tensor, "feature"],
-    k: int,
-    columns: Int[Tensor, "column"],
-) -> tuple[SparseCodes, Float[Tensor, "batch column"]]:
-    """Return `top_k_codes`, and from the same product all the pre-activations of the features in `columns`."""
-    values, features, whole = _TopK.apply(inputs, weight, bias, k, columns)
-    return SparseCodes(values.relu(), features), whole
-
-
-def product(left: Float[Tensor, "row inner"], right: Float[Tensor, "inner column"]) -> Float[Tensor, "row column"]:
-    """Return `left @ right`. On some CPUs, oneDNN is quicker at it than PyTorch's BLAS."""
-    return _Product.apply(left, right)
+def decode(
+    codes: SparseCodes, ghosts: Ghosts, weight: Weight, dead: Dead, spare: list[Weight]
+) -> tuple[Float[Tensor, "batch hidden"], Float[Tensor, "batch hidden"]]:
+    """Return `codes @ weight` and `ghosts @ weight[dead]`. `spare` is as for `encode`."""
+    return _Decode.apply(*codes, ghosts, weight, dead, spare)
 
 
 def surplus_activation(codes: SparseCodes, allowed: int) -> Float[Tensor, ""]:
@@ -85,69 +96,64 @@ def surplus_activation(codes: SparseCodes, allowed: int) -> Float[Tensor, ""]:
     by_value = values.argsort(descending=True, stable=True)
     by_feature, order = features[by_value].sort(stable=True)
     rank = torch.arange(len(values), device=values.device) - torch.searchsorted(by_feature, by_feature)
-    return (values[by_value[order]] * (rank >= allowed)).sum() / len(codes.values)
+    is_surplus = torch.empty_like(rank).scatter_(0, by_value[order], rank) >= allowed
+    return (values * is_surplus).sum() / len(codes.values)
 
 
-def _multiply(left: Tensor, right: Tensor) -> Tensor:
-    suits = left.dtype == torch.float32 and len(left) * right.numel() > SMALLEST_PRODUCT and is_dense(right)
-    return onednn_linear(left, right.T) if suits and prefers_onednn(left.device) else left @ right
-
-
-class _Product(torch.autograd.Function):
-    """A matrix product whose forward and backward passes may both use oneDNN."""
+class _Encode(torch.autograd.Function):
+    """A linear layer and TopK in one, whose backward pass reads only each row's k entries and the dead features."""
 
     @staticmethod
-    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
-        ctx.save_for_backward(left, right)
-        return _multiply(left, right)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
-        left, right = ctx.saved_tensors
-        return _multiply(gradients[0], right.T), _multiply(left.T, gradients[0])
-
-
-class _SparseProduct(torch.autograd.Function):
-    """`codes @ matrix`, by `embedding_bag`. The matrix's gradient is written once; torch's is zeroed first."""
-
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, features: Tensor, matrix: Tensor) -> Tensor:
-        ctx.save_for_backward(values, features, matrix)
-        return F.embedding_bag(features, matrix.detach(), per_sample_weights=values.detach(), mode="sum")
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, None, Tensor]:
-        values, features, matrix = ctx.saved_tensors
-        gradient = gradients[0].contiguous()
-        by_values = None
-        if ctx.needs_input_grad[0]:
-            with torch.enable_grad():
-                leaf = values.detach().requires_grad_()
-                bags = F.embedding_bag(features, matrix.detach(), per_sample_weights=leaf, mode="sum")
-            (by_values,) = torch.autograd.grad(bags, leaf, gradient)
-        return by_values, None, SparseCodes(values.detach(), features).transposed(len(matrix))(gradient)
-
-
-class _TopK(torch.autograd.Function):
-    """A linear layer and TopK in one, whose backward pass reads only the k entries of each row, and the `columns`."""
-
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, k: int, columns: Tensor) -> tuple[Tensor, ...]:
-        whole = _multiply(inputs, weight.T).add_(bias)
-        values, features = whole.topk(k, sorted=False)
-        ctx.save_for_backward(inputs, features, columns)
+    def forward(
+        ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, k: int, dead: Tensor, spare: list[Tensor]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        # The dead features need float32 anyway, so beyond a half of them a shortlist saves nothing.
+        is_worth_it = 2 * len(dead) < len(weight) and shortlist.pays(inputs, weight, k)
+        if top := shortlist.top_k(inputs, weight, bias, k) if is_worth_it else None:
+            ghosts = product(inputs, weight.index_select(0, dead).T).add_(bias[dead])
+        else:
+            whole = product(inputs, weight.T).add_(bias)
+            top, ghosts = whole.topk(k, sorted=False), whole.index_select(1, dead)
+        values, features = top
+        ctx.save_for_backward(inputs, features, dead)
         ctx.mark_non_differentiable(features)
-        ctx.features = len(weight)
-        return values, features, whole.index_select(1, columns)
+        ctx.features, ctx.spare = len(weight), spare
+        return values, features, ghosts
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor, Tensor, None, None]:
-        inputs, features, columns = ctx.saved_tensors
-        by_values, _, by_columns = gradients
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, features, dead = ctx.saved_tensors
+        by_values, _, by_ghosts = gradients
         by_feature = SparseCodes(by_values, features).transposed(ctx.features)
-        by_weight = by_feature(inputs)
-        by_bias = by_feature(inputs.new_ones(len(inputs), 1))[:, 0]
-        if len(columns):
-            by_weight.index_add_(0, columns, _multiply(by_columns.T, inputs))
-            by_bias.index_add_(0, columns, by_columns.sum(dim=0))
-        return None, by_weight, by_bias, None, None
+        by_weight = by_feature.times(inputs, ctx.spare)
+        by_bias = by_feature.times(inputs.new_ones(len(inputs), 1))[:, 0]
+        if len(dead):
+            by_weight.index_add_(0, dead, product(by_ghosts.T, inputs))
+            by_bias.index_add_(0, dead, by_ghosts.sum(dim=0))
+        return None, by_weight, by_bias, None, None, None
+
+
+class _Decode(torch.autograd.Function):
+    """Both products with the decoder in one, so that its gradient is a single matrix, which is written once."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, values: Tensor, features: Tensor, ghosts: Tensor, weight: Tensor, dead: Tensor, spare: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        dead_rows = weight.index_select(0, dead)
+        ctx.save_for_backward(values, features, ghosts, weight, dead, dead_rows)
+        ctx.set_materialize_grads(False)
+        ctx.spare = spare
+        return SparseCodes(values.detach(), features).times(weight.detach()), product(ghosts, dead_rows)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        values, features, ghosts, weight, dead, dead_rows = ctx.saved_tensors
+        by_decoded, by_ghost = gradients
+        by_decoded = torch.zeros_like(by_ghost) if by_decoded is None else by_decoded.contiguous()
+        by_values, by_ghosts = row_dots(by_decoded, weight, features), None
+        by_weight = SparseCodes(values, features).transposed(len(weight)).times(by_decoded, ctx.spare)
+        if by_ghost is not None:
+            by_ghosts = product(by_ghost, dead_rows.T)
+            by_weight.index_add_(0, dead, product(ghosts.T, by_ghost))
+        return by_values, None, by_ghosts, by_weight, None, None

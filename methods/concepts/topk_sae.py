@@ -21,7 +21,7 @@ class TopKSAE(SparseAutoencoder):
     settings: TopKSAESettings
 
     def losses(self, rows: Indices, codes: SparseCodes) -> dict[str, Tensor]:
-        reconstruction, ghost = self.autoencoding_losses(self.data.hidden[rows], codes)
+        reconstruction, ghost = self.autoencoding_losses(self.data.hidden.index_select(0, rows), codes)
         return {"loss": reconstruction + ghost, "reconstruction": reconstruction, "ghost": ghost}
 
     @torch.no_grad()
