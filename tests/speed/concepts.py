@@ -3,6 +3,7 @@
 import math
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -54,6 +55,14 @@ def widened(hidden, width):
     return torch.cat([hidden.roll(-shift, 0) for shift in range(3)], dim=1)[:, :width].contiguous()
 
 
+@torch.no_grad()
+def change_difference(own, other, start):
+    """Of each weight's change, by norm: Adam makes a whole step of a gradient that rounding moves past 0."""
+    triples = zip(own, other, start, strict=True)
+    shares = [(first - second).norm() / (second - before).norm() for first, second, before in triples]
+    return float(torch.stack(shares).max())
+
+
 def study(setup, name="classifsae"):
     """Return both splits, the test's labels, and a maker of untrained methods."""
     if setup.smoke:
@@ -87,13 +96,7 @@ def _training_race(start, data, steps, dead_share):
         _train_densely(sae := deepcopy(start), data, len(numbers))
         return list(sae.parameters())
 
-    @torch.no_grad()
-    def difference(own, other):
-        """Of each weight's change, by norm: Adam makes a whole step of a gradient that rounding moves past 0."""
-        triples = zip(own, other, start.parameters(), strict=True)
-        shares = [(first - second).norm() / (second - before).norm() for first, second, before in triples]
-        return float(torch.stack(shares).max())
-
+    difference = partial(change_difference, start=list(start.parameters()))
     case = f"d = {data.hidden.shape[1]}, {dead_share:.0%} of features dead, {steps} steps"
     return Race(case, range(steps), ours, peer, trial=1, tolerance=2e-2, difference=difference)
 
