@@ -79,6 +79,20 @@ def test_in_context_the_tail_agrees_with_the_model_at_any_layer(bench, checkpoin
     assert result.metrics["tail_agreement"].value == 1
 
 
+@pytest.mark.parametrize(
+    ("overrides", "layer"),
+    [
+        (["scale=paper"], 2),
+        (["scale=paper", "model.prompt=Is it good? {text}"], 3),
+        (["scale=small"], 3),
+        (["scale=paper", "model=qwen"], 3),
+        (["model.layer=-2"], 1),
+    ],
+)
+def test_only_the_papers_setting_reads_below_a_decoders_last_block(bench, checkpoint, overrides, layer):
+    assert bench.job("model=llama8b", f"model.path={checkpoint('llama')}", *overrides).task.layer == layer
+
+
 def test_a_decoders_tail_opens_with_only_two_classes(bench, checkpoint, tmp_path):
     (file := tmp_path / "two.csv").write_text("text,label\n" + "".join(f"storm {n},{n % 2}\n" for n in range(30)))
     data = "dataset=custom", f"dataset.path={file}", "method.concepts=2", "model.tail=context"

@@ -12,6 +12,7 @@ Logits = Float[Tensor, "batch class"]
 Indices = Int[Tensor, "batch"]
 Tail = Callable[[Hidden, Indices], Logits]
 """Runs the model above a layer, on vectors that replace those of the given rows."""
+MOSTLY_MEAN = 0.8  # as a `mean_share`. Tuned MiniLMs have 0.15 to 0.7, and language models over 0.97
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class Activations:
     def rows(self) -> Indices:
         """The indices of all texts, on the vectors' device."""
         return torch.arange(len(self), device=self.hidden.device)
+
+    @property
+    def mean_share(self) -> float:
+        """The norm of the mean vector, over the vectors' mean norm."""
+        return float(self.hidden.mean(dim=0).norm() / self.hidden.norm(dim=1).mean().clamp(min=1e-12))
 
     def logits(self, vectors: Hidden, rows: Indices) -> Logits:
         """Return the tail's logits for `vectors`, each rescaled to the norm of the vector that it replaces.

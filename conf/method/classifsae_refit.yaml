@@ -8,4 +8,4 @@ method:
   name: classifsae_refit
   description: ClassifSAE's concepts with a decoder that is refitted to them alone
   _target_: benchmark.methods.concepts.classifsae.RefitClassifSAE
-  centre: true
+  centre: null

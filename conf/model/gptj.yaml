@@ -1,13 +1,12 @@
 defaults:
   - /schema/model/classifier@_here_
-  - /recipe/decoder@_here_
+  - /recipe/paper_decoder@_here_
   - /resources/huge
   - _self_
 
 name: gptj
 description: GPT-J, 6B decoder
 path: EleutherAI/gpt-j-6b
-default_scale: paper
 precision: bfloat16
 tuning: ${unless_prompted:top_layers}  # the paper tunes all weights, which takes about 96 GB with AdamW
 training:

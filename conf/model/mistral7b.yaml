@@ -1,13 +1,12 @@
 defaults:
   - /schema/model/classifier@_here_
-  - /recipe/decoder@_here_
+  - /recipe/paper_decoder@_here_
   - /resources/huge
   - _self_
 
 name: mistral7b
 description: Mistral-7B-Instruct decoder
 path: mistralai/Mistral-7B-Instruct-v0.1
-default_scale: paper
 precision: bfloat16
 tuning: ${unless_prompted:soft_prompt}
 training:

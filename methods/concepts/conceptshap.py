@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from benchmark.errors import require
 from benchmark.kinds.concepts.explanation import Codes
-from benchmark.methods.concepts.base import ROWS_PER_CHUNK, ConceptMethod
+from benchmark.methods.concepts.base import ConceptMethod
+from benchmark.methods.concepts.centring import Centring
 from benchmark.methods.concepts.settings import ConceptSHAPSettings
 from benchmark.models.activations import Activations, Hidden, Indices
 from benchmark.runtime.batching import step_budget
@@ -21,7 +21,7 @@ class ConceptSHAP(ConceptMethod):
 
     The tail is the classifier's layers above h. L_near pulls each concept towards its closest quarter of the batch;
     L_far pushes the concepts apart. Decoded vectors are rescaled to ‖h‖ in training as in scoring. The evaluator
-    computes the Shapley scores.
+    computes the Shapley scores. h is the vector as `centring` returns it.
     """
 
     settings: ConceptSHAPSettings
@@ -37,6 +37,7 @@ class ConceptSHAP(ConceptMethod):
         return {"classification": 1.0, "near": self.settings.near_weight, "far": self.settings.far_weight}
 
     def build(self, width: int, classes: int) -> None:
+        self.centring = Centring(width, wanted=self.settings.centre)
         self.vectors = nn.Parameter(torch.rand(self.concepts, width) - 0.5)
         self.decoder_in = nn.Parameter(torch.rand(self.concepts, self.settings.decoder_width) - 0.5)
         self.decoder_out = nn.Parameter(torch.rand(self.settings.decoder_width, width) - 0.5)
@@ -51,21 +52,16 @@ class ConceptSHAP(ConceptMethod):
         return projections, projections / hidden.norm(dim=1, keepdim=True)
 
     def encode(self, hidden: Hidden) -> Codes:
-        projections, closeness = self.project(hidden)
+        projections, closeness = self.project(self.centring(hidden))
         return shares(projections * (closeness > self.threshold))
 
     def decode(self, codes: Codes) -> Hidden:
-        return (codes @ self.decoder_in).relu() @ self.decoder_out
+        return self.centring.undo_any_scale((codes @ self.decoder_in).relu() @ self.decoder_out)
 
     def learn(self, data: Activations) -> None:
         steps = step_budget(self.settings.steps, self.settings.epochs, len(data), self.settings.batch_size)
-        self.train_on(data, steps, self.settings.batch_size)
-        with torch.no_grad():
-            require(
-                any(self.encode(chunk).any() for chunk in data.hidden.split(ROWS_PER_CHUNK)),
-                f"No {type(self).__name__} concept came close enough to any text to be active. "
-                f"Lower method.threshold (now {self.threshold:g}), raise method.lr, or train for longer.",
-            )
+        self.train_on(self.centring.fit(data), steps, self.settings.batch_size)
+        self.effort["centred"] = bool(self.centring.is_on)
 
     def training_step(self, rows: Indices) -> dict[str, Tensor]:
         hidden = self.data.hidden[rows]

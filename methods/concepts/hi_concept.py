@@ -40,4 +40,5 @@ class HIConcept(ConceptSHAP):
             kept[:, -1] = True  # so that no row loses every concept
             masked = self.data.logits(self.decode(shares(projections * kept)), rows)
             causal = -(logits.softmax(dim=1) - masked.softmax(dim=1)).abs().sum(dim=1).mean()
-        return {"autoencoding": F.mse_loss(decoded, F.normalize(self.data.hidden[rows], dim=1)), "causal": causal}
+        restored = self.centring.to_unit(decoded)
+        return {"autoencoding": F.mse_loss(restored, F.normalize(self.data.hidden[rows], dim=1)), "causal": causal}

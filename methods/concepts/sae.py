@@ -13,7 +13,7 @@ from benchmark.errors import require
 from benchmark.kinds.concepts.explanation import Codes
 from benchmark.methods.concepts import sparse
 from benchmark.methods.concepts.base import ConceptMethod
-from benchmark.methods.concepts.centring import Centred, Uncentred
+from benchmark.methods.concepts.centring import Centring
 from benchmark.methods.concepts.kernels import row_dots
 from benchmark.methods.concepts.settings import AutoencoderSettings
 from benchmark.methods.concepts.sparse import Dead, Ghosts, SparseCodes, Weight
@@ -28,8 +28,8 @@ class SparseAutoencoder(ConceptMethod):
 
         z = relu(TopK(W_enc s h + b_enc)),    ĥ = (W_decᵀ z + b_dec) / s
 
-    The concepts are the features listed in `selected`. They compete with all the others for the k slots. With
-    `centre`, h is the vector as `centring` returns it, in `features` and in `self.data` too.
+    The concepts are the features listed in `selected`. They compete with all the others for the k slots. Here
+    h is the vector as `centring` returns it, in `features` and in `self.data` too.
     """
 
     settings: AutoencoderSettings
@@ -49,7 +49,7 @@ class SparseAutoencoder(ConceptMethod):
             features >= max(self.settings.k, self.concepts),
             f"method.k and method.concepts cannot exceed the {features} features. Or raise method.expansion.",
         )
-        self.centring = Centred(width) if self.settings.centre else Uncentred()
+        self.centring = Centring(width, wanted=self.settings.centre)
         bound = math.sqrt(6 / width)
         self.encoder = nn.Parameter(torch.empty(features, width).uniform_(-bound, bound))
         self.encoder_bias = nn.Parameter(torch.zeros(features))
@@ -76,7 +76,7 @@ class SparseAutoencoder(ConceptMethod):
 
     @property
     def directions(self) -> Float[Tensor, "concept hidden"]:
-        return self.centring.directions(self.decoder[self.selected])
+        return self.decoder[self.selected]
 
     def decoder_scale(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
         return self.centring.change_scale(hidden)
@@ -112,6 +112,7 @@ class SparseAutoencoder(ConceptMethod):
         self.train_on(self.centring.fit(data), self.settings.steps, self.settings.batch_size)
         self._normalise_decoder()
         self.zero_grad()
+        self.effort["centred"] = bool(self.centring.is_on)
 
     def training_step(self, rows: Indices) -> dict[str, Tensor]:
         self._normalise_decoder()

@@ -31,8 +31,18 @@ class ICASettings(ConceptSettings):
         require_positive("method", max_iterations=self.max_iterations)
 
 
+@method_settings("trained_concepts")
+class TrainedSettings(ConceptSettings):
+    """The setting that the concept methods which are trained by gradient steps share."""
+
+    centre: bool | None = False
+    """Ours: subtract the mean vector first, without which a language model's concepts die. None does so where the mean
+    is over 80% of the norm. That is the default, except for the published methods at `scale=paper`.
+    """
+
+
 @method_settings("sae")
-class AutoencoderSettings(ConceptSettings):
+class AutoencoderSettings(TrainedSettings):
     """The settings that ClassifSAE and TopK-SAE share."""
 
     k: int = 10
@@ -47,10 +57,6 @@ class AutoencoderSettings(ConceptSettings):
     """Adam's learning rate. It falls to a hundredth along a cosine."""
     dead_after: int | None = 100
     """Idle steps before a feature gets ghost gradients. None: never."""
-    centre: bool = False
-    """Ours: subtract the mean vector first, without which a language model's concepts die. It is on by default, except
-    for the published methods at `scale=paper`.
-    """
 
     def check(self) -> None:
         super().check()
@@ -164,7 +170,7 @@ class SubclassesSettings(ConceptSettings):
 
 
 @method_settings("conceptshap")
-class ConceptSHAPSettings(ConceptSettings):
+class ConceptSHAPSettings(TrainedSettings):
     """The settings of `ConceptSHAP`."""
 
     threshold: float = REQUIRED

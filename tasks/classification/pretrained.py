@@ -142,15 +142,13 @@ class Pretrained:
 
     def layer_in(self, shape: Shape) -> int:
         """Return `model.layer`, or its default for a model of this shape. Raise if the model has no such layer."""
-        layer = self.given.layer
-        if layer is None:
-            return shape.blocks - 1 if shape.causal else shape.blocks
+        layer = shape.blocks if self.given.layer is None else self.given.layer
         require(
-            1 <= layer <= shape.blocks,
-            f"model.layer must be from 1 to {shape.blocks} for this model, not {layer}."
+            layer and -shape.blocks < layer <= shape.blocks,
+            f"model.layer must be from 1 to {shape.blocks} for this model, or count back from there, not {layer}."
             + (" At layer 0 the read-out token is the same for every text." if layer == 0 else ""),
         )
-        return layer
+        return layer if layer > 0 else shape.blocks + layer
 
     @property
     def with_context(self) -> bool:

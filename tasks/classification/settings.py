@@ -62,8 +62,8 @@ class ClassifierSettings:
     seed: int = 42
     """Seeds the new head, the soft prompt and the tuning."""
     layer: int | None = None
-    """The blocks below the vector that concept methods read. None: all of an encoder's, and all but the last of a
-    decoder's.
+    """The blocks below the vector that concept methods read. None is all of them, so that the tail is the model's own
+    head. -1 is all but the last, as the ClassifSAE paper has it for its decoders.
     """
     tail: str = "isolated"
     """`isolated` runs that vector alone through the blocks above, as published. `context` puts it back into its text.

@@ -19,6 +19,7 @@ LINEAR = "linear"  # its concepts are independent directions, so it needs fewer 
 SPLITS_CLASSES = "splits_classes"  # it needs at least one concept for each class
 LOADS_SAE = "loads_sae"  # its `path` names an autoencoder, which was trained at one layer
 CONCEPTS_PER_CLASS = 2
+PAPERS_LAYER = -1  # which a decoder's recipe sets, and not the user
 
 
 def prepare(config: Settings) -> Settings:
@@ -28,7 +29,7 @@ def prepare(config: Settings) -> Settings:
         return config
     files = _sae_files(method)
     require(
-        model["layer"] in (None, files.layer),
+        model["layer"] in (None, files.layer) or (config["scale"], model["layer"]) == ("paper", PAPERS_LAYER),
         f"The SAE's hook '{files.hook}' is layer {files.layer}, and model.layer is {model['layer']}. "
         "Set model.layer=null.",
     )

@@ -1,6 +1,5 @@
 """`ExplainedConcepts`, which a metric of concepts is given, and the details that a result keeps of each concept."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,7 +16,7 @@ from benchmark.errors import require
 from benchmark.evaluator.bootstrap import CompactWeights, mean_draws, ratio
 from benchmark.evaluator.explained import Explained
 from benchmark.evaluator.metric import UNLABELLED, Metric, NotMeasuredError
-from benchmark.kinds.concepts import ConceptSettings, coherence, top_sets
+from benchmark.kinds.concepts import ConceptSettings, cautions, coherence, top_sets
 from benchmark.kinds.concepts.explanation import Concepts
 from benchmark.kinds.concepts.fidelity import (
     EFFECTS,
@@ -39,16 +38,6 @@ STRONGEST_TEXTS = 100  # that a result keeps of each concept
 TEXTS_ON_MAP = 2000
 ByConcept = Float[np.ndarray, "draw concept"]
 Effects = dict[str, Float[np.ndarray, "example set"]]
-
-LOW_RACC = 0.9
-# What to try for a low RAcc, by the method's class.
-REMEDIES = {
-    "ClassifSAE": "Try +method=classifsae_refit, which finds the same concepts and decodes them better.",
-    "RefitClassifSAE": "Raise method.steps, method.rate or method.concepts.",
-    "TopKSAE": "Raise method.concepts or method.steps.",
-    "ConceptSHAP": "Lower method.threshold, or train for longer.",
-    "HIConcept": "Lower method.causal_weight, or train for longer.",
-}
 
 
 @dataclass(eq=False, repr=False)
@@ -220,8 +209,7 @@ class ExplainedConcepts(Explained):
 
     def describe(self) -> None:
         """Record each living concept's details, the concept map, and the effects of removing parts of each class."""
-        if advice := low_racc_advice(self.scores.metrics, type(self.explainer).__name__):
-            warn(advice)
+        self._caution()
         by_concept = self._values_by_concept()
         cards = [self._concept_details(concept, by_concept) for members in self.by_class for concept in members]
         places = map_coordinates(self.subject.test, [card["strongest"] for card in cards])
@@ -233,6 +221,18 @@ class ExplainedConcepts(Explained):
                 {"percent": percent} | {name: float(effects[name].mean()) for name in EFFECTS}
                 for percent, effects in zip(SEGMENT_PERCENTS, [*curve, self.class_ablations], strict=True)
             ]
+
+    def _caution(self) -> None:
+        """Refuse a fit in which no concept is alive, and warn of concepts that mislead."""
+        method = type(self.explainer).__name__
+        cause = cautions.likely_cause(getattr(self.explainer, "settings", None), self.subject.train.mean_share)
+        require(
+            self.alive.any(),
+            f"No concept of {method} is alive: no training text activates one. "
+            + (cause or "Train it for longer, raise method.lr, or lower any method.threshold."),
+        )
+        for caution in cautions.of_metrics(self.scores.metrics, method, cause):
+            warn(caution)
 
     def _ablate(self, sets: Bool[torch.Tensor, "set concept"]) -> Effects:
         device = self.codes.device
@@ -286,23 +286,6 @@ def check_count(explainer: Any, count: int) -> None:
         f"{type(explainer).__name__} gives {count} concepts, and method.concepts is {stated}, which its controls get. "
         f"Set method.concepts={count}.",
     )
-
-
-def low_racc_advice(metrics: Mapping[str, Metric], method_class: str) -> str | None:
-    """Return what to try if RAcc is low, or None. It quotes no measured value, so all seeds get the same warning."""
-
-    def is_low(name: str) -> bool:
-        value = metrics[name].value if name in metrics else None
-        return value is not None and value < LOW_RACC
-
-    if not is_low("racc"):
-        return None
-    remedy = REMEDIES.get(method_class, "Raise method.concepts, or try +method=subclasses.")
-    if is_low("tail_agreement"):
-        remedy = (
-            "Tail agreement is that low too, even with no concepts: try model.tail=context, or a later model.layer."
-        )
-    return f"RAcc is under {LOW_RACC}, so these concepts miss much of what decides the predictions. {remedy}"
 
 
 def map_coordinates(data: Activations, strongest: list[list[int]]) -> dict[str, Any]:

@@ -148,6 +148,9 @@ def _methods(comparison: Comparison, bibliography: Bibliography) -> Iterator[str
         yield f"We {'compare' if len(methods) > 1 else 'evaluate'} {join_items(map(described, methods))}."
     if shared:
         yield escape(f"Common to all: {', '.join(shared)}.")
+    centred = list(dict.fromkeys(_plain_name(row) for row in methods if _is_centred(row)))
+    if centred:
+        yield escape(f"Unlike the published methods, we centre the vectors for {join_items(centred)}.")
     trained = list(dict.fromkeys(_plain_name(row) for row in methods if row.trained_models))
     if trained:
         does = "trains a model of its own and explains that" if len(trained) == 1 else "each train and explain a model"
@@ -155,6 +158,10 @@ def _methods(comparison: Comparison, bibliography: Bibliography) -> Iterator[str
     controls = list(dict.fromkeys(_described_control(row) for row in comparison.rows if row.is_control))
     if controls:
         yield escape(f"The {'controls are' if len(controls) > 1 else 'control is'} {join_items(controls)}.")
+
+
+def _is_centred(row: Row) -> bool:
+    return any(result.cost["fit"].details.get("centred") for result in row.results.values() if "fit" in result.cost)
 
 
 def _plain_name(row: Row) -> str:

@@ -8,9 +8,8 @@ import pytest
 import torch
 
 from benchmark.errors import UserError
-from benchmark.evaluator.metric import Metric
 from benchmark.kinds.concepts.composing import grown_count
-from benchmark.kinds.concepts.explained import check_count, low_racc_advice
+from benchmark.kinds.concepts.explained import check_count
 from benchmark.methods.concepts.linear import PCA
 from benchmark.methods.concepts.sparse import SparseCodes
 
@@ -77,18 +76,3 @@ def test_dense_columns_of_sparse_codes_equal_the_plain_comparison():
     wanted = torch.tensor([39, 3, 17, 0, 22])
     plain = (values[..., None] * (features[..., None] == wanted)).sum(dim=1)
     assert torch.equal(SparseCodes(values, features).columns(wanted), plain)
-
-
-@pytest.mark.parametrize(
-    ("racc", "tail", "method", "advice"),
-    [
-        (0.9, 1, "ClassifSAE", None),
-        (0.89, 1, "ClassifSAE", "classifsae_refit"),
-        (0.5, 1, "Mine", "method.concepts"),
-        (0.5, 0.6, "ClassifSAE", "model.tail=context"),
-    ],
-)
-def test_a_low_racc_is_said_with_what_to_try(racc, tail, method, advice):
-    metrics = {"racc": Metric(racc, None, None, 9, "higher"), "tail_agreement": Metric(tail, None, None, 9, "higher")}
-    given = low_racc_advice(metrics, method)
-    assert advice in given if advice else given is None

@@ -29,7 +29,7 @@ class Identity:
 
 
 @torch.no_grad()
-def score(explainer, train, test, labels, extras=(), **columns):
+def score(explainer, train, test, labels, extras=(), is_control=False, **columns):
     names = [f"class {label}" for label in range(test.classes)]
     examples = pd.DataFrame({"label": [names[label] for label in labels], **columns})
     subject = SimpleNamespace(train=train, test=test, class_names=names, examples=examples)
@@ -37,7 +37,9 @@ def score(explainer, train, test, labels, extras=(), **columns):
     explanation = explainer.explain(test.hidden, test.predicted)
     settings = ConceptSettings(resamples=200)
     shared = {"embeddings": meanings, "neighbourhoods": find_neighbourhoods(test.predicted.numpy(), meanings)}
-    return measure(ExplainedConcepts(subject, explainer, explanation, settings, extras, **shared), DEFINITIONS)
+    explained = ExplainedConcepts(subject, explainer, explanation, settings, extras, **shared)
+    explained.is_control = is_control
+    return measure(explained, DEFINITIONS)
 
 
 def values(scores):
@@ -79,9 +81,11 @@ def test_concepts_are_filtered_and_assigned_on_the_train_split_and_its_predictio
     assert scores.per_example["racc"].tolist() == [0, 1, 1]  # the dead concept is dropped where it would have helped
 
 
-def test_with_no_concept_alive_the_metrics_are_undefined_and_say_why():
+def test_with_no_concept_alive_a_method_fails_and_a_controls_metrics_say_why():
     data = activations(HIDDEN * 10)
-    metrics = score(Identity([0.0, 0.0]), data, data, [0] * 40, extras=["shapley"]).metrics
+    with pytest.raises(UserError, match="No concept of Identity is alive"):
+        score(Identity([0.0, 0.0]), data, data, [0] * 40)
+    metrics = score(Identity([0.0, 0.0]), data, data, [0] * 40, is_control=True).metrics
     assert (metrics["alive"].value, metrics["racc"].value) == (0, 0.5)
     assert {metrics[name].note for name in ("delta_f_cond", "detail", "neighbours", "activation_rate")} == {
         "no concept is alive"

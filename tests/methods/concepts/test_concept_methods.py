@@ -143,7 +143,6 @@ def test_the_causal_term_starts_in_the_second_half():
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
     [
-        ("conceptshap", {"threshold": 0.99}, r"No ConceptSHAP concept .* Lower method\.threshold"),
         ("topk_sae", {"lr": 1e30}, r"diverged.*method\.lr"),
         ("pca", {"concepts": 40}, "below the model's width, 32"),
         ("classifsae", {"concepts": 65}, "64 features"),
