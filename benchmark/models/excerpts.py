@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from benchmark.models.texts import PAIR
+from benchmark.models.texts import LONG_TEXT, PAIR
 from benchmark.models.tokens import Tokenizer
 from benchmark.models.words import WORD
 
-LONG_TEXT, LONG_TOKEN = 10_000, 30  # in characters: below the first, plus the second for each kept token, no gain
+LONG_TOKEN = 30  # an excerpt repays its search above `LONG_TEXT` characters, plus so many for each kept token
 SPARE_TOKENS = 16  # a prompt may change the tokens at a text's ends
 MARGIN = 256  # the characters between the kept tokens and a cut
 LONGEST_UNIT = 8  # the characters of what a run repeats

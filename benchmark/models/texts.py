@@ -8,6 +8,7 @@ from benchmark.errors import UserError, require
 Text = str | tuple[str, str]
 # A pair is one string with this between its texts: ASCII's record separator, which `str.split` takes as a space.
 PAIR = " \x1e "
+LONG_TEXT = 10_000  # characters; what only samples or shows a text reads no more of it
 # For checking a model that is opened with no data.
 SAMPLE_TEXTS = ("Yes", "It was a long story, and not a good one.", "The floods closed the road on Monday. " * 4)
 

@@ -1,8 +1,8 @@
 """The words of a tokenised text, found by character offsets, so that no tokenizer's own markers are needed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ SCRIPTS = ("Han", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f" + "".join(rf"\p{{{script}}}" for script in SCRIPTS)
 UNSPACED_LETTER = regex.compile(f"[{UNSPACED}]")
 WORD = regex.compile(rf"(?=[{UNSPACED}])\X|[^\s\x1c-\x1f{UNSPACED}]+")
+LOOK_BACK = 1000  # characters before the first kept token, in which the search for its word starts
 
 
 class Shares(NamedTuple):
@@ -26,18 +27,22 @@ class Shares(NamedTuple):
     sizes: Float[np.ndarray, "share"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Words:
     """The words that the model saw, without those that truncation cut off, and the tokens that belong to each."""
 
-    words: list[str]
+    text: str
     spans: Int[np.ndarray, "word 2"]
     """Each word's start and end in the characters of the text."""
     of_token: Int[np.ndarray, "token"]
     """The last word that each token overlaps; -1 for special and prompt tokens."""
     token_spans: Int[np.ndarray, "token 2"]
 
-    @cached_property
+    @property
+    def words(self) -> list[str]:
+        return [self.text[start:end] for start, end in self.spans.tolist()]
+
+    @property
     def shares(self) -> Shares:
         """How tokens are divided among words. One that spans several is divided by its characters in each."""
         (tokens,) = np.nonzero(self.of_token >= 0)
@@ -54,11 +59,12 @@ class Words:
     def sum(self, scores: Float[np.ndarray, "token"]) -> Float[np.ndarray, "word"]:
         """Return the words' scores, which add up to those of the text's own tokens."""
         tokens, words, shares = self.shares
-        return np.bincount(words, weights=scores[tokens] * shares, minlength=len(self.words))
+        return np.bincount(words, weights=scores[tokens] * shares, minlength=len(self.spans))
 
     def of(self, tokens: Sequence[int]) -> Int[np.ndarray, "chosen"]:
         """Return the indices of the words that the tokens at these positions overlap."""
-        return np.unique(self.shares.words[np.isin(self.shares.tokens, tokens)])
+        shares = self.shares
+        return np.unique(shares.words[np.isin(shares.tokens, tokens)])
 
 
 def words_of(text: str, spans: Int[np.ndarray, "token 2"], content: Bool[np.ndarray, "token"]) -> Words:
@@ -66,19 +72,30 @@ def words_of(text: str, spans: Int[np.ndarray, "token 2"], content: Bool[np.ndar
 
     `spans` has each token's start and end in `text`, and `content` marks those that are not special or prompt tokens.
     """
-    word_spans = np.array([match.span() for match in WORD.finditer(text)] or [(0, len(text))])
+    in_first_text = spans[:, 0] < text.find(PAIR)
+    sides = [tokens for tokens in (content & in_first_text, content & ~in_first_text) if tokens.any()]
+    nearby = {word for tokens in sides for word in _words_around(text, spans[tokens].min(), spans[tokens].max())}
+    word_spans = np.array(sorted(nearby) or [(0, len(text))], dtype=np.int32)
     first = np.searchsorted(word_spans[:, 1], spans[:, 0], side="right").clip(max=len(word_spans) - 1)
     last = np.maximum(first, np.searchsorted(word_spans[:, 0], spans[:, 1]) - 1)
 
     # Each text of a pair is truncated on its own.
     is_seen = np.zeros(len(word_spans), dtype=bool)
-    in_first_text = spans[:, 0] < text.find(PAIR)
-    for tokens in (content & in_first_text, content & ~in_first_text):
-        is_seen[first[tokens].min(initial=len(word_spans)) : last[tokens].max(initial=-1) + 1] = True
+    for tokens in sides:
+        is_seen[first[tokens].min() : last[tokens].max() + 1] = True
 
-    seen = word_spans[is_seen]
-    index_among_seen = is_seen.cumsum() - 1
-    return Words([text[start:end] for start, end in seen], seen, np.where(content, index_among_seen[last], -1), spans)
+    index_among_seen = is_seen.cumsum(dtype=np.int32) - 1
+    return Words(text, word_spans[is_seen], np.where(content, index_among_seen[last], -1), spans)
+
+
+def _words_around(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Yield the spans of the words from before `start` until after `end`. The rest of a long text is not read."""
+    skips = start > LOOK_BACK and len(WORD.findall(text, start - LOOK_BACK, start)) > 2
+    # After a skip, the first match may be only the end of a word.
+    for word in islice(WORD.finditer(text, start - LOOK_BACK), 1, None) if skips else WORD.finditer(text):
+        yield word.span()
+        if word.start() >= end:
+            return
 
 
 def overlapping(spans: Int[np.ndarray, "item 2"], marked: Iterable[Sequence[int]]) -> Bool[np.ndarray, "item"]:

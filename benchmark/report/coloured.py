@@ -8,9 +8,12 @@ from typing import Any
 
 from markupsafe import Markup
 
+from benchmark.errors import shortened
+
 FOR = "230, 130, 0"  # orange, as RGB
 AGAINST = "0, 114, 178"  # blue
 LONGEST_GAP = 20  # characters between two words; more is a part of the text that the model did not see
+LONGEST_WORD = 500  # characters; the rest of a longer one is not shown
 Spans = Sequence[Sequence[int]]
 
 
@@ -35,12 +38,13 @@ def coloured_words(text: str, spans: Spans, scores: Sequence[float], underlined:
     for (start, end), score in zip(spans, scores, strict=False):
         gap = text[done:start]
         if gap not in ("", " "):
-            gap = re.sub(r"\s+", " ", gap.replace("\x1e", "‖"))  # U+001E stands between the texts of a pair
+            gap = re.sub(r"\s+", " ", gap.replace("\x1e", "‖"), count=LONGEST_GAP)  # U+001E parts the texts of a pair
             gap = escape(gap) if len(gap) <= LONGEST_GAP else " … "
         is_underlined = any(first < end and last > start for first, last in underlined)
         gold = ' class="gold"' if is_underlined else ""
         style = f"background: {shade(score / largest)}"
-        pieces.append(f'{gap}<span{gold} title="{score:.3g}" style="{style}">{escape(text[start:end])}</span>')
+        word = escape(shortened(text[start:end], LONGEST_WORD))
+        pieces.append(f'{gap}<span{gold} title="{score:.3g}" style="{style}">{word}</span>')
         done = end
     return Markup("".join(pieces))
 

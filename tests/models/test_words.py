@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from benchmark.models import words as module
+from benchmark.models.texts import PAIR
 from benchmark.models.words import overlapping, words_of
 from tests import tiny
 
@@ -45,3 +47,16 @@ def test_words_end_where_a_shortened_text_does_and_unspaced_scripts_split(built_
     words = words_of("天気 ok", np.array([[0, 1], [1, 2], [3, 5]]), np.ones(3, dtype=bool))
     assert words.words == ["天", "気", "ok"]
     assert overlapping(words.spans, [[1, 3]]).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("unit", ["the storm, ", "หนังดี", "x", "y" * 30 + " ", " " * 30 + "z"])
+def test_words_are_the_same_when_only_the_kept_part_of_a_text_is_searched(unit, monkeypatch):
+    text = PAIR.join([unit * 20] * 2)
+    ends = [len(unit * 20), len(text)]
+    spans = np.array([[0, 0], *([end - back, end - back + 3] for end in ends for back in (9, 6, 3))])
+    content = np.arange(len(spans)) > 0
+    monkeypatch.setattr(module, "LOOK_BACK", 14)
+    found = words_of(text, spans, content)
+    monkeypatch.setattr(module, "_words_around", lambda *_: [word.span() for word in module.WORD.finditer(text)])
+    whole = words_of(text, spans, content)
+    assert (found.spans.tolist(), found.of_token.tolist()) == (whole.spans.tolist(), whole.of_token.tolist())

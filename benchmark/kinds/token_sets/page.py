@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Collection, Sequence
-from itertools import combinations, groupby
+from itertools import combinations, groupby, pairwise
 from typing import Any
 
 import pandas as pd
 
+from benchmark.errors import shortened
 from benchmark.kinds.token_sets.metrics import CHANGES, DIAGNOSTICS, EQUAL_SIZE, OVERLAPS, SEARCH
 from benchmark.kinds.token_sets.report import Searches
+from benchmark.report.coloured import LONGEST_WORD
 from benchmark.results.record import Result
 
 SOLVED_CARDS = 10
@@ -67,9 +69,12 @@ def _pieces(row: pd.Series, removed: set[int]) -> list[tuple[str, bool]]:
     if not len(spans):
         listed = [((" · ", False), (row["token_labels"][at], at in removed)) for at in row["removable"]]
         return [piece for pair in listed for piece in pair][1:]
-    gone = {character for at in removed for character in range(*spans[at])}
-    seen = enumerate(row["text"][: max((spans[at][1] for at in row["removable"]), default=0)])
-    return [("".join(letter for _, letter in run), is_gone) for is_gone, run in groupby(seen, lambda at: at[0] in gone)]
+    edges = sorted({0, *(edge for at in row["removable"] for edge in spans[at])})
+    parts = [
+        (shortened(row["text"][start:end], LONGEST_WORD), any(spans[at][0] <= start < spans[at][1] for at in removed))
+        for start, end in pairwise(edges)
+    ]
+    return [("".join(part for part, _ in run), is_gone) for is_gone, run in groupby(parts, lambda part: part[1])]
 
 
 def neighbourhood(
