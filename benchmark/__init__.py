@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         export_scores,
         load_classifier,
         load_concepts,
+        load_explainer,
         load_results,
         run,
     )
@@ -37,6 +38,7 @@ __all__ = [
     "extend",
     "load_classifier",
     "load_concepts",
+    "load_explainer",
     "load_results",
     "run",
 ]

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 from benchmark.errors import UserError, require, suggest
 from benchmark.evaluator.kind import kind_named
 from benchmark.models.classifier_config import Trust
-from benchmark.progress import collecting_warnings, warn
+from benchmark.models.texts import checked_texts
+from benchmark.progress import collecting_warnings
 from benchmark.results.description import kind_of
 from benchmark.results.folders import find_results
 from benchmark.results.record import RECORD, Result
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from benchmark.methods.concepts.fitted import FittedConcepts
+    from benchmark.methods.explainer import Explainer
     from benchmark.report.coloured import Explanation, Explanations
     from benchmark.results.compare import Comparison
     from benchmark.runner import Cell
@@ -124,7 +127,7 @@ def explain(
     Args:
         result: A result of token scores, token sets or concepts, or its folder.
         texts: One text, or a list of texts or of pairs; for next tokens, of triples (prefix, target, foil). Each call
-            loads the model, so give them all at once.
+            loads the model, which `load_explainer` does only once.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         options: `path`, `lora_path`, `trust` and `verify`, as `load_classifier` describes them.
 
@@ -136,9 +139,23 @@ def explain(
         >>> result = benchmark.evaluate(pipeline, texts, "occlusion")
         >>> benchmark.explain(result, ["a dull movie"])[0].word_scores
     """
-    from benchmark.models.removal import Engine
-    from benchmark.models.texts import checked_texts
-    from benchmark.report.coloured import Explanations
+    listed = checked_texts(texts)  # before the model is loaded
+    return load_explainer(result, device, **options)(listed)
+
+
+def load_explainer(result: Stored, device: str = "auto", **options: Any) -> Explainer:
+    """Return a function that explains new texts as `explain` does, and keeps the method and the classifier loaded.
+
+    Args:
+        result: A result of token scores, token sets or concepts, or its folder.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        options: `path`, `lora_path`, `trust` and `verify`, as `load_classifier` describes them.
+
+    Example:
+        >>> explainer = benchmark.load_explainer(benchmark.evaluate(pipeline, texts, "saliency"))
+        >>> explainer("a dull movie")[0].word_scores
+    """
+    from benchmark.methods.explainer import Explainer
 
     result = _open_finished(result)
     options = _loading_options(options)
@@ -146,20 +163,13 @@ def explain(
         import_extension(module, "evaluator.imports")
     explain_new = kind_named(kind_of(result)).part("new_texts", "explain")
     require(explain_new and "class_names" in result.provenance, f"{result.title} explains no classifier of texts.")
-    listed = checked_texts(texts)
-    if not listed:
-        return Explanations()
     runtime = _runtime(device)
     method = _stored_method(result, str(runtime.device))
     if hasattr(method, "use"):
         method.use(vars(result).get("function"))
+        method.check_task(None)  # a result that was read from disk has no function
     classifier = _classifier(result, str(runtime.device), options, method)
-    inputs = Engine(classifier, runtime.batch_tokens).inputs(listed)
-    needs = [need for need in result.config["method"].get("needs", ()) if need != "rationales"]
-    classifier.require(needs, result.provenance.get("layer"))
-    if inputs.texts.shortened:
-        warn(f"{inputs.texts.shortened} texts are too long for the model. Only the words that it sees are scored.")
-    return Explanations(explain_new(result, method, inputs))
+    return Explainer(result, partial(explain_new, result, method), classifier, runtime.batch_tokens)
 
 
 def export_scores(explained: Stored | Iterable[Explanation], path: str | os.PathLike[str]) -> Path:
