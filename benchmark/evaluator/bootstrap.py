@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from benchmark.evaluator.catalogue import define
 from benchmark.evaluator.inference import FEWEST_UNITS, Estimate, Sample, interval_of
@@ -48,22 +48,30 @@ def split_draws(weights: "Weights | CompactWeights", draws: int) -> Iterator[Wei
 class CompactWeights:
     """Stands in for `bootstrap_weights` in an eighth of the memory, by keeping each count in one byte.
 
-    Indexing it, or multiplying it with `@`, makes floats of only the draws that are needed at that moment.
+    Indexing it, or multiplying it with `@`, makes floats of only the draws that are needed at that moment. With
+    `groups`, the number of each example's group, the weights of each group add up to 1 in every draw that has it.
     """
 
-    def __init__(self, examples: int, resamples: int) -> None:
-        blocks = weight_blocks(examples, resamples, DRAWS_AT_ONCE)
-        self._counts = np.concatenate([block.astype(np.uint8) for block in blocks])
-        self.shape = self._counts.shape
+    def __init__(self, examples: int, resamples: int, groups: Int[np.ndarray, "example"] | None = None) -> None:
+        self.shape = 1 + resamples, examples
+        self._counts = np.empty(self.shape, np.uint8)
+        for counts, draw in zip(self._counts, weight_blocks(examples, resamples, 1), strict=True):
+            counts[:] = draw
+        self._groups = groups
+        if groups is not None:
+            self._totals = np.array([np.bincount(groups, counts) for counts in self._counts]).clip(min=1)
 
     def __len__(self) -> int:
         return len(self._counts)
 
     def __getitem__(self, index: Any) -> Weights:
-        return self._counts[index].astype(np.float64)
+        if self._groups is None:
+            return self._counts[index].astype(np.float64)
+        draws, examples = index if isinstance(index, tuple) else (index, slice(None))
+        return self._counts[index] / self._totals[draws][..., self._groups[examples]]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Weights:
-        return self._counts.astype(dtype or np.float64)
+        return self[:].astype(dtype or np.float64, copy=False)
 
     def __matmul__(self, values: np.ndarray) -> np.ndarray:
         values = values.astype(np.float64, copy=False)
@@ -100,7 +108,7 @@ def auc(
     return ratio((weights[:, positive] * beaten).sum(axis=1), 2 * weights[:, positive].sum(axis=1) * below[:, -1])
 
 
-def mean_where_defined(name: str, values: Values, weights: Weights | int, why: str) -> Metric:
+def mean_where_defined(name: str, values: Values, weights: Weights | CompactWeights | int, why: str) -> Metric:
     """Return the metric `name` as the mean of the values that are not NaN. If there are none, `why` is its note.
 
     `weights` may be a number of resamples. They are then generated a few at a time, which saves most of the memory for

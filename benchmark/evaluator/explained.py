@@ -92,6 +92,15 @@ class Explained:
         """
         return estimate(name, draws, n or len(self.rows), centre=centre, if_undefined=why or self.no_value)
 
+    def mean(self, name: str, values: Values) -> Metric:
+        """Return a metric that is a mean over the explained rows, with its interval.
+
+        Args:
+            name: The metric's name.
+            values: Its value on each explained row, or NaN.
+        """
+        return mean_where_defined(name, values, self.weights, self.no_value)
+
     def mean_over_all_rows(self, name: str, values: Float[np.ndarray, "row"], why: str) -> Metric:
         """Return a metric that is a mean over all test rows, explained or not.
 
@@ -157,10 +166,9 @@ def _run_metric(explained: Explained, name: str, definition: Definition) -> Metr
     """Call a metric's function. If it gives a value for each example, record those and return their mean."""
     if definition.against_controls:
         raise NotMeasuredError("not measured for a control" if explained.is_control else "it needs controls")
-    if hasattr(explained.subject, "why_not"):
-        for need in sorted(definition.needs):
-            if why := explained.subject.why_not(need):
-                raise NotMeasuredError(why)
+    for need in sorted(definition.needs):
+        if why := explained.subject.why_not(need):
+            raise NotMeasuredError(why)
     assert definition.function is not None
     answer = definition.function(explained)
     if answer is None or isinstance(answer, Metric):
@@ -172,7 +180,7 @@ def _run_metric(explained: Explained, name: str, definition: Definition) -> Metr
         ]
         values = np.mean([values, *others], axis=0)
     explained.scores.per_example[name] = explained.for_all_rows(values)
-    return mean_where_defined(name, values, explained.weights, explained.no_value)
+    return explained.mean(name, values)
 
 
 def _checked_values(answer: Any, explained: Explained, name: str, definition: Definition) -> Values:

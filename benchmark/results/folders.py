@@ -64,7 +64,7 @@ def write_tables(folder: Path, subject: "Subject", scores: Scores, controls: dic
         per_example |= {f"{control}/{name}": values for name, values in control_scores.per_example.items()}
         resamples |= {f"{control}/{name}": values for name, values in control_scores.resamples.items()}
     distinct = pd.concat([subject.examples, pd.DataFrame(per_example)], axis=1)
-    examples = subject.with_copies(distinct) if hasattr(subject, "with_copies") else distinct
+    examples = subject.with_copies(distinct)
     if len(examples) > len(distinct):
         distinct.to_parquet(folder / DISTINCT, index=False, compression="zstd")
     else:

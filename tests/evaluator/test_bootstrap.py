@@ -55,6 +55,16 @@ def test_compact_weights_act_as_the_plain_ones():
         np.testing.assert_allclose(compact @ factor, plain @ factor)
 
 
+def test_compact_weights_give_each_group_the_same_weight():
+    groups = np.array([0, 1, 1, 1, 2, 1])
+    plain, compact = bootstrap_weights(6, 40), CompactWeights(6, 40, groups)
+    for group in range(3):
+        plain[:, groups == group] /= plain[:, groups == group].sum(axis=1, keepdims=True).clip(min=1)
+    np.testing.assert_array_equal(np.asarray(compact), plain)
+    np.testing.assert_array_equal(compact[5:9, groups > 0], plain[5:9, groups > 0])
+    np.testing.assert_allclose(compact @ groups, plain @ groups)
+
+
 def test_a_paired_difference_uses_only_inputs_that_have_both_values():
     first, second = np.array([1, 2, np.nan, 4, 3, 1]), np.array([2, 2, 1, np.nan, 6, 3])
     metric, p_value = paired_difference("difference", first, second, bootstrap_weights(6, 200))

@@ -4,15 +4,29 @@ The model is a tiny random BERT, so that its own work hides nothing. Each size r
 """
 
 import argparse
+import mmap
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pandas as pd
 
 from benchmark.results.folders import find_results
 from tests import tiny
+
+
+def peak_mb(command):
+    """Run a command, and return the most memory that it was seen to hold. That also covers its tables and its page."""
+    pages = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            pages = max(pages, int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]))
+            time.sleep(0.05)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return pages * mmap.PAGESIZE / 2**20
 
 
 def main():
@@ -27,10 +41,10 @@ def main():
         for rows in options.rows:
             places = [f"{key}={scratch}/{rows}/{key}" for key in ("output_dir", "cache_dir")]
             command = [sys.executable, "-m", "benchmark", *settings, *places, f"dataset.test_size={rows}"]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            peak = peak_mb(command)
             (result,) = find_results(f"{scratch}/{rows}/output_dir")
             costs[rows] = {stage: cost.seconds for stage, cost in result.cost.items()}
-            costs[rows]["peak MB"] = max(cost.peak_ram_mb for cost in result.cost.values())
+            costs[rows]["peak MB"] = max(peak, *(cost.peak_ram_mb for cost in result.cost.values()))
     table, (few, many) = pd.DataFrame(costs), options.rows
     print(table.assign(ratio=table[many] / table[few]).round(2))
     print(f"{1000 * (costs[many]['peak MB'] - costs[few]['peak MB']) / (many - few):.1f} kB for each further row")

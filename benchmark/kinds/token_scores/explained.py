@@ -2,17 +2,27 @@
 
 import copy
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Float
 
 from benchmark.errors import require
-from benchmark.evaluator.bootstrap import Draws, Values, Weights, bootstrap_weights, estimate, mean_where_defined
+from benchmark.evaluator.bootstrap import (
+    CompactWeights,
+    Draws,
+    Values,
+    Weights,
+    bootstrap_weights,
+    estimate,
+    mean_where_defined,
+)
 from benchmark.evaluator.explained import Explained
 from benchmark.evaluator.metric import Metric, NotMeasuredError
 from benchmark.kinds.token_scores import TokenScoreSettings, bias, deletion, plausibility, pointing, shortcuts
@@ -33,13 +43,20 @@ CACHED_BY_DRAW = (
     "rationale_agreement",
     "shortcut_recovery",
 )
+Item = TypeVar("Item")
 ByText = list[dict[str, float]]  # for each text, its values of a group of metrics by name
 
 
 def ranked_unit(subject: ClassifierSubject, settings: TokenScoreSettings) -> str:
     """Return what the metrics rank and remove: `evaluator.unit`, or tokens if no text has two words, as with DNA."""
     texts = subject.examples["text"].iloc[subject.explained]
-    return settings.unit if any(len(WORD.findall(text)) > 1 for text in texts) else "tokens"
+    return settings.unit if any(next(islice(WORD.finditer(text), 1, None), None) for text in texts) else "tokens"
+
+
+def _sharing_equals(rows: Iterable[Iterable[Item]]) -> list[list[Item]]:
+    """Return the rows as lists, in which equal items are one object. Else each word takes 50 bytes or more."""
+    first: dict[Item, Item] = {}
+    return [[first.setdefault(item, item) for item in row] for row in rows]
 
 
 @dataclass(eq=False, repr=False)
@@ -74,15 +91,18 @@ class ExplainedTexts(Explained):
         self.inputs, self.targets = self.subject.inputs()
         self.rows = self.subject.explained
         self.examples = self.subject.examples.iloc[self.rows]
-        self.texts: list[str] = self.examples["text"].tolist()
+        self.texts = self.inputs.strings
         self.content = [mask.numpy() for mask in self.inputs.texts.content]
         self.word_maps = list(map(words_of, self.texts, self.inputs.texts.spans, self.content))
-        self.words = [word_map.words for word_map in self.word_maps]
         self.unit = ranked_unit(self.subject, self.settings)
         self.token_scores = self._as_arrays(self.explanation.scores)
         self._further_scores = [self._as_arrays(draw) for draw in self.explanation.further_draws]
         self._is_further_draw = False
         self.scores.explained = len(self.rows)
+
+    @cached_property
+    def words(self) -> list[list[str]]:
+        return _sharing_equals(word_map.words for word_map in self.word_maps)
 
     @cached_property
     def word_scores(self) -> list[Float[np.ndarray, "word"]]:
@@ -101,11 +121,10 @@ class ExplainedTexts(Explained):
     @cached_property
     def weights(self) -> Weights:
         """The bootstrap's weights. If the data has paradigms, as BLiMP does, each paradigm weighs the same."""
-        weights = bootstrap_weights(len(self.rows), self.settings.resamples)
-        if "paradigm" in self.examples:
-            for rows in self.examples.groupby("paradigm").indices.values():
-                weights[:, rows] /= weights[:, rows].sum(axis=1, keepdims=True).clip(min=1)
-        return weights
+        return np.asarray(self._compact_weights)
+
+    def mean(self, name: str, values: Values) -> Metric:
+        return mean_where_defined(name, values, self._compact_weights, self.no_value)
 
     @cached_property
     def further_draws(self) -> list["ExplainedTexts"]:
@@ -128,7 +147,7 @@ class ExplainedTexts(Explained):
             words: For each explained text, the indices of the words to remove.
         """
         removals = (
-            np.isin(word_map.of_token, np.arange(len(word_map.words))[np.asarray(removed, dtype=int)])[None]
+            np.isin(word_map.of_token, np.arange(len(word_map.spans))[np.asarray(removed, dtype=int)])[None]
             for word_map, removed in zip(self.word_maps, words, strict=True)
         )
         logits = self.inputs.titled(None).perturbed(removals, self._replacement)
@@ -179,9 +198,9 @@ class ExplainedTexts(Explained):
         ]
 
     @cached_property
-    def concentration(self) -> ByText:
-        """The entropy of each text's scores."""
-        return list(map(plausibility.concentration, self._unit_scores))
+    def concentration(self) -> Float[np.ndarray, "example 2"]:
+        """The entropy of each text's scores, plain and normalised."""
+        return np.fromiter(map(plausibility.concentration, self._unit_scores), (float, 2))
 
     @cached_property
     def rationale_agreement(self) -> ByText:
@@ -244,7 +263,7 @@ class ExplainedTexts(Explained):
         """Return the method's score on each instance of SeqPG, or raise with the reason why it cannot be played."""
         if self.is_control:
             raise NotMeasuredError("not measured for a control")
-        if getattr(self.explainer, "is_precomputed", False):
+        if self.explainer.is_precomputed:
             raise NotMeasuredError("it explains further texts, for which a file has no scores")
         if not self.subject.task.has_classes:
             raise NotMeasuredError("it joins texts of two classes, and there are no classes here")
@@ -273,18 +292,18 @@ class ExplainedTexts(Explained):
         for name in self.curves:
             curves = np.mean([draw.curves[name] for draw in (self, *self.further_draws)], axis=0)
             metric = f"score_{name}" if self.subject.task.is_scored else name  # whose bounds clip the intervals
-            points = [mean_where_defined(metric, column, self.weights, self.no_value) for column in curves.T]
+            points = [self.mean(metric, column) for column in curves.T]
             self.scores.details["curves"][name] = [[point.value, point.low, point.high] for point in points]
 
     def describe(self) -> None:
         """Record each explained text's tokens and words, with their scores."""
         tokenizer = self.subject.tokenizer
         columns = {
-            "tokens": [tokenizer.convert_ids_to_tokens(ids.tolist()) for ids in self.inputs.texts.ids],
+            "tokens": _sharing_equals(tokenizer.convert_ids_to_tokens(ids.tolist()) for ids in self.inputs.texts.ids),
             "scores": [scores.astype(np.float32) for scores in self.token_scores],
             "words": self.words,
             "word_scores": [scores.astype(np.float32) for scores in self.word_scores],
-            "word_spans": [word_map.spans.tolist() for word_map in self.word_maps],
+            "word_spans": _sharing_equals(map(tuple, word_map.spans.tolist()) for word_map in self.word_maps),
         }
         for name, values in columns.items():
             by_row = dict(zip(self.rows.tolist(), values, strict=True))
@@ -296,11 +315,18 @@ class ExplainedTexts(Explained):
     def _as_arrays(self, draw: list[torch.Tensor]) -> list[Float[np.ndarray, "token"]]:
         """Return one draw of the method's scores as arrays, or raise if they do not fit the texts."""
         name = type(self.explainer).__name__
-        arrays = [scores.detach().cpu().double().numpy() for scores in draw]
+        arrays = [np.array(scores.tolist(), dtype=np.float64) for scores in draw]  # a view would keep a tensor too
         shapes = [ids.shape for ids in self.inputs.texts.ids]
         require([scores.shape for scores in arrays] == shapes, f"{name} must score every token.")
         require(all(np.isfinite(scores).all() for scores in arrays), f"{name} gave scores that are not finite.")
         return arrays
+
+    @cached_property
+    def _compact_weights(self) -> CompactWeights:
+        """`weights` in an eighth of the memory. Only a user's metric may need them whole."""
+        paradigms = self.examples.get("paradigm")
+        groups = None if paradigms is None else paradigms.factorize(use_na_sentinel=False)[0]
+        return CompactWeights(len(self.rows), self.settings.resamples, groups)
 
     @property
     def _replacement(self) -> int | None:
@@ -322,8 +348,8 @@ class ExplainedTexts(Explained):
         return [np.where(np.diff(numbers, prepend=-1) != 0, scores, 0) for scores, numbers in pairs]
 
     @property
-    def _unit_scores(self) -> list[Float[np.ndarray, "unit"]]:
-        return list(map(deletion.unit_sums, self._summands(self._units), self.content, self._units))
+    def _unit_scores(self) -> Iterator[Float[np.ndarray, "unit"]]:
+        return map(deletion.unit_sums, self._summands(self._units), self.content, self._units)
 
     def _marked_units(self, row: int, marked: Iterable[Sequence[int]]) -> Bool[np.ndarray, "unit"]:
         """Return which of a text's units overlap these spans of its characters."""

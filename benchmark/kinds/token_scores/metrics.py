@@ -166,15 +166,15 @@ def sufficiency_gain(scores: Scores, controls: dict[str, Scores]) -> Metric:
 
 
 @unranked("normalized_entropy", label="Entropy", better="lower", headline=True)
-def normalized_entropy(texts: ExplainedTexts) -> list[float | None]:
+def normalized_entropy(texts: ExplainedTexts) -> Values:
     """How evenly the absolute scores are spread over a text: 0 if all is on one word, and 1 if all are equal."""
-    return [text.get("normalized_entropy") for text in texts.concentration]
+    return texts.concentration[:, 1]
 
 
 @unranked("entropy", label="Entropy, nats", better="lower", bounds=POSITIVE)
-def entropy(texts: ExplainedTexts) -> list[float | None]:
+def entropy(texts: ExplainedTexts) -> Values:
     """Entropy of a text's absolute scores, in nats."""
-    return [text.get("entropy") for text in texts.concentration]
+    return texts.concentration[:, 0]
 
 
 @unranked("completeness_error", label="Completeness error", better="lower", bounds=POSITIVE)

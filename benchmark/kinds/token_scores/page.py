@@ -4,33 +4,37 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
+from benchmark.kinds.token_scores.report import METHOD_COLUMNS, TEXT_COLUMNS
 from benchmark.report.coloured import coloured_words, known_answer
 from benchmark.report.plots import STYLE, figure_url, line_styles
 from benchmark.results.record import Result
 
 TEXTS_SHOWN = 40
+COLUMNS = (*TEXT_COLUMNS, *METHOD_COLUMNS, "scores", "confidence", "model_score", "paradigm", "mrr")
 CURVES = {"comprehensiveness": "removed", "sufficiency": "kept"}  # what happens to the top words
 
 
 def page_values(result: Result) -> dict[str, Any]:
     """Return the variables of `page.html`."""
-    explained = result.distinct_examples.dropna(subset="words")
-    texts = [_coloured(row) for row in explained.head(TEXTS_SHOWN).to_dict("records")]
+    columns = result.example_columns(*COLUMNS, where="word_scores", limit=TEXTS_SHOWN)
+    texts = [_coloured(dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
     return {
         "texts": texts,
         "curves": deletion_curves(result),
         "is_scored": "model_score" in result.metrics,
-        "is_next_token": "choice" in explained,
-        "by_paradigm": _by_paradigm(result) if {"paradigm", "mrr"} <= set(explained) else None,
+        "is_next_token": "choice" in columns,
+        "by_paradigm": _by_paradigm(result) if {"paradigm", "mrr"} <= set(columns) else None,
     }
 
 
 def _by_paradigm(result: Result) -> dict[str, Any]:
     """Return the table of each paradigm's MRR, for the method and its controls."""
     columns = {result.method: "mrr"} | {name: f"{name}/mrr" for name in result.controls}
-    groups = result.distinct_examples.dropna(subset="mrr").groupby("paradigm")
+    examples = pd.DataFrame(result.example_columns("paradigm", *columns.values()))
+    groups = examples.dropna(subset="mrr").groupby("paradigm")
     rows = [(name, len(group), [group[column].mean() for column in columns.values()]) for name, group in groups]
     return {"columns": list(columns), "rows": rows}
 

@@ -12,12 +12,12 @@ Values = Float[np.ndarray, "item"]
 Marks = Bool[np.ndarray, "item"]
 
 
-def concentration(scores: Values) -> dict[str, float]:
-    """Return the entropy of the absolute scores, plain and normalised, or nothing for one item or only zeros."""
+def concentration(scores: Values) -> tuple[float, float]:
+    """Return the entropy of the absolute scores, plain and normalised, or NaN for one item or only zeros."""
     if len(scores) < 2 or not scores.any():
-        return {}
+        return np.nan, np.nan
     entropy = entr(np.abs(scores) / np.abs(scores).sum()).sum()
-    return {"entropy": entropy, "normalized_entropy": entropy / np.log(len(scores))}
+    return entropy, entropy / np.log(len(scores))
 
 
 def rationale_agreement(scores: Values, gold: Marks) -> dict[str, float]:

@@ -24,8 +24,8 @@ def test_segments_pair_across_classes_the_most_confident_first():
 
 def test_concentration():
     found = plausibility.concentration(np.array([2.0, -1, 1, 0]))
-    assert found == pytest.approx({"entropy": 1.039721, "normalized_entropy": 0.75}, abs=1e-6)
-    assert plausibility.concentration(np.ones(1)) == plausibility.concentration(np.zeros(3)) == {}
+    assert found == pytest.approx((1.039721, 0.75), abs=1e-6)
+    assert np.isnan([plausibility.concentration(np.ones(1)), plausibility.concentration(np.zeros(3))]).all()
 
 
 def test_rationales():
@@ -74,6 +74,6 @@ def test_invariants_on_random_additive_models(seed):
 
     spread = plausibility.concentration(guess)
     assert spread == pytest.approx(plausibility.concentration(-5 * generator.permutation(guess)))
-    assert 0 <= spread["normalized_entropy"] <= plausibility.concentration(np.ones(count))["normalized_entropy"]
+    assert 0 <= spread[1] <= plausibility.concentration(np.ones(count))[1]
     joined = torch.from_numpy(np.append(np.abs(weights), guess))
     assert pointing.share_inside(joined, False) + pointing.share_inside(joined, True) == pytest.approx(1)
