@@ -19,7 +19,7 @@ LONG_TOKEN = 30  # an excerpt repays its search above `LONG_TEXT` characters, pl
 SPARE_TOKENS = 16  # a prompt may change the tokens at a text's ends
 MARGIN = 256  # the characters between the kept tokens and a cut
 LONGEST_UNIT = 8  # the characters of what a run repeats
-RUN = re.compile(rf"(.{{1,{LONGEST_UNIT}}}?)\1{{{MARGIN}}}\1*+", re.DOTALL)
+RUN = re.compile(rf"(.{{1,{LONGEST_UNIT}}}?)\1{{{MARGIN}}}", re.DOTALL)
 RUN_SAMPLE = 2048
 
 
@@ -83,7 +83,10 @@ def _with_short_runs(text: str, tokenizer: Tokenizer, limit: int) -> Excerpt:
     start = 0
     while tokenizer.is_fast and start < len(text):
         run = RUN.match(text, start)
-        if run and len(run[0]) > 2 * RUN_SAMPLE:
+        end = start
+        while run and text.startswith(run[0], end):
+            end += len(run[0])
+        if run and end - start > 2 * RUN_SAMPLE:
             sample = tokenizer(text[start : start + RUN_SAMPLE], return_offsets_mapping=True, verbose=False)
             inner = sorted({at for at, _ in sample["offset_mapping"] if RUN_SAMPLE / 4 < at < RUN_SAMPLE * 3 / 4})
             # The tokens repeat after this many characters. A run that is dropped, or is one unknown token, has none.
@@ -91,10 +94,10 @@ def _with_short_runs(text: str, tokenizer: Tokenizer, limit: int) -> Excerpt:
             if periods or not inner:
                 period = periods[0] if periods else len(run[1])
                 kept = RUN_SAMPLE // 2 + (period * (limit + SPARE_TOKENS) if periods else 0)
-                dropped = (len(run[0]) - 2 * kept) // period * period
+                dropped = (end - start - 2 * kept) // period * period
                 if dropped > 0:
                     stretches.append((start + kept, start + kept + dropped))
-        start = run.end() if run else start + RUN_SAMPLE
+        start = end if run else start + RUN_SAMPLE
     return Excerpt(text).without(stretches)
 
 
