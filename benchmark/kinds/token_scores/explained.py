@@ -43,6 +43,7 @@ CACHED_BY_DRAW = (
     "rationale_agreement",
     "shortcut_recovery",
 )
+MOST_ROWS_WITH_WEIGHTS = 4000  # for more, each mean draws the same weights anew, since they take 1 kB a row
 Item = TypeVar("Item")
 ByText = list[dict[str, float]]  # for each text, its values of a group of metrics by name
 
@@ -124,7 +125,9 @@ class ExplainedTexts(Explained):
         return np.asarray(self._compact_weights)
 
     def mean(self, name: str, values: Values) -> Metric:
-        return mean_where_defined(name, values, self._compact_weights, self.no_value)
+        draws_anew = len(self.rows) > MOST_ROWS_WITH_WEIGHTS and "paradigm" not in self.examples
+        weights = self.settings.resamples if draws_anew else self._compact_weights
+        return mean_where_defined(name, values, weights, self.no_value)
 
     @cached_property
     def further_draws(self) -> list["ExplainedTexts"]:

@@ -1,8 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
+from benchmark.evaluator.bootstrap import bootstrap_weights
 from benchmark.kinds.token_scores import bias, deletion, plausibility, pointing
+from benchmark.kinds.token_scores.explained import ExplainedTexts
 from tests import additive
 
 
@@ -77,3 +81,13 @@ def test_invariants_on_random_additive_models(seed):
     assert 0 <= spread[1] <= plausibility.concentration(np.ones(count))[1]
     joined = torch.from_numpy(np.append(np.abs(weights), guess))
     assert pointing.share_inside(joined, False) + pointing.share_inside(joined, True) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("rows", [30, 4001])
+def test_a_mean_has_the_resamples_of_the_whole_weights(rows):
+    texts = object.__new__(ExplainedTexts)
+    texts.rows, texts.examples, texts.settings = np.arange(rows), {}, SimpleNamespace(resamples=20)
+    values = np.random.default_rng(0).random(rows)
+    expected = bootstrap_weights(rows, 20) @ values / rows
+    assert texts.mean("sufficiency", values).resamples == pytest.approx(expected[1:])
+    np.testing.assert_array_equal(texts.weights, bootstrap_weights(rows, 20))
