@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -301,7 +301,7 @@ class ExplainedTexts(Explained):
     def describe(self) -> None:
         """Record each explained text's tokens and words, with their scores."""
         tokenizer = self.subject.tokenizer
-        columns = {
+        columns: dict[str, list[Any]] = {
             "tokens": _sharing_equals(tokenizer.convert_ids_to_tokens(ids.tolist()) for ids in self.inputs.texts.ids),
             "scores": [scores.astype(np.float32) for scores in self.token_scores],
             "words": self.words,
