@@ -333,6 +333,7 @@ class Job:
                 method.warm_up(*inputs)
         with measure() as explaining:
             explanation = method.explain(*inputs)
+        del inputs  # the scorer makes its own
         self.attempt.refuse_new_patches()
         with measure() as scoring:
             extras = self.config["method"]["extras"]

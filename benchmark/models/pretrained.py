@@ -14,6 +14,7 @@ from transformers.utils import logging
 
 from benchmark.errors import UnavailableError
 from benchmark.models.classifier_config import NO_TRUST, Trust
+from benchmark.models.texts import LONG_TEXT
 from benchmark.models.tokens import Tokenizer
 from benchmark.storage.hub import source_of
 
@@ -83,8 +84,9 @@ def differs_from_its_file(tokenizer: Tokenizer, commit: str | None, texts: Seque
     saved = tokenizers.Tokenizer.from_file(file)
     saved.no_padding()
     saved.no_truncation()
-    by_file = [encoding.ids for encoding in saved.encode_batch(list(texts), add_special_tokens=False)]
-    by_class = tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
+    starts = [text[:LONG_TEXT] for text in texts]
+    by_file = [encoding.ids for encoding in saved.encode_batch(starts, add_special_tokens=False)]
+    by_class = tokenizer(starts, add_special_tokens=False, verbose=False)["input_ids"]
     return sum(one != other for one, other in zip(by_class, by_file, strict=True)) > 1
 
 

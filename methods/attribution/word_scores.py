@@ -47,6 +47,9 @@ def share_among_tokens(
     scores: Float[np.ndarray, "word"], words: Spans, tokens: Spans, content: Bool[np.ndarray, "token"]
 ) -> Float[Tensor, "token"]:
     """Share each word's score equally among the `content` tokens that it overlaps. A word with no token is dropped."""
+    starts, ends = np.sort(tokens[content], axis=0).T
+    is_read = starts.searchsorted(words[:, 1]) > ends.searchsorted(words[:, 0], "right")  # few, in a very long text
+    scores, words = scores[is_read], words[is_read]
     overlaps = (words[:, :1] < tokens[:, 1]) & (words[:, 1:] > tokens[:, 0]) & content
     return torch.from_numpy(scores / overlaps.sum(axis=1).clip(min=1) @ overlaps)  # in float64, so that ties stay ties
 

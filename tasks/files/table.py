@@ -15,6 +15,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from benchmark.errors import UserError, require, suggest
+from benchmark.models.texts import LONG_TEXT
 from benchmark.tasks.files.text import with_line_feeds
 
 if TYPE_CHECKING:
@@ -149,7 +150,7 @@ class Table:
 
 def fold(name: str) -> str:
     """Return a name in the form in which it is compared: in lower case, with no spaces, dashes or underscores."""
-    return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name)).casefold()
+    return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name[:LONG_TEXT])).casefold()
 
 
 def as_text(value: Any) -> str:

@@ -27,6 +27,7 @@ BENCHMARKS = {
     "shapley_at_equal_error": ("shapley", 3),
     "lrp": ("relevance", 0.8),
     "sae_against_sparsify": ("against_sparsify", 1.5),
+    "one_text": ("explainer", 0.25),
     "modern_occlusion": ("against_captum", 1),
 }
 

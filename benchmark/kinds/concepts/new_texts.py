@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from benchmark.models.excerpts import excerpt_of
 from benchmark.models.removal import Inputs
 from benchmark.models.texts import PAIR
 from benchmark.models.words import words_of
@@ -27,7 +28,13 @@ def explain(
     for row, target in enumerate(inputs.logits().argmax(dim=1).tolist()):
         text = inputs.strings[row]
         words = words_of(text, inputs.texts.spans[row], inputs.texts.content[row].numpy())
-        copies = [text, *(_delete_word(text, start, end) for start, end in words.spans)]
+        # A deleted word lets later tokens in: at most one for each of its bytes.
+        limit = len(inputs.texts.ids[row]) + max((len(word.encode()) for word in words.words), default=0)
+        part, places = excerpt_of(
+            text, classifier.tokenizer, limit, classifier.tokenizer.truncation_side, by_length=True
+        )
+        spans = words.spans if places is None else places.searchsorted(words.spans)
+        copies = [part, *(_delete_word(part, start, end) for start, end in spans)]
         hidden = classifier.hidden(copies, layer) if copies[-1].strip() else _hidden_with_blank(inputs, row, layer)
         codes = method.encode(hidden)
         graded, codes = method.graded(hidden, codes).cpu(), codes.cpu()

@@ -92,12 +92,15 @@ def sentence_embeddings(texts: list[str], encoder: Checkpoint, runtime: Runtime)
     """Return the unit embedding of each text, computed in batches of similar length."""
     from sentence_transformers import SentenceTransformer
 
+    from benchmark.models.excerpts import excerpt_of
     from benchmark.models.pretrained import reading_checkpoint
     from benchmark.runtime.batching import Rows, in_token_batches
 
     with reading_checkpoint(encoder.path):
         options: dict[str, Any] = {"revision": encoder.commit, "model_kwargs": {"use_kernels": False}}
         model = SentenceTransformer(encoder.source, device=str(runtime.device), **options).float()
+    limit, side = model.max_seq_length or model.tokenizer.model_max_length, model.tokenizer.truncation_side
+    texts = [excerpt_of(text, model.tokenizer, limit, side).text for text in texts]
     tokens = model.tokenizer(texts, truncation=True, max_length=model.max_seq_length)["input_ids"]
     embedded: dict[int, np.ndarray] = {}
 

@@ -17,6 +17,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 
 from benchmark.evaluator.inference import ALPHA
 from benchmark.kinds.concepts.coherence import Sets, upper_group
+from benchmark.models.texts import LONG_TEXT
 from benchmark.models.words import UNSPACED, UNSPACED_LETTER
 from benchmark.results.record import Result
 from benchmark.tasks.datasets.copies import text_key
@@ -136,6 +137,7 @@ def enrichment(sets: Sets, wrong: Bool[np.ndarray, "example"]) -> Float[np.ndarr
 
 def tidy(text: str) -> str:
     """Remove the debris of scraped corpora, for display only: broken entities, common tags and backslashes."""
+    text = text.lstrip()[:LONG_TEXT]
     text = re.sub(r" ?(?<!&)(#\d+;|\b(?:quot|amp|lt|gt);)", r"&\1", text)
     text = re.sub(r"\\u([0-9a-cA-Ce-fE-F][0-9a-fA-F]{3})", lambda code: chr(int(code[1], 16)), text)
     text = re.sub(r"</?(?:a|b|br|em|font|i|img|p|strong)\b[^<>]*>", " ", html.unescape(text), flags=re.IGNORECASE)
