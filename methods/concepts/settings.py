@@ -31,8 +31,18 @@ class ICASettings(ConceptSettings):
         require_positive("method", max_iterations=self.max_iterations)
 
 
+@method_settings("trained_concepts")
+class TrainedSettings(ConceptSettings):
+    """The setting that the concept methods which are trained by gradient steps share."""
+
+    centre: bool | None = False
+    """Ours: subtract the mean vector first, without which a language model's concepts die. None does so where the mean
+    is over 80% of the norm. That is the default, except for the published methods at `scale=paper`.
+    """
+
+
 @method_settings("sae")
-class AutoencoderSettings(ConceptSettings):
+class AutoencoderSettings(TrainedSettings):
     """The settings that ClassifSAE and TopK-SAE share."""
 
     k: int = 10
@@ -160,7 +170,7 @@ class SubclassesSettings(ConceptSettings):
 
 
 @method_settings("conceptshap")
-class ConceptSHAPSettings(ConceptSettings):
+class ConceptSHAPSettings(TrainedSettings):
     """The settings of `ConceptSHAP`."""
 
     threshold: float = REQUIRED

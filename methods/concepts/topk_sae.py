@@ -21,11 +21,12 @@ class TopKSAE(SparseAutoencoder):
     settings: TopKSAESettings
 
     def losses(self, rows: Indices, codes: SparseCodes) -> dict[str, Tensor]:
-        reconstruction, ghost = self.autoencoding_losses(self.data.hidden[rows], codes)
+        reconstruction, ghost = self.autoencoding_losses(self.data.hidden.index_select(0, rows), codes)
         return {"loss": reconstruction + ghost, "reconstruction": reconstruction, "ghost": ghost}
 
     @torch.no_grad()
     def select(self, data: Activations) -> None:
-        codes = SparseCodes.concatenate(self.features(chunk) for chunk in data.hidden.split(ROWS_PER_CHUNK))
+        chunks = map(self.centring, data.hidden.split(ROWS_PER_CHUNK))
+        codes = SparseCodes.concatenate(map(self.features, chunks))
         probe = self.settings.probe_steps, self.settings.probe_inverse_strengths
         self.selected.copy_(self.select_features(data, codes, len(self.encoder), *probe))
