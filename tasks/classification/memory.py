@@ -7,10 +7,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from benchmark.models.shapes import Shape
+from benchmark.models.shapes import ENCODERS, ROBERTAS, Shape
 from benchmark.runtime.device import FLOAT32
 from benchmark.runtime.memory import Stage
 from benchmark.tasks.classification.settings import BYTES, ClassifierSettings, Training
+
+DROPS_ATTENTION = (*ENCODERS, *ROBERTAS, "gpt2")  # the architectures that are tuned with dropout in their attention
+UNFUSED = ("deberta-v2", "gemma2", "gpt_oss")  # those that no fused attention kernel computes
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Footprint:
     device_type: str = "cuda"
     method: Mapping[str, Any] = field(default_factory=dict)
     """The method's settings."""
+    is_methods_own: bool = False
+    """Whether this is the classifier that the method fine-tunes, and not the model under study."""
 
     def tuning_stage(self, cached: bool) -> Stage:
         """Return the stage that loads the model and, unless it is used as it is, tunes it."""
@@ -55,10 +60,12 @@ class Footprint:
         stages = []
         if training:
             settings = replace(self.settings, tuning="full", precision="float32", training=Training(**training))
-            explained = replace(self, settings=settings)
+            twin = replace(self, settings=settings)
+            explained = replace(twin, is_methods_own=True)
             disk = 2 * FLOAT32 * explained._tuned_parameters  # its classifier, and the conventional twin
             advice = "a lower method.training.batch_size or model.max_length"
-            stages.append(Stage("fine-tuning", False, explained.tuning_bytes(), disk, advice))
+            memory = max(explained.tuning_bytes(), explained.weight_bytes + twin.tuning_bytes())
+            stages.append(Stage("fine-tuning", False, memory, disk, advice))
         memory = max(explained.loading_bytes(), explained.explaining_bytes(batch_tokens, needs))
         return [*stages, Stage("explaining", False, memory, 0, self._advice)]
 
@@ -86,7 +93,7 @@ class Footprint:
     def reading_bytes(self, batch_tokens: int) -> int:
         """Return the peak of a forward pass that reads activations."""
         per_token = self._block_peak
-        if self._context_width and self._context_is_keys:
+        if self._context_width and self.shape.causal:
             per_token += 2 * self.shape.blocks * self.shape.key_value_width * self._value_bytes
         return self._model_bytes + max(batch_tokens, self.length) * per_token
 
@@ -95,7 +102,7 @@ class Footprint:
         blocks = self.shape.blocks
         per_token = self._block_peak
         if "gradients" in needs or "relevance" in needs:
-            per_token += blocks * self._kept_by_frozen_block
+            per_token += blocks * (self._kept_by_explaining_bcos if self._bcos_b else self._kept_by_frozen_block)
         if "attention" in needs:  # the weights kept, a block's scores and softmax, and each block's mean over the heads
             row = self.shape.heads * self.length
             per_token += blocks * row * self._value_bytes + (2 * row + 2 * blocks * self.length) * FLOAT32
@@ -139,8 +146,8 @@ class Footprint:
 
     @property
     def _attention_values(self) -> int:
-        """The attention scores that a block holds for each token. Only DeBERTa has no fused kernel to avoid them."""
-        return 4 * self.shape.heads * self.length if self.shape.family == "deberta-v2" else 0
+        """The attention scores that a block holds for each token, which a fused kernel avoids."""
+        return 4 * self.shape.heads * self.length if self.shape.family in UNFUSED else 0
 
     @property
     def _block_peak(self) -> int:
@@ -150,8 +157,33 @@ class Footprint:
     @property
     def _kept_by_tuned_block(self) -> int:
         """The bytes for each token that a block keeps for the backward pass."""
-        inner = (4 if self.shape.gated else 2) * self.shape.inner
-        return (inner + 10 * self.shape.width + self._attention_values) * self._value_bytes
+        values = (4 if self.shape.gated else 2) * self.shape.inner + 10 * self.shape.width + self._attention_values
+        if self._bcos_b:  # each step from a product to its gain keeps a tensor, and these two B's need fewer steps
+            values += {1: 1, 2: 4}.get(self._bcos_b, 5) * self._bcos_outputs
+        drops = self.shape.family in DROPS_ATTENTION and self.settings.tunes_head
+        is_eager = self.is_methods_own and "attention" in self.method.get("needs", ())
+        # A CPU's fused kernel has no dropout. The plain one keeps the weights, the dropout's mask and their product.
+        if (is_eager or (drops and self.device_type == "cpu")) and not self._attention_values:
+            values += (3 if drops else 1) * self.shape.heads * self.length
+        return values * self._value_bytes
+
+    @property
+    def _kept_by_explaining_bcos(self) -> int:
+        """The same for a B-cos block in explanation mode, which keeps of each layer the product and the gain."""
+        inner = (3 if self.shape.gated else 2) * self.shape.inner
+        return (inner + 10 * self.shape.width + 2 * self._bcos_outputs) * self._value_bytes
+
+    @property
+    def _bcos_b(self) -> float:
+        """The exponent B of a B-cos classifier, or 0 for any other."""
+        if not self.is_methods_own or self.method.get("name") != "bcos":
+            return 0
+        return max(self.method["block_b"] or [self.method["b"]])
+
+    @property
+    def _bcos_outputs(self) -> int:
+        """The numbers that a block's B-cos layers give for each token. Queries, keys and values stay linear."""
+        return (2 if self.shape.gated else 1) * self.shape.inner + 2 * self.shape.width
 
     @property
     def _kept_by_frozen_block(self) -> int:
@@ -160,14 +192,9 @@ class Footprint:
         return (inner + 5 * self.shape.width + self._attention_values) * self._value_bytes
 
     @property
-    def _context_is_keys(self) -> bool:
-        """Whether a text's context is stored as keys and values, as a decoder's fast path does, and not as states."""
-        return self.shape.causal and self.shape.is_known
-
-    @property
     def _context_width(self) -> int:
-        """The numbers that are stored for each token of a text, under `model.tail=context`."""
+        """The numbers that `model.tail=context` stores for each token: a decoder's keys and values, or a state."""
         above = self.shape.blocks - self.layer
         if self.settings.tail == "isolated" or not above:
             return 0
-        return 2 * above * self.shape.key_value_width if self._context_is_keys else self.shape.width
+        return 2 * above * self.shape.key_value_width if self.shape.causal else self.shape.width
