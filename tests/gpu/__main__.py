@@ -15,7 +15,7 @@ from benchmark.errors import UserError, describe
 from benchmark.runtime.contexts import default_environment
 from benchmark.storage.files import write_json
 
-GROUPS = ("families", "full_size", "memory", "speed")  # each is a module, whose `steps` takes a `Bench`
+GROUPS = ("families", "full_size", "speed", "memory")  # each is a module, whose `steps` takes a `Bench`
 STEP_SHARE = 0.4  # of all the time, after which a step is stopped so that the others still run
 GRACE = 15  # seconds, in which a step must let itself be stopped
 CLEAN_UP = 2 * GRACE

@@ -152,5 +152,7 @@ def _config(shape, tokenizer, **changes):
     if shape.family == "llama":
         sizes["num_key_value_heads"] = shape.heads * shape.key_value_width // shape.width
         sizes["tie_word_embeddings"] = shape.tied
+    if shape.family == "modernbert":
+        sizes |= {"cls_token_id": tokenizer.cls_token_id, "sep_token_id": tokenizer.sep_token_id}
     tokens = {"pad_token_id": tokenizer.pad_token_id or 0, "bos_token_id": None, "eos_token_id": None}
     return transformers.AutoConfig.for_model(shape.family, **sizes, **tokens, **changes)

@@ -69,6 +69,7 @@ def steps(bench):
 def beside_the_cpu(bench, overrides_for, record):
     overrides = [*overrides_for(bench), *SMALL]
     result = bench.job(*overrides).run()
+    record["kind"] = result.kind
     assert result.provenance["hardware"]["device"] == str(bench.device), "The cell ran on another device."
     if bench.device.type == "cpu":
         record["metrics"] = {name: {"cpu": metric.value} for name, metric in result.metrics.items()}

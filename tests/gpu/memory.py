@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from benchmark.cost import MB, measure
 from benchmark.models.shapes import Shape
@@ -64,8 +63,9 @@ def run_against_plan(bench, overrides, record, on_cpu=False, **options):
     """Run a cell, record its cost, and raise if it took more memory than planned. A CPU measures only if asked to."""
     job = bench.job(*overrides, **options)
     with peak_of_tensors(bench.device, on_cpu) as peak:
-        planned = {stage.name: round(stage.memory / MB, 1) for stage in job.task.plan() if not stage.cached}
         result = job.run()
+    # After the run, which may have made its batches smaller.
+    planned = {stage.name: round(stage.memory / MB, 1) for stage in job.task.plan()}
     record["stages"] = {
         name: {"seconds": cost.seconds, "vram_mb": cost.peak_vram_mb} for name, cost in result.cost.items()
     }
@@ -104,7 +104,7 @@ class _LiveTensors(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, _types, args=(), kwargs=None):
         output = operation(*args, **kwargs or {})
-        for tensor in tree_leaves((args, output)):
+        for tensor in (*args, *(output if isinstance(output, tuple | list) else [output])):
             if type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.is_cpu and tensor.layout == torch.strided:
                 storage = tensor.untyped_storage()
                 if id(storage) not in self.sizes:

@@ -34,7 +34,7 @@ class RandomSetup(Setup):
         else:
             folder = bench.classifier(bench.pick(DISTILBERT, BERT))
         others = [override for override in overrides if not override.startswith(("dataset=", "dataset.train_size="))]
-        short = bench.pick([], ["model.max_length=8"])
+        short = bench.pick([], ["model.max_length=8", *["method.batch_size=16"] * ("method=classifsae" in overrides)])
         return bench.job(*others, f"model.path={folder}", *bench.reviews(rows=bench.pick(2500, 200)), *short)
 
 
