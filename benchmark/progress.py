@@ -1,17 +1,21 @@
-"""Messages, warnings and progress bars. They go to stderr, so that stdout holds only results."""
+"""Messages, warnings, progress bars and signs of life. They go to stderr, so that stdout holds only results."""
 
 import re
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, field
+from datetime import timedelta
 from importlib.util import find_spec
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
-LOG_EVERY_SECONDS = 30
+LONGEST_SILENCE = 25  # seconds, which leaves a busy machine five more within half a minute
+LONG_COMMAND_SECONDS = 120  # from then on, warnings are printed as they arise, and not only at the end
 QUICK_SECONDS = 5  # a stage that ends sooner gets no line in a log
 _collections: ContextVar[tuple[list[str], ...]] = ContextVar("warnings", default=())
 _is_muted = ContextVar("is_muted", default=False)
@@ -19,8 +23,33 @@ _is_muted = ContextVar("is_muted", default=False)
 _held: ContextVar[dict[str, str | None] | None] = ContextVar("held", default=None)
 
 
+@dataclass(eq=False)
+class _Stage:
+    """A piece of work that is under way."""
+
+    title: str
+    total: int | None = None
+    has_bar: bool = False
+    done: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+    def __str__(self) -> str:
+        elapsed = timedelta(seconds=round(time.monotonic() - self.started))
+        return (
+            f"{self.title}: {elapsed} so far"
+            if self.total is None
+            else f"{self.title}: {self.done}/{self.total} in {elapsed}"
+        )
+
+
+_stages: list[_Stage] = []  # from the outermost to the innermost
+_last_line = 0.0  # when something was last printed
+
+
 def say(message: str, style: str | None = None) -> None:
     """Print a message, in a rich `style` such as `yellow`."""
+    global _last_line
+    _last_line = time.monotonic()
     console.print(printable(message), style=style)
 
 
@@ -30,7 +59,7 @@ def printable(message: str) -> str:
 
 
 def warn(message: str, *, keep: bool = True) -> None:
-    """Print a warning, once. While a cell runs, its result keeps the warning, and a command prints it only at its end.
+    """Print a warning, once. While a cell runs, its result keeps the warning, and a short command prints it at its end.
 
     `keep=False` is for a warning about the run that cannot wait. No result keeps it.
     """
@@ -97,25 +126,55 @@ def collecting_warnings(collected: list[str], *, muted: bool = False) -> Iterato
 
 
 @contextmanager
+def stage(title: str, total: int | None = None, *, has_bar: bool = False) -> Iterator[_Stage]:
+    """Name the work in the block. Whenever nothing has been printed for a while, a line names the innermost stage.
+
+    A thread prints that line, so it also comes during one long step, or a wait.
+    """
+    current, ended = _Stage(title, total, has_bar), threading.Event()
+    if not _stages:
+        threading.Thread(target=copy_context().run, args=(_break_silences, current, ended), daemon=True).start()
+    _stages.append(current)
+    try:
+        yield current
+    finally:
+        _stages.remove(current)
+        ended.set()
+
+
+@contextmanager
 def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances a bar towards `total`. Where no bar can be drawn, print a line now and then."""
+    """Yield a function that advances a `stage` towards `total`. It has a bar where one can be drawn."""
     if console.is_interactive or (console.is_jupyter and find_spec("ipywidgets")):
-        remaining = TimeRemainingColumn()
-        columns = TextColumn(f"{title:<32}", markup=False), BarColumn(), MofNCompleteColumn(), remaining
-        with Progress(*columns, console=console, transient=True) as bar:
+        counts = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
+        bar = Progress(TextColumn(f"{title:<32}", markup=False), *counts, console=console, transient=True)
+        with stage(title, total, has_bar=True), bar:
             task = bar.add_task(title, total=total)
             yield lambda count: bar.advance(task, count)
         return
 
-    start = last_line = time.monotonic()
-    done = 0
-
     def advance(count: int) -> None:
-        nonlocal done, last_line
-        done += count
-        now = time.monotonic()
-        if (done == total and now - start >= QUICK_SECONDS) or now - last_line > LOG_EVERY_SECONDS:
-            say(f"{title}: {done}/{total} in {now - start:.0f} s")
-            last_line = now
+        current.done += count
+        if current.done == total and time.monotonic() - current.started >= QUICK_SECONDS:
+            say(str(current))
 
-    yield advance
+    with stage(title, total) as current:
+        yield advance
+
+
+def _break_silences(outermost: _Stage, ended: threading.Event) -> None:
+    """Until `ended`, print the innermost stage after each silence and, in a long command, the warnings held back."""
+    shown: set[str] = set()
+    pause: float = LONGEST_SILENCE
+    while not ended.wait(pause):
+        now = time.monotonic()
+        if now - outermost.started >= LONG_COMMAND_SECONDS:
+            for sentence, message in (_held.get() or {}).copy().items():
+                if message and sentence not in shown:
+                    shown.add(sentence)
+                    say(f"Warning: {message}", "yellow")
+        pause = _last_line + LONGEST_SILENCE - now
+        if pause <= 0:
+            pause = LONGEST_SILENCE
+            if (stages := _stages.copy()) and not any(running.has_bar for running in stages):  # a bar has a clock
+                say(str(stages[-1]), "dim")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from benchmark.errors import DISK_FULL, UserError, is_disk_full, suggest
-from benchmark.progress import holding_warnings, say
+from benchmark.progress import holding_warnings, say, stage
 from benchmark.version import __version__
 
 COMMANDS = {
@@ -33,7 +33,7 @@ glassbench: compare NLP interpretability methods, with intervals and controls.
   python -m benchmark +method=occlusion +model=custom model.path=./ckpt +dataset=custom dataset.path=./texts.csv
   python -m benchmark -m +method=classifsae hydra/sweeper=optuna objective=racc 'method.lr=interval(1e-4,1e-2)'
   python -m benchmark list                                 methods, models, datasets, experiments
-  python -m benchmark plan <overrides>                     cells, cache hits, memory and time; runs nothing
+  python -m benchmark plan <overrides>                     cells, GPU-hours, memory, disk and SLURM's jobs; runs nothing
   python -m benchmark decide <overrides>                   a sweep that stops explaining once every verdict is decided
   python -m benchmark download <overrides>                 fetch all that those cells need, for a node with no network
   python -m benchmark doctor                               check this machine, and print a summary for a bug report
@@ -74,7 +74,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a cluster's log file may be ASCII, and our tables are not
         sys.stdout.reconfigure(errors="replace")
     try:
-        with holding_warnings():
+        with holding_warnings(), stage("Working"):
             code = _dispatch(list(sys.argv[1:] if argv is None else argv))
     except UserError as error:
         say(f"Error: {error}", "red")

@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from benchmark import progress
 from benchmark.cost import Cost, measure
-from benchmark.progress import collecting_warnings, warn
 from benchmark.storage.checkpoints import training_checkpoints
 from benchmark.storage.files import (
     atomic_folder,
@@ -24,6 +24,15 @@ from benchmark.storage.locks import write_lock
 
 MANIFEST = "entry.json"
 NO_MODEL_STAGES = ("dataset", "digests")  # these depend on neither arithmetic nor a user's code
+# What a stage is called while it is built, for as long as it shows no progress of its own.
+TITLES = {
+    "classifier": "Loading the model",
+    "check": "Loading and checking the model",
+    "activations": "Preparing to read activations",
+    "tail": "Saving the model's top layers",
+    "fit": "Fitting the method",
+    "control": "Fitting and scoring a control",
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,7 @@ class Entry:
     def repeat_warnings(self) -> Self:
         """Warn again of all that was warned of while the entry was built."""
         for warning in self.warnings:
-            warn(warning)
+            progress.warn(warning)
         return self
 
 
@@ -70,7 +79,8 @@ class Cache:
             if not rebuild and (entry := self._open(path)):
                 return entry.repeat_warnings()
             with training_checkpoints(path.with_suffix(".resume")), atomic_folder(path) as draft:
-                with collecting_warnings([]) as warnings, measure() as whole:
+                title = TITLES.get(stage, f"Computing the {stage} stage")
+                with progress.stage(title), progress.collecting_warnings([]) as warnings, measure() as whole:
                     cost = build(draft) or whole
                 files = sorted(file for file in draft.rglob("*") if file.is_file())
                 digests = {file.relative_to(draft).as_posix(): self.digest_of(file) for file in files}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.errors import UnavailableError, UserError, describe, is_disk_full
-from benchmark.progress import say
+from benchmark.progress import say, stage
 from benchmark.storage.cache import Cache
 from benchmark.storage.files import digest, file_digest, read_json
 from benchmark.storage.snapshots import WEIGHT_FILES, downloaded_folder, keep_listing, listing_of, used_files
@@ -162,7 +162,7 @@ def download(repo: str, commit: str | None) -> None:
     if commit is None or downloaded_folder(repo, commit):
         return
     say(f"Downloading {repo}")
-    with _as_hub_error(repo, "model"):
+    with stage(f"Downloading {repo}"), _as_hub_error(repo, "model"):
         listing = list_repo_files(repo, revision=commit)
         for name in used_files(listing):
             hf_hub_download(repo, name, revision=commit)
@@ -193,7 +193,7 @@ def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Pa
         return Path(local)
     if local is not None or not _on_hub(repo, name, revision, kind):  # the cache also knows of files that are absent
         raise HubError(f"{repo} has no {name} on the hub.")
-    with _as_hub_error(repo, kind):
+    with stage(f"Downloading {repo}"), _as_hub_error(repo, kind):
         return Path(hf_hub_download(repo, name, revision=revision, repo_type=kind))
 
 
@@ -220,7 +220,7 @@ def _ask_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
     if kind == "model" and name not in (listing_of(repo, revision) or [name]):
         return False
     url = hf_hub_url(repo, name, repo_type=kind, revision=revision)
-    with _as_hub_error(repo, kind), suppress(EntryNotFoundError):
+    with stage(f"Asking the hub for {repo}"), _as_hub_error(repo, kind), suppress(EntryNotFoundError):
         try:
             get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS)
         except HfHubHTTPError as error:

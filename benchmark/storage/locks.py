@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import SoftFileLease, Timeout
 
-from benchmark.progress import say
+from benchmark.progress import say, stage
 from benchmark.storage.files import clear_drafts
 
 LEASE_SECONDS = 120  # above the minute for which NFS may hide another machine's write
@@ -29,8 +29,9 @@ def write_lock(folder: Path, what: str, lock_file: Path | None = None) -> Iterat
     try:
         lock.acquire(timeout=0.2)
     except Timeout:
-        say(f"Waiting for another process to finish {what}")
-        lock.acquire(poll_interval=0.25)
+        say(waiting := f"Waiting for another process to finish {what}")
+        with stage(waiting):
+            lock.acquire(poll_interval=0.25)
     try:
         clear_drafts(folder)
         yield

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from benchmark.errors import InapplicableError, UserError, describe
-from benchmark.progress import say, warn
+from benchmark.progress import collecting_warnings, say, stage, warn
 from benchmark.results.record import RECORD, Result
 from benchmark.results.runs import OUTCOME, Outcome
 from benchmark.runner import Cell, Job
@@ -65,7 +65,8 @@ class SweepJob:
         for name in (OUTCOME, RECORD):  # left by an earlier try, if SLURM has requeued the job
             (self.folder / name).unlink(missing_ok=True)
         try:
-            result = (prepared or Job(self.cell)).run()
+            with stage("Running the cell"):
+                result = (prepared or Job(self.cell)).run()
         except (Exception, SystemExit) as error:
             if isinstance(error, SystemExit) and error.code in STOP_CODES:
                 raise
@@ -87,10 +88,12 @@ class SweepJob:
         self._record(self.cell.unfinished(self.folder, error))
 
     def report_status(self) -> None:
-        """Print the status of a job that has ended in another process."""
-        outcome = self.outcome
-        status = outcome.status if outcome else "missing"
-        say(f"{self.heading}: {status}", None if status == "ok" else "red")
+        """Print the status of a job that has ended in another process, and take over its warnings."""
+        outcome, result = self.outcome_and_result()
+        say(f"{self.heading}: {outcome.status}", None if result else "red")
+        with collecting_warnings([]):
+            for warning in result.warnings if result else ():
+                warn(warning)
 
     def outcome_and_result(self) -> tuple[Outcome, Result | None]:
         """Return how the job has ended, and its result if it is ok. With no record or no result, it is `missing`."""

@@ -15,7 +15,7 @@ from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from benchmark.errors import describe, require
-from benchmark.progress import say
+from benchmark.progress import say, stage
 from benchmark.runtime.device import OWN_GPU, has_driver
 from benchmark.runtime.workers import end_with
 from benchmark.sweep.job import SweepJob
@@ -63,7 +63,9 @@ class LocalWorkers:
                     worker = idle.pop()
                     job = waiting.popleft()
                     busy[worker.submit(_run_with_log, job)] = worker, job
-                for future in wait(busy, return_when=FIRST_COMPLETED).done:
+                with stage(f"Waiting for {len(busy)} running cells, with {len(waiting)} to come"):
+                    done = wait(busy, return_when=FIRST_COMPLETED).done
+                for future in done:
                     worker, job = busy.pop(future)
                     if error := future.exception():
                         worker.shutdown(kill_workers=True)

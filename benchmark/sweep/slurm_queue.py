@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmark.errors import UserError, describe
-from benchmark.progress import say, warn
+from benchmark.progress import say, stage, warn
 from benchmark.results.runs import MANIFEST, Outcome, expected_cells, identity
 from benchmark.storage.files import read_json, write_json
 from benchmark.sweep.job import SweepJob
@@ -104,24 +104,23 @@ def wait_for(submissions: list[Submission]) -> None:
 
     SLURM's state decides, not the job's record: a pre-empted job may record a failure, and then run again.
     """
-    start = time.monotonic()
-    last_tally = ""
-    while submissions:
-        time.sleep(min(max(SHORTEST_PAUSE, (time.monotonic() - start) / 30), LONGEST_PAUSE))
-        try:
-            states = queue_states()
-        except UserError as error:  # a busy or restarting controller has not lost the jobs
-            warn(f"{error} Still waiting.")
-            continue
-        for submission in list(submissions):
-            if submission.update(states.get(submission.id, GONE)):
-                submissions.remove(submission)
-                submission.job.report_status()
-        counts = Counter(states.get(submission.id, GONE).lower() for submission in submissions)
-        tally = ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
-        if tally and tally != last_tally:
-            say(f"SLURM: {tally}", "dim")
-            last_tally = tally
+    with stage("Waiting for SLURM") as waiting:
+        while submissions:
+            time.sleep(min(max(SHORTEST_PAUSE, (time.monotonic() - waiting.started) / 30), LONGEST_PAUSE))
+            try:
+                states = queue_states()
+            except UserError as error:  # a busy or restarting controller has not lost the jobs
+                warn(f"{error} Still waiting.")
+                continue
+            for submission in list(submissions):
+                if submission.update(states.get(submission.id, GONE)):
+                    submissions.remove(submission)
+                    submission.job.report_status()
+            counts = Counter(states.get(submission.id, GONE).lower() for submission in submissions)
+            tally = "SLURM: " + ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
+            if counts and tally != waiting.title:
+                say(tally, "dim")
+                waiting.title = tally
 
 
 def cancel(submissions: Sequence[Submission]) -> None:
