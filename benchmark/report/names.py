@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache
 from importlib import import_module
@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING
 import yaml
 
 from benchmark.evaluator.kind import kinds
+from benchmark.results.paths import name_of_path
 
 if TYPE_CHECKING:
     from benchmark.results.compare import Row
@@ -132,8 +133,10 @@ def latest_setting(row: Row, key: str) -> str | None:
 
 def model_entry(result: Result) -> Entry:
     """Return the name and citations of the weights that a cell loaded, whichever config it loaded them with."""
-    path = result.config.get("model", {}).get("path")
-    return entries("models").get(path or result.model, Entry(PurePath(path).name if path else result.model))
+    model = result.config.get("model", {})
+    path, revision = model.get("path"), model.get("revision")
+    entry = entries("models").get(path or result.model, Entry(name_of_path(path, "model") if path else result.model))
+    return replace(entry, name=f"{entry.name} (revision {revision[:16]})") if revision else entry
 
 
 def dataset_entry(result: Result) -> Entry:

@@ -15,6 +15,8 @@ models:
   mistralai/Mistral-7B-Instruct-v0.1: {name: Mistral-7B-Instruct, cite: [jiang2023mistral]}
   HuggingFaceTB/SmolLM2-135M: {name: SmolLM2-135M, cite: [benallal2025smollm2]}
   HuggingFaceTB/SmolLM2-135M-Instruct: {name: SmolLM2-135M-Instruct, cite: [benallal2025smollm2]}
+  HuggingFaceTB/SmolLM2-360M-Instruct: {name: SmolLM2-360M-Instruct, cite: [benallal2025smollm2]}
+  HuggingFaceTB/SmolLM2-1.7B-Instruct: {name: SmolLM2-1.7B-Instruct, cite: [benallal2025smollm2]}
   Qwen/Qwen2.5-1.5B-Instruct: {name: Qwen2.5-1.5B-Instruct, cite: [qwen2024qwen25]}
   google/gemma-3-1b-it: {name: Gemma-3-1B-IT, cite: [gemma2025gemma3]}
   google-t5/t5-small: {name: T5-small, cite: [raffel2020t5]}

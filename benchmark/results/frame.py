@@ -23,6 +23,7 @@ def results_frame(results: Iterable[Result], resamples: Mapping[Path, Mapping[st
     for result in results:
         cell = {key: getattr(result, key) for key in CELL_COLUMNS} | {"id": result.path.name, "path": str(result.path)}
         cell |= {"setting": describe_setting(result) or None, "warnings": "\n".join(result.warnings) or None}
+        cell["weights"] = result.name_of("model")
         current = result.restated((resamples or {}).get(result.path), controls=False)
         for name, metric in current.metrics.items():
             controls = {
@@ -33,6 +34,6 @@ def results_frame(results: Iterable[Result], resamples: Mapping[Path, Mapping[st
             rows.append(cell | {"metric": name, "label": result.define(name).label} | metric.to_json() | controls)
         if not result.metrics:
             rows.append(cell)
-    columns = [*CELL_COLUMNS, *METRIC_COLUMNS, "id", "path", "label", "setting", "warnings"]
+    columns = [*CELL_COLUMNS, *METRIC_COLUMNS, "id", "path", "label", "setting", "warnings", "weights"]
     columns += [key for row in rows for key in row]
     return pd.DataFrame(rows, columns=list(dict.fromkeys(columns)))

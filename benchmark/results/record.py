@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchmark.cost import Cost
@@ -23,7 +23,8 @@ from benchmark.results.legacy import (
     recompute_intervals,
     recover_warnings,
 )
-from benchmark.storage.files import INPUTS, read_json, write_json
+from benchmark.results.paths import built_in_weights, name_of_path
+from benchmark.storage.files import read_json, write_json
 
 if TYPE_CHECKING:
     import numpy as np
@@ -148,17 +149,13 @@ class Result:
         return dict(self.provenance.get("swept", {}))
 
     def name_of(self, group: str) -> str:
-        """Return the name of the `model` or the `dataset`. For a user's own, that is the last part of its path."""
+        """Return the name of the `model` or the `dataset`. Weights or rows of a user's choice go by their path."""
         name = str(getattr(self, group))
         config = self.config.get(group) or {}
         path = config.get("test_path") or config.get("path")
-        if name != "custom" or not path:
-            return name
-        parts = PurePath(str(path)).parts
-        if INPUTS in parts[-3:-1]:  # it was given in memory, and is stored under its digest
-            digest = parts[-1] if parts[-2] == INPUTS else parts[-2]
-            return f"{group} {digest[:6]}"
-        return parts[-1] if parts else name
+        if path and (name == "custom" or (group == "model" and built_in_weights(name) not in (None, path))):
+            name = name_of_path(str(path), group)
+        return f"{name}@{config['revision'][:16]}" if group == "model" and config.get("revision") else name
 
     @cached_property
     def definitions(self) -> dict[str, Definition]:

@@ -58,11 +58,12 @@ def run_config(result: Result, shown: Result) -> dict[str, Any]:
 
     Runs that agree on `table` may be compared, and those that agree on `row` too differ only in their seed.
     """
-    names = ("method", "variant", "label", "model", "dataset", "seed", "scale", "comparable")
+    names = ("method", "variant", "label", "dataset", "seed", "scale", "comparable")
     return {key: getattr(shown, key) for key in names} | {
         "id": result.path.name,
+        "model": shown.name_of("model"),
         "family": kind_of(result),
-        "table": f"{shown.model} on {shown.dataset}, {scale_with_rows(result)} [{table_key(result)[:6]}]",
+        "table": f"{shown.name_of('model')} on {shown.dataset}, {scale_with_rows(result)} [{table_key(result)[:6]}]",
         "row": f"{shown.label} [{result.provenance['method_recipe'][:6]}]",
         "setting": describe_setting(shown),
         "warnings": shown.warnings,
