@@ -19,7 +19,7 @@ def by_scale(smoke: Any, small: Any, paper: Any, *, _root_: Any) -> Any:
 
 
 def by_task(usual: Any) -> Any:
-    """Return `usual`. A method's setting written as `${by_task:20}` may later be raised to suit the model or data."""
+    """Return `usual`. A setting written as `${by_task:20}` may later be changed to suit the model or the data."""
     return usual
 
 

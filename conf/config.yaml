@@ -24,11 +24,12 @@ force: null  # true runs a finished cell again. null does so only if it has code
 objective: null  # a metric, or a list of metrics, that each job returns to Hydra. A search tunes for it
 
 # What a SLURM job asks for. A model that needs more names a file of conf/resources/ in its defaults.
+# by_task: a job asks for less if its work needs less. A value that you set stands.
 resources:
-  gpus: ${by_scale:0,0,1}
+  gpus: ${by_task:${by_scale:0,0,1}}
   cpus: ${by_scale:1,2,4}
   memory_gb: ${by_scale:4,8,32}
-  minutes: ${by_scale:15,120,720}
+  minutes: ${by_task:${by_scale:15,120,720}}
 
 hydra:
   job:

@@ -51,13 +51,15 @@ class Resources:
     """The `resources.*` settings: what a SLURM job asks for."""
 
     gpus: int = MISSING
-    """GPUs that a SLURM job asks for. A large model has its own defaults for all four keys."""
+    """GPUs that a SLURM job asks for. By default, none if cached activations suffice. A large model has its own
+    defaults for all four keys.
+    """
     cpus: int = MISSING
     """CPU cores that a SLURM job asks for."""
     memory_gb: int = MISSING
     """RAM that a SLURM job asks for, in GB."""
     minutes: int = MISSING
-    """The time limit of a SLURM job."""
+    """The time limit of a SLURM job. By default it follows from the job's estimate, up to the model's limit."""
 
 
 @dataclass

@@ -64,6 +64,7 @@ Flags:
   --info [WHAT]            print Hydra's config, defaults, defaults-tree, plugins or searchpath, and stop
   --config-dir DIR         also look for methods, models, datasets and experiments in DIR
   --config-name NAME       start from DIR/NAME.yaml, which begins with defaults: [config, _self_]
+  --cells                  have plan list every cell of a large sweep
   --figures, --no-figures  whether report draws the PDF figures of a paper; by default, for a few tables
   -h, --help, --version"""
 

@@ -5,17 +5,16 @@ import os
 import pickle
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
-from functools import lru_cache, partial
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hydra import compose, initialize_config_module
+from hydra import compose, initialize_config_module, version
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, IntervalSweep, Override
 from hydra.errors import HydraException
 from hydra.types import RunMode
@@ -29,9 +28,11 @@ from benchmark.choices import DESCRIPTIVE
 from benchmark.conf.schema import Config
 from benchmark.config.arguments import DEFAULT_CONFIG, GROUPS, Command, configures_hydra, escape_references, key_of
 from benchmark.config.checks import check_general_settings, explain_hydra_error, explaining_omegaconf_errors
-from benchmark.config.loader import VERSION_BASE, CachingLoader, caching_interpolations
+from benchmark.config.loader import VERSION_BASE, CachingLoader, caching_interpolations, parse_override
+from benchmark.config.sections import SectionIds, Sections
 from benchmark.errors import UserError, require, require_choice, suggest
 from benchmark.evaluator.kind import kind_named
+from benchmark.results.paths import built_in_weights
 from benchmark.runner import Cell
 from benchmark.storage.files import flatten
 from benchmark.user_code.plugins import plugin_folders
@@ -67,13 +68,14 @@ class Composer:
         self.loader = CachingLoader(self.search_path)
         self._module_folders = [str(folder) for folder in (*config_dirs, Path.cwd())] if config_dirs else []
         self._composed: dict[tuple[str, ...], DictConfig] = {}
-        self._defaults: dict[tuple[str, str], Any] = {}
+        self._sections = Sections()
+        self._choices: dict[str, list[str]] = {}
         self._extend_import_path()
         self._check_config_files()
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the composed configs. A launcher sends the composer to each job, which has no use for them."""
-        return vars(self) | {"_composed": {}, "_defaults": {}}
+        return vars(self) | {"_composed": {}, "_sections": Sections()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -81,7 +83,10 @@ class Composer:
 
     def choices(self, group: str) -> list[str]:
         """Return the names of the files of a config group, such as `method`."""
-        return sorted(file.stem for folder in self.folders for file in (folder / group).glob("*.yaml"))
+        if group not in self._choices:
+            files = (file for folder in self.folders for file in (folder / group).glob("*.yaml"))
+            self._choices[group] = sorted(file.stem for file in files)
+        return list(self._choices[group])
 
     def expand(self, command: Command) -> list[list[str]]:
         """Return the overrides of each cell of a command."""
@@ -93,7 +98,7 @@ class Composer:
             return cells
         repeated = []
         for overrides in cells:
-            config = self.cell(overrides).config
+            config = self.resolved(overrides).settings
             is_fitted = kind_named(config["method"]["kind"]).fits or "fits" in config["method"]["traits"]
             further = range(1, config["fit_seeds"] if is_fitted else 1)
             repeated += [overrides, *([*overrides, f"seed={config['seed'] + step}"] for step in further)]
@@ -163,31 +168,41 @@ class Composer:
 
     def settings(self, overrides: Sequence[str]) -> dict[str, Any]:
         """Return the config for these overrides as plain values, unchecked."""
-        return _plain_settings(self.compose(overrides))
+        return _plain_settings(partial(self.read, overrides))
 
     def cell(self, overrides: Sequence[str]) -> Cell:
         """Return the cell of these overrides, of which each has one value."""
-        config = self.compose(overrides)
-        return self.build_cell(self.resolve(config, config.hydra))
+        return self.build_cell(self.resolved(overrides))
+
+    @caching_interpolations()
+    def read(self, overrides: Sequence[str], question: Callable[..., Any], *arguments: str) -> Any:
+        """Return `question(self.compose(overrides), *arguments)`, if that reads nothing which Hydra fills in itself."""
+        return self._sections.read(self._outline(overrides)[0], question, *arguments)
+
+    @caching_interpolations()
+    def resolved(self, overrides: Sequence[str]) -> ResolvedConfig:
+        """Return what `resolve` does for the config of these overrides, which is composed only for a new section."""
+        ids, choices = self._outline(overrides)
+        return self._resolve(partial(self._sections.read, ids), choices, overrides)
 
     @caching_interpolations()
     def resolve(self, config: DictConfig, hydra: Any) -> ResolvedConfig:
         """Resolve a composed config. `hydra` is its `hydra` section, which Hydra takes out of a job's config."""
-        chosen_method = hydra.runtime.choices["method"]
-        if not chosen_method:
-            raise UserError(f"Choose a method, as in +method=classifsae. Choices: {', '.join(self.choices('method'))}.")
-        settings = _plain_settings(config)
-        written: Any = OmegaConf.to_container(config.method)
-        open_keys = tuple(key for key, value in written.items() if str(value).startswith("${by_task:"))
-        return ResolvedConfig(settings, chosen_method, open_keys)
+
+        def read(question: Callable[..., Any], *arguments: str) -> Any:
+            return question(config, *arguments)
+
+        return self._resolve(read, hydra.runtime.choices, hydra.overrides.task)
 
     @caching_interpolations()
     def build_cell(self, resolved: ResolvedConfig) -> Cell:
         """Check a resolved config, and return its cell, with the variant's name and the controls' settings."""
-        config = deepcopy(resolved.settings)
+        config = pickle.loads(pickle.dumps(resolved.settings))  # quicker than deepcopy
         check_general_settings(config)
         method = config["method"]
-        context = json.dumps({key: config[key] for key in ("model", "dataset", "scale", "seed")})
+        context = {key: json.dumps(config[key]) for key in ("model", "dataset", "scale", "seed")}
+        if new := self._sections.lacking(context):
+            self._sections.add(context, OmegaConf.create(escape_references({key: config[key] for key in new})))
         defaults_of: Callable[[str], dict[str, Any]] = partial(self._method_defaults, context=context)
         base = method["name"] if method["name"] in self.choices("method") else resolved.chosen_method
         variant = _variant(method, defaults_of(base))
@@ -197,13 +212,36 @@ class Composer:
                 settings |= complete(settings, defaults_of, config["seed"])
         return Cell(config, variant, controls, open_keys=resolved.open_keys)
 
-    def _method_defaults(self, name: str, context: str) -> dict[str, Any]:
-        """Return a method's default settings. `context` is the JSON of the model, dataset, scale and seed."""
-        if (name, context) not in self._defaults:
-            root = pickle.loads(_pickled_config(context))
-            root.method = self.compose([f"method={name}"], DEFAULT_CONFIG).method
-            self._defaults[name, context] = OmegaConf.to_container(root.method, resolve=True)
-        return deepcopy(self._defaults[name, context])
+    def _outline(self, overrides: Sequence[str]) -> tuple[SectionIds, Mapping[str, Any]]:
+        """Return the ids of a config's sections, which are then known to `_sections`, and its choices."""
+        version.setbase(VERSION_BASE)
+        try:
+            ids, choices = self.loader.outline(self.config_name, overrides)
+        except Exception:
+            self.compose(overrides)  # which says what is wrong
+            raise
+        if self._sections.lacking(ids):
+            self._sections.add(ids, self.compose(overrides))
+        return ids, choices
+
+    def _resolve(
+        self, read: Callable[..., Any], choices: Mapping[str, Any], overrides: Sequence[str]
+    ) -> ResolvedConfig:
+        """Resolve a config, of which `read(question, *arguments)` answers a question."""
+        if not choices["method"]:
+            raise UserError(f"Choose a method, as in +method=classifsae. Choices: {', '.join(self.choices('method'))}.")
+        settings = _plain_settings(read)
+        keys = set(map(key_of, overrides))
+        if "model.path" in keys and "model.name" not in keys and not built_in_weights(settings["model"]["name"]):
+            settings["model"]["name"] = "custom"  # a result could not tell that a user's config had other weights
+        return ResolvedConfig(settings, choices["method"], read(open_keys, "method"))
+
+    def _method_defaults(self, name: str, context: SectionIds) -> dict[str, Any]:
+        """Return a method's default settings, where `context` is the cell's model, dataset, scale and seed."""
+        ids = {**context, "method": name}
+        if self._sections.lacking(ids):
+            self._sections.add(ids, self.compose([f"method={name}"], DEFAULT_CONFIG))
+        return dict(self._sections.read(ids, plain_value, "method"))
 
     def _extend_import_path(self) -> None:
         """Let Python find the modules that a --config-dir's files name. They come last, so they shadow nothing."""
@@ -260,10 +298,9 @@ class Composer:
         return overrides
 
 
-@lru_cache(maxsize=1024)
 def _parse_override(line: str) -> Override:
     try:
-        return OverridesParser.create().parse_override(line)
+        return parse_override(line)
     except HydraException:
         raise UserError(f"Cannot read the value in {line}. Put it in quotes: \"key='value'\".") from None
 
@@ -287,19 +324,30 @@ def _sample_values(override: Override) -> list[str]:
     return [f"{override.get_key_element()}={text}" for text in values]
 
 
-def _plain_settings(config: DictConfig) -> dict[str, Any]:
-    """Resolve all but the `hydra` section into plain values."""
-    settings: dict[str, Any] = {}
+def plain_value(config: DictConfig, key: str) -> Any:
+    """Resolve one key of a config into plain values."""
     with explaining_omegaconf_errors():
-        if not OmegaConf.is_interpolation(config, "scale"):
-            require_choice("scale", config.scale, conf.SCALES)  # before `${by_scale:...}` trips over it
-        for key in map(str, config):
-            if key == "hydra":
-                continue
-            value = config[key]
-            is_nested = OmegaConf.is_config(value)
-            settings[key] = OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if is_nested else value
-    return settings
+        value = config[key]
+        is_nested = OmegaConf.is_config(value)
+        return OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if is_nested else value
+
+
+def open_keys(config: DictConfig, section: str) -> tuple[str, ...]:
+    """Return the keys of a section that are written as `${by_task:...}`, and so have not been set by the user."""
+    written: Any = OmegaConf.to_container(config[section])
+    return tuple(key for key, value in written.items() if str(value).startswith("${by_task:"))
+
+
+def _plain_settings(read: Callable[..., Any]) -> dict[str, Any]:
+    """Resolve all but the `hydra` section into plain values. `read(question, *arguments)` asks the config."""
+    read(_check_scale)
+    return {key.name: read(plain_value, key.name) for key in fields(Config)}
+
+
+def _check_scale(config: DictConfig) -> None:
+    """Refuse an unknown scale, before `${by_scale:...}` trips over it."""
+    if not OmegaConf.is_interpolation(config, "scale"):
+        require_choice("scale", config.scale, conf.SCALES)
 
 
 def _variant(method: dict[str, Any], defaults: dict[str, Any]) -> str:
@@ -315,12 +363,6 @@ def _control(defaults: dict[str, Any], control_settings: dict[str, Any]) -> dict
     """Apply a method's `control_settings` to a control. In some kinds, a control takes only the keys that it has."""
     takes_all = kind_named(defaults["kind"]).controls_take_all_settings
     return defaults | {key: value for key, value in control_settings.items() if takes_all or key in defaults}
-
-
-@lru_cache(maxsize=16)
-def _pickled_config(settings_json: str) -> bytes:
-    """Return a pickled config of these settings. Unpickling it takes a fraction of the time of creating it again."""
-    return pickle.dumps(OmegaConf.create(escape_references(json.loads(settings_json))))
 
 
 def _site_folders() -> list[Path]:

@@ -4,6 +4,8 @@ It overrides private methods of Hydra, so a test compares its configs with those
 """
 
 import pickle
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -25,10 +27,12 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf, _utils, base, grammar_parser
 
 from benchmark.config.arguments import GROUPS
+from benchmark.config.sections import SectionIds
 from benchmark.runtime.contexts import replaced
 
 CONFIG_PATH = "pkg://benchmark.conf"
 VERSION_BASE = "1.3"  # the release of Hydra whose defaults we take
+OUR_PROVIDERS = ("main", "schema", "hydra", "submitit_launcher")  # of the config files that are not a user's
 _cached_parse = lru_cache(maxsize=4096)(grammar_parser.parse)
 
 
@@ -40,6 +44,12 @@ def caching_interpolations() -> Iterator[None]:
     """
     with replaced(base, "parse", _cached_parse), replaced(_utils, "parse", _cached_parse):
         yield
+
+
+@lru_cache(maxsize=4096)
+def parse_override(line: str) -> Override:
+    """Return Hydra's reading of one override. Callers must not change it."""
+    return OverridesParser.create().parse_overrides([line])[0]
 
 
 @dataclass
@@ -69,6 +79,8 @@ class CachingLoader(ConfigLoaderImpl):
         self._files: dict[tuple[Any, ...], bytes] = {}
         self._merged: dict[tuple[Any, ...], bytes] = {}
         self._last_merged: tuple[Any, ...] = ()
+        self._outlines: dict[tuple[Any, ...], tuple[list[str], bool]] = {}
+        self._groups: dict[tuple[Any, ...], bool] = {}
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -89,11 +101,39 @@ class CachingLoader(ConfigLoaderImpl):
         OmegaConf.get_cache(config)["now"] = self._timestamps
         return config
 
+    def outline(self, config_name: str, overrides: Sequence[str]) -> tuple[SectionIds, dict[str, Any]]:
+        """Return the ids of a config's sections, and its choice in each group, without merging any file.
+
+        A section's id is the files and the overrides that write to it. Merging a user's `${...}` can copy from another
+        section, so if there is one, the ids are this config's alone.
+        """
+        parsed, repo = self._parse_overrides_and_create_caching_repo(config_name, list(overrides))
+        listed = self._defaults_list(repo, parsed, config_name=config_name, prepend_hydra=True, skip_missing=False)
+        writers: dict[str, list[Any]] = defaultdict(list)
+        is_apart = any("${" in line or "hydra.searchpath" in line for line in overrides)
+        for default in listed.defaults:
+            file = default.config_path, default.package
+            if (repo, file) not in self._outlines:
+                loaded = self._load_single_config(default, repo)
+                refers = loaded.provider not in OUR_PROVIDERS and "${" in str(loaded.config)
+                self._outlines[repo, file] = [str(name) for name in loaded.config if name != "defaults"], refers
+            names, refers = self._outlines[repo, file]
+            is_apart |= refers
+            for name in names:
+                writers[name].append(file)
+        for override in listed.config_overrides:
+            writers[re.split(r"[.\[]", override.key_or_group)[0]].append(override.input_line)
+        ids = {name: (config_name, *overrides) if is_apart else tuple(own) for name, own in writers.items()}
+        return ids, listed.overrides.known_choices
+
     def _defaults_list(self, repo: IConfigRepository, overrides_list: list[Override], **options: Any) -> DefaultsList:
         """List the files of a config. They depend on the overrides that choose in a group, not on those of values."""
-        values = Overrides(repo, overrides_list).config_overrides
-        choices = [_first_choice(override) for override in overrides_list if override not in values]
-        key = (repo, *options.items(), *(choice.input_line for choice in choices))
+        for override in overrides_list:
+            if (repo, override.input_line) not in self._groups:
+                self._groups[repo, override.input_line] = not Overrides(repo, [override]).config_overrides
+        values = [override for override in overrides_list if not self._groups[repo, override.input_line]]
+        choices = [_first_choice(override) for override in overrides_list if self._groups[repo, override.input_line]]
+        key = (repo, *sorted(options.items()), *(choice.input_line for choice in choices))
         if key not in self._defaults_lists:
             with replaced(defaults_list, "_create_interpolation_map", _interpolation_map_if_needed):
                 self._defaults_lists[key] = create_defaults_list(repo, overrides_list=choices, **options)
@@ -107,7 +147,7 @@ class CachingLoader(ConfigLoaderImpl):
         key = (config_name, *paths)
         if key not in self._repositories:
             self._repositories[key] = super()._parse_overrides_and_create_caching_repo(config_name, paths)[1]
-        return OverridesParser.create().parse_overrides(overrides), self._repositories[key]
+        return list(map(parse_override, overrides)), self._repositories[key]
 
     def _load_single_config(self, default: ResultDefault, repo: IConfigRepository) -> ConfigResult:
         """Return a fresh copy of one file, since a merge takes over the nodes that it is given."""
@@ -147,7 +187,7 @@ def _first_choice(override: Override) -> Override:
     """
     if override.is_discrete_sweep() and override.key_or_group in GROUPS:
         first = next(override.sweep_string_iterator())
-        return OverridesParser.create().parse_override(f"{override.key_or_group}={first}")
+        return parse_override(f"{override.key_or_group}={first}")
     return override
 
 

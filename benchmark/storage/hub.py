@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from benchmark.errors import UnavailableError, UserError, describe, is_disk_full
 from benchmark.progress import say, stage
 from benchmark.storage.cache import Cache
 from benchmark.storage.files import digest, file_digest, read_json
+from benchmark.storage.memo import remembered
 from benchmark.storage.snapshots import WEIGHT_FILES, downloaded_folder, keep_listing, listing_of, used_files
 
 TIMEOUT_SECONDS = 10
@@ -26,19 +26,6 @@ class HubError(UnavailableError):
 
 class UnreachableError(HubError):
     """The hub gave no answer. Another machine may well get one."""
-
-
-_answers: ContextVar[dict[tuple[str | None, ...], bool | HubError]] = ContextVar("answers")
-
-
-@contextmanager
-def remembering_answers() -> Iterator[None]:
-    """Remember the hub's answers within the block. A sweep's cells ask for the same files, and each may time out."""
-    token = _answers.set({})
-    try:
-        yield
-    finally:
-        _answers.reset(token)
 
 
 def is_refused(error: BaseException | None) -> bool:
@@ -181,6 +168,7 @@ def commit_of(file: Path) -> str:
     )
 
 
+@remembered
 def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Path:
     """Return one file of a repository, in a folder that is named after its commit. `kind` is `model` or `dataset`.
 
@@ -197,23 +185,9 @@ def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Pa
         return Path(hf_hub_download(repo, name, revision=revision, repo_type=kind))
 
 
+@remembered
 def _on_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
-    """Return whether the hub has a file, asking only once within `remembering_answers`."""
-    answers = _answers.get({})
-    question = repo, name, revision, kind
-    if question not in answers:
-        try:
-            answers[question] = _ask_hub(*question)
-        except HubError as error:
-            answers[question] = error
-    answer = answers[question]
-    if isinstance(answer, HubError):
-        raise type(answer)(*answer.args)
-    return answer
-
-
-def _ask_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
-    """Ask the hub for a file. Retry if it is busy, but not if there is no network: that takes half a minute."""
+    """Return whether the hub has a file. Retry if it is busy, but not with no network: that takes half a minute."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
     from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 

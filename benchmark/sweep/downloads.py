@@ -7,7 +7,7 @@ from benchmark.errors import InapplicableError
 from benchmark.progress import collecting_warnings
 from benchmark.runner import Cell, Job
 from benchmark.storage.files import digest
-from benchmark.storage.hub import remembering_answers
+from benchmark.storage.memo import remembering_answers
 
 
 @remembering_answers()

@@ -14,7 +14,7 @@ from benchmark.results.record import RECORD, Result
 from benchmark.results.runs import OUTCOME, Outcome
 from benchmark.runner import Cell, Job
 from benchmark.storage.files import digest
-from benchmark.storage.hub import remembering_answers
+from benchmark.storage.memo import remembering_answers
 
 STOP_CODES = (143, -1)  # exit codes after SIGTERM, and after submitit has requeued the job
 
@@ -126,7 +126,13 @@ class SweepJob:
 
 
 class JobLauncher(Protocol):
-    """One of our own launchers. Its constructor takes a list of each job's `hydra.launcher`, and checks them."""
+    """One of our own launchers.
+
+    Its constructor takes the overrides of the sweep's cells, and a function from those of one to its `hydra.launcher`.
+    """
+
+    def check(self) -> None:
+        """Raise if it cannot run jobs on this machine, or with these settings."""
 
     def run(self, jobs: Sequence[SweepJob]) -> None:
         """Run the jobs in other processes, and return when each has an outcome."""

@@ -7,7 +7,7 @@ memory takes all the others with it.
 import os
 import signal
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
@@ -28,16 +28,19 @@ class LocalWorkers:
     """Worker processes that share this machine's cores, and take its GPUs in turn.
 
     Args:
-        settings: The `hydra.launcher` of each job of the sweep. `n_jobs` is read as joblib reads it.
+        cells: The overrides of each cell of the sweep.
+        settings_of: Returns a cell's `hydra.launcher`, whose `n_jobs` is read as joblib reads it.
     """
 
-    def __init__(self, settings: Sequence[dict[str, Any]]) -> None:
-        self.n_jobs = settings[0]["n_jobs"]
+    def __init__(self, cells: Sequence[list[str]], settings_of: Callable[..., dict[str, Any]]) -> None:
+        self.n_jobs = settings_of(cells[0])["n_jobs"]
+        self.sweep_size = len(cells)
+
+    def check(self) -> None:
         require(
             isinstance(self.n_jobs, int) and self.n_jobs,
             f"hydra.launcher.n_jobs is a number of workers, or -1 for one on each GPU or core; not {self.n_jobs}.",
         )
-        self.sweep_size = len(settings)
 
     def workers_and_threads(self, gpus: int) -> tuple[int, int]:
         """Return the number of workers on a machine with this many GPUs, and the threads of each."""

@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from benchmark.choices import AXES
 from benchmark.config.arguments import Command, as_typed, configures_hydra, key_of, shared_overrides
 from benchmark.config.checks import explaining_omegaconf_errors, objectives
-from benchmark.config.composer import Composer, ResolvedConfig
+from benchmark.config.composer import Composer, ResolvedConfig, open_keys
 from benchmark.errors import require
 from benchmark.results.record import RUNS, Result
 from benchmark.results.runs import identity, write_manifest
@@ -29,7 +29,6 @@ NOT_IN_VARIANT = ("method.controls", "method.extras", "method.path")
 class _BuiltCell(NamedTuple):
     source: ResolvedConfig
     cell: Cell
-    launcher_settings: dict[str, Any]
 
 
 class Sweep:
@@ -61,7 +60,6 @@ class Sweep:
         self._built: dict[frozenset[str], _BuiltCell] = {}
         self.cells = [self._build(overrides).cell for overrides in self.cell_overrides]
         self.jobs: list[SweepJob] = []
-        self.own_launcher()  # which checks its settings
 
         self.output_dir = Path(self.cells[0].config["output_dir"]).expanduser().absolute()
         self.folder = self.output_dir / RUNS / f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
@@ -74,7 +72,7 @@ class Sweep:
     @property
     def hydra_settings(self) -> DictConfig:
         """The `hydra` section of the first cell's config."""
-        return self._compose(self.cell_overrides[0]).hydra
+        return self.composer.compose([*self.cell_overrides[0], *self._hydra_overrides]).hydra
 
     def objective(self, results: Sequence[Result]) -> str | None:
         """Return the first metric of `objective` on which these results can be ranked, if any."""
@@ -84,15 +82,15 @@ class Sweep:
                 return name
         return None
 
+    def jobs_of(self, batch: Sequence[Sequence[str]], first_number: int = 0) -> list[SweepJob]:
+        """Return a job for each list of overrides in `batch`, numbered from `first_number`."""
+        return [self._job(self._build(own).cell, list(own), number) for number, own in enumerate(batch, first_number)]
+
     def schedule(self, batch: Sequence[Sequence[str]], first_number: int) -> list[SweepJob]:
-        """Return a job for each list of overrides in `batch`, numbered from `first_number`, and list it as expected."""
+        """Return `jobs_of` a batch, and list them as expected."""
         numbers = slice(first_number, first_number + len(batch))
-        wanted = [list(overrides) for overrides in batch]
-        if [job.overrides for job in self.jobs[numbers]] != wanted:
-            self.jobs[numbers] = [
-                self._job(self._build(overrides).cell, overrides, number)
-                for number, overrides in enumerate(wanted, first_number)
-            ]
+        if [job.overrides for job in self.jobs[numbers]] != [list(overrides) for overrides in batch]:
+            self.jobs[numbers] = self.jobs_of(batch, first_number)
             self._write_manifest()
         return self.jobs[numbers]
 
@@ -109,11 +107,17 @@ class Sweep:
     def own_launcher(self) -> JobLauncher | None:
         """Return our joblib or SLURM launcher for the jobs so far, or None if the user has chosen one of Hydra's."""
         cells = [job.overrides for job in self.jobs] or self.cell_overrides
-        settings = [dict(self._build(overrides).launcher_settings) for overrides in cells]
-        targets = {one.pop("_target_") for one in settings}
+        targets = {self.composer.read([*overrides, *self._hydra_overrides], _launcher_target) for overrides in cells}
         require(len(targets) == 1, "Choose one hydra/launcher for a sweep.")
         target = targets.pop()
-        return get_class(target)(settings) if target.startswith("benchmark.") else None
+        return get_class(target)(cells, self._launcher_settings) if target.startswith("benchmark.") else None
+
+    def _launcher_settings(self, overrides: Sequence[str], **resources: int) -> dict[str, Any]:
+        """Return a cell's `hydra.launcher`, with these `resources` in place of any that the user has not set."""
+        overrides = [*overrides, *self._hydra_overrides]
+        unset = self.composer.read(overrides, open_keys, "resources") if resources else ()
+        changes = [f"resources.{key}={value}" for key, value in resources.items() if key in unset]
+        return dict(self.composer.read([*overrides, *changes], launcher_settings))
 
     def _job_for(self, config: DictConfig) -> SweepJob:
         """Return the scheduled job with the running job's number, provided that it was built from this config.
@@ -132,15 +136,11 @@ class Sweep:
             self._write_manifest()
         return self.jobs[number]
 
-    def _compose(self, overrides: Sequence[str]) -> DictConfig:
-        return self.composer.compose([*overrides, *self._hydra_overrides])
-
     def _build(self, overrides: Sequence[str]) -> _BuiltCell:
         key = frozenset(overrides)
         if key not in self._built:
-            config = self._compose(overrides)
-            resolved = self.composer.resolve(config, config.hydra)
-            self._built[key] = _BuiltCell(resolved, self._checked_cell(resolved), launcher_settings(config))
+            resolved = self.composer.resolved([*overrides, *self._hydra_overrides])
+            self._built[key] = _BuiltCell(resolved, self._checked_cell(resolved))
         return self._built[key]
 
     def _checked_cell(self, resolved: ResolvedConfig) -> Cell:
@@ -175,10 +175,11 @@ class Sweep:
 
 
 def launcher_settings(config: DictConfig) -> dict[str, Any]:
-    """Return `hydra.launcher` as plain values, resolved for this config's cell. Of Hydra's own, only the `_target_`."""
-    launcher = config.hydra.launcher
-    if not launcher._target_.startswith("benchmark."):
-        return {"_target_": launcher._target_}
+    """Return `hydra.launcher` without its `_target_`, as plain values that are resolved for this config's cell."""
     with explaining_omegaconf_errors():
-        plain: Any = OmegaConf.to_container(launcher, resolve=True, throw_on_missing=True)
-    return dict(plain)
+        plain: Any = OmegaConf.to_container(config.hydra.launcher, resolve=True, throw_on_missing=True)
+    return {key: value for key, value in plain.items() if key != "_target_"}
+
+
+def _launcher_target(config: DictConfig) -> str:
+    return str(config.hydra.launcher._target_)

@@ -6,6 +6,7 @@ from functools import cache, partial
 from types import FunctionType
 from typing import Any
 
+from benchmark.storage.memo import remembered
 from benchmark.user_code.functions import function_digest
 from benchmark.user_code.sources import is_users_module
 
@@ -18,6 +19,12 @@ LAYER_AUTHORS = ("torch", "transformers", "kernels")  # `kernels` wraps some lay
 
 def library_patches() -> dict[str, str]:
     """Return the digest of each patch and global hook in this process, by the name under which it stands."""
+    return _patches(len(sys.modules))
+
+
+@remembered
+def _patches(modules: int) -> dict[str, str]:
+    """Search for the patches. The number of `modules` only renews the memo, since an import may patch."""
     patches = {}
     is_users = cache(is_users_module)
     for module, name, value in _library_contents():

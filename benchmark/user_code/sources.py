@@ -17,6 +17,7 @@ from typing import Any
 
 from benchmark.errors import require
 from benchmark.storage.files import digest, file_digest
+from benchmark.storage.memo import remembered
 
 NAMING_KEYS = ("_target_", "class", "scorer")  # the settings whose value is `module.name`
 METHODS = "benchmark.methods"
@@ -38,6 +39,7 @@ def user_code_in(config: dict[str, Any]) -> dict[str, str | None]:
     return found
 
 
+@remembered
 def clone_digest(target: str) -> str | None:
     """Hash a built-in method's files if glassbench runs from a clone, where a user may edit or add methods."""
     is_editable = target.startswith(f"{METHODS}.") and not _is_installed(__file__)

@@ -83,6 +83,15 @@ class ClassificationTask(ClassifierSpec, Task):
 
         return ClassifierSubject(self)
 
+    def has_activations(self) -> bool:
+        """Return whether the cache has the classifier's activations, as a fast path or the plain one reads them."""
+        cache = self.runtime.cache
+        tuned = cache.find("classifier", self.classifier_key())
+        keys = [self.activations_key(tuned, split) for split in SPLITS] if tuned else []
+        return bool(keys) and all(
+            cache.find("activations", key) or cache.find("activations", key | {"plain": True}) for key in keys
+        )
+
     def _stages(self, footprint: Footprint, is_tuned: bool = False, is_read: bool = False) -> list[Stage]:
         batch_tokens = self.runtime.batch_tokens
         tuning = footprint.tuning_stage(is_tuned)
