@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from benchmark.errors import InapplicableError, UserError, describe
-from benchmark.progress import say, warn
+from benchmark.progress import collecting_warnings, say, stage, warn
 from benchmark.results.record import RECORD, Result
 from benchmark.results.runs import OUTCOME, Outcome
 from benchmark.runner import Cell, Job
 from benchmark.storage.files import digest
-from benchmark.storage.hub import remembering_answers
+from benchmark.storage.memo import remembering_answers
 
 STOP_CODES = (143, -1)  # exit codes after SIGTERM, and after submitit has requeued the job
 
@@ -65,7 +65,8 @@ class SweepJob:
         for name in (OUTCOME, RECORD):  # left by an earlier try, if SLURM has requeued the job
             (self.folder / name).unlink(missing_ok=True)
         try:
-            result = (prepared or Job(self.cell)).run()
+            with stage("Running the cell"):
+                result = (prepared or Job(self.cell)).run()
         except (Exception, SystemExit) as error:
             if isinstance(error, SystemExit) and error.code in STOP_CODES:
                 raise
@@ -87,10 +88,12 @@ class SweepJob:
         self._record(self.cell.unfinished(self.folder, error))
 
     def report_status(self) -> None:
-        """Print the status of a job that has ended in another process."""
-        outcome = self.outcome
-        status = outcome.status if outcome else "missing"
-        say(f"{self.heading}: {status}", None if status == "ok" else "red")
+        """Print the status of a job that has ended in another process, and take over its warnings."""
+        outcome, result = self.outcome_and_result()
+        say(f"{self.heading}: {outcome.status}", None if result else "red")
+        with collecting_warnings([]):
+            for warning in result.warnings if result else ():
+                warn(warning)
 
     def outcome_and_result(self) -> tuple[Outcome, Result | None]:
         """Return how the job has ended, and its result if it is ok. With no record or no result, it is `missing`."""
@@ -123,7 +126,13 @@ class SweepJob:
 
 
 class JobLauncher(Protocol):
-    """One of our own launchers. Its constructor takes a list of each job's `hydra.launcher`, and checks them."""
+    """One of our own launchers.
+
+    Its constructor takes the overrides of the sweep's cells, and a function from those of one to its `hydra.launcher`.
+    """
+
+    def check(self) -> None:
+        """Raise if it cannot run jobs on this machine, or with these settings."""
 
     def run(self, jobs: Sequence[SweepJob]) -> None:
         """Run the jobs in other processes, and return when each has an outcome."""
