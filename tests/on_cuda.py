@@ -20,8 +20,12 @@ from tests.gpu.bench import Bench
 from tests.speed.setup import COMPOSER
 
 
-def gpu_command(bench):
-    assert command.main(["--tiny", "--minutes", "60", "--json", str(bench.folder / "gpu.json")]) == 0
+def all_steps(bench, *names):
+    assert command.main([*names, "--tiny", "--minutes", "60", "--json", str(bench.folder / "gpu.json")]) == 0
+
+
+def main_steps(bench):
+    all_steps(bench, "families", "full_size/classifsae")
 
 
 def waits(_):

@@ -101,8 +101,10 @@ class Footprint:
         """Return the peak of a pass, with gradients down to the input or all attention weights if it `needs` them."""
         blocks = self.shape.blocks
         per_token = self._block_peak
-        if "gradients" in needs or "relevance" in needs:
-            per_token += blocks * (self._kept_by_explaining_bcos if self._bcos_b else self._kept_by_frozen_block)
+        if self._bcos_b:  # of the last block, little more than the read-out runs
+            per_token += (blocks - 1) * self._kept_by_explaining_bcos
+        elif "gradients" in needs or "relevance" in needs:
+            per_token += blocks * self._kept_by_frozen_block
         if "attention" in needs:  # the weights kept, a block's scores and softmax, and each block's mean over the heads
             row = self.shape.heads * self.length
             per_token += blocks * row * self._value_bytes + (2 * row + 2 * blocks * self.length) * FLOAT32
@@ -171,7 +173,7 @@ class Footprint:
     def _kept_by_explaining_bcos(self) -> int:
         """The same for a B-cos block in explanation mode, which keeps of each layer the product and the gain."""
         inner = (3 if self.shape.gated else 2) * self.shape.inner
-        return (inner + 10 * self.shape.width + 2 * self._bcos_outputs) * self._value_bytes
+        return (inner + 8 * self.shape.width + 2 * self._bcos_outputs) * self._value_bytes
 
     @property
     def _bcos_b(self) -> float:

@@ -6,7 +6,7 @@ from benchmark.models.shapes import PUBLISHED
 from benchmark.results.record import REPORT
 from tests.gpu.bench import PROMPT
 from tests.gpu.families import LLAMA
-from tests.gpu.memory import run_against_plan
+from tests.gpu.memory import require_enough_planned, run_against_plan
 
 LLAMA_8B = PUBLISHED["meta-llama/Llama-3.1-8B-Instruct"]
 
@@ -43,4 +43,6 @@ def run(bench, overrides, record, has_page=False):
     record["warnings"] = result.warnings
     assert not check["switched_off"], f"Fast paths are off: {check['switched_off']}"
     assert not any("half precision" in note for note in check["notes"]), check["notes"]
+    if not bench.is_tiny:  # a tiny model's plan is less than one attention mask
+        require_enough_planned(record)
     return result

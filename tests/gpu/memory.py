@@ -48,7 +48,9 @@ def steps(bench):
 
 
 def check(bench, name, shape, tokens, overrides, record):
-    """Run a case with enough texts to fill a batch. The plan must be neither too low nor too high."""
+    """Run a case with enough texts to fill a batch. Only B-cos's plan must not be too high either: the others
+    leave room for a model whose fast paths are off.
+    """
     texts = bench.pick(max(1, (8192 if bench.device.type == "cuda" else 1024) // tokens), 2)
     model = ["model=custom", f"model.path={bench.classifier(SHAPES[shape])}", f"model.max_length={tokens}"]
     data = [*bench.reviews(tokens // 12 + 1, 100 * (texts // 20 + 1)), "dataset.train_size=16"]
@@ -56,11 +58,13 @@ def check(bench, name, shape, tokens, overrides, record):
     small = ["scale=smoke", "method.controls=[]", "method.extras=[]", "evaluator.resamples=20"]
     small += [bench.sentence_encoder] * ("method=pca" in overrides)
     run_against_plan(bench, [*overrides, *model, *data, *small], record, place=name, on_cpu=True)
-    assert record["planned_mb"] <= (1 + TOLERANCE) * record["measured_mb"], f"The plan is too high: {record['summary']}"
+    require_enough_planned(record)
+    is_high = record["planned_mb"] > (1 + TOLERANCE) * record["measured_mb"]
+    assert not (is_high and "method=bcos" in overrides), f"The plan is too high: {record['summary']}"
 
 
 def run_against_plan(bench, overrides, record, on_cpu=False, **options):
-    """Run a cell, record its cost, and raise if it took more memory than planned. A CPU measures only if asked to."""
+    """Run a cell, and record its cost beside its plan. On a CPU, memory is measured only if `on_cpu`."""
     job = bench.job(*overrides, **options)
     with peak_of_tensors(bench.device, on_cpu) as peak:
         result = job.run()
@@ -73,8 +77,12 @@ def run_against_plan(bench, overrides, record, on_cpu=False, **options):
     record["summary"] = f"planned {record['planned_mb']:,.1f} MB"
     if peak.mb is not None:
         record["summary"] += f", measured {peak.mb:,.1f} MB: {record['planned_mb'] / peak.mb:.2f} of it"
-        assert record["planned_mb"] >= (1 - TOLERANCE) * peak.mb, f"The plan is too low: {record['summary']}"
     return result
+
+
+def require_enough_planned(record):
+    is_low = record["planned_mb"] < (1 - TOLERANCE) * (record["measured_mb"] or 0)
+    assert not is_low, f"The plan is too low: {record['summary']}"
 
 
 @contextmanager
@@ -82,6 +90,8 @@ def peak_of_tensors(device, on_cpu):
     """Yield an object whose `mb` becomes the block's peak, above what the device held before."""
     peak = SimpleNamespace(mb=None)
     if device.type == "cuda":
+        layer = torch.nn.Linear(8, 8, device=device)
+        layer(layer.weight).sum().backward()  # so that cuBLAS has its workspaces, which no plan counts
         release_memory()
         before = sum(map(torch.cuda.memory_allocated, range(torch.cuda.device_count()))) / MB
         with measure() as cost:

@@ -18,7 +18,6 @@ from tests.gpu import families
 from tests.gpu.bench import SkipError
 
 SIMULATOR, ROOT = os.environ.get("GLASSBENCH_TEST_CUDA_SIMULATOR"), Path(__file__).parents[2]
-CHECKS = ["gpu_command", "waits", "tf32"]
 needs_simulator = pytest.mark.skipif(
     not SIMULATOR, reason="needs a simulator of CUDA: set GLASSBENCH_TEST_CUDA_SIMULATOR to its script"
 )
@@ -53,9 +52,12 @@ def test_the_command_passes_on_a_cpu_with_no_hub_cache_pytest_or_wandb(tmp_path)
 
 @needs_simulator
 @pytest.mark.longest(seconds=60)
-def test_the_command_passes_on_simulated_cards(tmp_path):
-    printed = simulated("tests.on_cuda", tmp_path, *CHECKS)
-    assert read_json(tmp_path / "outcomes.json") == dict.fromkeys(CHECKS, "ok"), printed
+@pytest.mark.exhaustive(but=["main_steps"])
+@pytest.mark.parametrize("which", ["main_steps", "all_steps"])
+def test_the_command_passes_on_simulated_cards(tmp_path, which):
+    checks = [which, "waits", "tf32"]
+    printed = simulated("tests.on_cuda", tmp_path, *checks)
+    assert read_json(tmp_path / "outcomes.json") == dict.fromkeys(checks, "ok"), printed
     steps = read_json(tmp_path / "gpu.json")["steps"]
     assert {step["status"] for step in steps.values()} == {"ok"}
     assert steps["families/concepts"]["metrics"]["racc"].keys() == {"gpu", "cpu"}
