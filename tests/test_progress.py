@@ -88,7 +88,7 @@ def test_no_line_is_added_while_other_lines_come(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_stages", [progress._Stage("Checking", started=0)])
     progress._break_silences(progress._stages[0], clock)
     lines = capsys.readouterr().err.splitlines()
-    assert lines == ["busy"] * 4 + [f"Checking: 0:{time} so far" for time in ("01:20", "01:45", "02:10")]
+    assert lines == ["busy"] * 3 + [f"Checking: 0:{time} so far" for time in ("01:10", "01:35", "02:00")]
 
 
 def test_a_long_command_prints_a_warning_when_it_arises_and_leaves_it_to_its_table_too(hear, monkeypatch):

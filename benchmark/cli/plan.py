@@ -19,7 +19,6 @@ from benchmark.runtime.memory import Stage
 from benchmark.storage.memo import remembering_answers
 from benchmark.sweep import estimate
 from benchmark.sweep.estimate import CellPlan, plan_cells
-from benchmark.sweep.slurm import Slurm, sbatch_parameters
 from benchmark.sweep.sweep import Sweep
 
 ALL_CELLS = "--cells"
@@ -34,7 +33,8 @@ def main(arguments: list[str]) -> int:
     command = parse([argument for argument in arguments if argument != ALL_CELLS])
     sweep = Sweep(Composer(command.config_dirs, command.config_name), command)
     jobs = sweep.jobs_of(sweep.cell_overrides)
-    slurm = launcher if isinstance(launcher := sweep.own_launcher(), Slurm) else None
+    launcher = sweep.own_launcher()
+    slurm: Any = launcher if hasattr(launcher, "first_script") else None
     plans = slurm.plan(jobs) if slurm else plan_cells(job.cell for job in jobs)
     for plan in plans:
         if plan.job and plan.state == "to run" and not plan.is_counted:
@@ -182,6 +182,8 @@ def _limit(plan: CellPlan) -> int:
 
 def _request(plan: CellPlan) -> list[str]:
     """Return what a job asks SLURM for, in words. The last is its time limit."""
+    from benchmark.sweep.slurm import sbatch_parameters  # submitit is slow to import
+
     assert plan.launcher
     asked = sbatch_parameters(plan.launcher)
     gpus = estimate.asked_gpus(plan.launcher)

@@ -28,6 +28,8 @@ def main(arguments: list[str]) -> int:
 
 def run_and_show(sweep: Sweep) -> int:
     """Run a sweep, show what its jobs have recorded, and return the exit code."""
+    if launcher := sweep.own_launcher():
+        launcher.check()
     require_writable(sweep.output_dir, "output_dir")
     if sweep.search and sweep.search.objectives:
         _announce_search(sweep, sweep.search)

@@ -69,16 +69,17 @@ class Composer:
         self._module_folders = [str(folder) for folder in (*config_dirs, Path.cwd())] if config_dirs else []
         self._composed: dict[tuple[str, ...], DictConfig] = {}
         self._sections = Sections()
+        self._outlines: dict[tuple[str, ...], tuple[SectionIds, Mapping[str, Any]]] = {}
         self._choices: dict[str, list[str]] = {}
         self._extend_import_path()
         self._check_config_files()
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the composed configs. A launcher sends the composer to each job, which has no use for them."""
-        return vars(self) | {"_composed": {}, "_sections": Sections()}
+        return vars(self) | {"_composed": {}, "_sections": None, "_outlines": {}, "_choices": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _sections=Sections())
         self._extend_import_path()
 
     def choices(self, group: str) -> list[str]:
@@ -214,15 +215,18 @@ class Composer:
 
     def _outline(self, overrides: Sequence[str]) -> tuple[SectionIds, Mapping[str, Any]]:
         """Return the ids of a config's sections, which are then known to `_sections`, and its choices."""
-        version.setbase(VERSION_BASE)
-        try:
-            ids, choices = self.loader.outline(self.config_name, overrides)
-        except Exception:
-            self.compose(overrides)  # which says what is wrong
-            raise
-        if self._sections.lacking(ids):
-            self._sections.add(ids, self.compose(overrides))
-        return ids, choices
+        key = tuple(overrides)
+        if key not in self._outlines:
+            version.setbase(VERSION_BASE)
+            try:
+                ids, choices = self.loader.outline(self.config_name, overrides)
+            except Exception:
+                self.compose(overrides)  # which says what is wrong
+                raise
+            if self._sections.lacking(ids):
+                self._sections.add(ids, self.compose(overrides))
+            self._outlines[key] = ids, choices
+        return self._outlines[key]
 
     def _resolve(
         self, read: Callable[..., Any], choices: Mapping[str, Any], overrides: Sequence[str]

@@ -3,6 +3,7 @@
 It overrides private methods of Hydra, so a test compares its configs with those of the stock loader.
 """
 
+import copy
 import pickle
 import re
 from collections import defaultdict
@@ -11,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from hydra._internal import config_loader_impl, defaults_list
@@ -19,12 +21,13 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import CachingConfigRepository, IConfigRepository
 from hydra._internal.defaults_list import DefaultsList, Overrides, _create_interpolation_map, create_defaults_list
 from hydra._internal.utils import create_config_search_path
+from hydra.core import default_element
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.default_element import InputDefault, ResultDefault
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.plugins.config_source import ConfigResult
-from omegaconf import DictConfig, OmegaConf, _utils, base, grammar_parser
+from omegaconf import AnyNode, DictConfig, OmegaConf, _utils, base, grammar_parser
 
 from benchmark.config.arguments import GROUPS
 from benchmark.config.sections import SectionIds
@@ -34,6 +37,7 @@ CONFIG_PATH = "pkg://benchmark.conf"
 VERSION_BASE = "1.3"  # the release of Hydra whose defaults we take
 OUR_PROVIDERS = ("main", "schema", "hydra", "submitit_launcher")  # of the config files that are not a user's
 _cached_parse = lru_cache(maxsize=4096)(grammar_parser.parse)
+_cached_node = lru_cache(maxsize=4096)(AnyNode)
 
 
 @contextmanager
@@ -135,7 +139,11 @@ class CachingLoader(ConfigLoaderImpl):
         choices = [_first_choice(override) for override in overrides_list if self._groups[repo, override.input_line]]
         key = (repo, *sorted(options.items()), *(choice.input_line for choice in choices))
         if key not in self._defaults_lists:
-            with replaced(defaults_list, "_create_interpolation_map", _interpolation_map_if_needed):
+            with (
+                replaced(defaults_list, "_create_interpolation_map", _interpolation_map_if_needed),
+                replaced(defaults_list, "copy", SimpleNamespace(copy=copy.copy, deepcopy=_copy_defaults)),
+                replaced(default_element, "AnyNode", _cached_node),  # made only to ask whether a name has a `${...}`
+            ):
                 self._defaults_lists[key] = create_defaults_list(repo, overrides_list=choices, **options)
         return replace(self._defaults_lists[key], config_overrides=values)
 
@@ -178,6 +186,11 @@ class CachingLoader(ConfigLoaderImpl):
 def _shared_prefix_length(first: tuple[Any, ...], second: tuple[Any, ...]) -> int:
     shortest = min(len(first), len(second))
     return next((at for at in range(shortest) if first[at] != second[at]), shortest)
+
+
+def _copy_defaults(defaults: list[InputDefault] | None) -> list[InputDefault]:
+    """Copy a file's defaults list. Hydra only sets attributes of its entries, so they need no deep copy."""
+    return list(map(copy.copy, defaults or ()))
 
 
 def _first_choice(override: Override) -> Override:

@@ -4,7 +4,9 @@ A grid of 7 models, 4 datasets and 5 methods has 140 configs and 16 such section
 reused for all that agree in the sections which that reading touched.
 """
 
+import os
 import pickle
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
@@ -21,7 +23,8 @@ class Sections:
     def __init__(self) -> None:
         self._root = DictConfig({}, flags={"struct": True})
         self._nodes: dict[tuple[str, Hashable], Any] = {}
-        # By question, then by the names of the sections that it touched, then by their ids: the pickled answer.
+        self._variables: dict[str, None] = {}  # those of the environment that a section names
+        # By question and environment, then by the sections that it touched, then by their ids: the pickled answer.
         self._answers: dict[Hashable, dict[tuple[str, ...], dict[Any, bytes]]] = defaultdict(dict)
 
     def lacking(self, ids: SectionIds) -> list[str]:
@@ -35,10 +38,11 @@ class Sections:
         for name in self.lacking(ids):
             node = self._nodes[name, ids[name]] = copy._get_node(name)
             node._set_parent(self._root)
+            self._variables |= dict.fromkeys(re.findall(r"oc\.env:\s*(\w+)", str(node)))
 
     def read(self, ids: SectionIds, question: Callable[..., Any], *arguments: Hashable) -> Any:
         """Return a fresh copy of `question(config, *arguments)`, for the config that has these sections."""
-        known = self._answers[question, arguments]
+        known = self._answers[question, arguments, *map(os.environ.get, self._variables)]
         for names, answers in known.items():
             if answer := answers.get(tuple(map(ids.get, names))):
                 return pickle.loads(answer)

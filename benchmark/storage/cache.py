@@ -21,6 +21,7 @@ from benchmark.storage.files import (
     write_json,
 )
 from benchmark.storage.locks import write_lock
+from benchmark.storage.memo import remembered
 
 MANIFEST = "entry.json"
 NO_MODEL_STAGES = ("dataset", "digests")  # these depend on neither arithmetic nor a user's code
@@ -124,10 +125,16 @@ class Cache:
     def digest_of(self, file: Path) -> str:
         """Return the digest of a file's bytes. That of a large file is remembered by its path, size and times."""
         stat = file.stat()
-        if stat.st_size < 2**20 or time.time() - stat.st_ctime < 2:  # a file system's clock may tick this seldom
+        if time.time() - stat.st_ctime < 2:  # a file system's clock may tick this seldom
             return file_digest(file)
         # ctime, unlike mtime, also moves when a copy keeps the old file's date.
-        memo = self._path("digests", [str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
+        return self._settled_digest(file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+    @remembered
+    def _settled_digest(self, file: Path, size: int, *times: int) -> str:
+        if size < 2**20:
+            return file_digest(file)
+        memo = self._path("digests", [str(file.resolve()), size, *times])
         try:
             return str(read_json(memo))
         except (OSError, ValueError):

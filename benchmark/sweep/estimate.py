@@ -13,7 +13,7 @@ from benchmark.choices import AXES
 from benchmark.errors import InapplicableError, describe
 from benchmark.progress import collecting_warnings
 from benchmark.runner import Cell, Job
-from benchmark.runtime.device import BATCH_TOKENS, has_driver
+from benchmark.runtime.device import has_driver
 from benchmark.runtime.memory import Stage
 from benchmark.storage.files import digest
 from benchmark.storage.memo import remembering_answers
@@ -154,7 +154,7 @@ def _plan_alone(cell: Cell) -> CellPlan:
     try:
         with collecting_warnings([], muted=True):  # the cell gives them when it runs
             job = plan.job = Job(cell)
-            job.runtime.requested_batch_tokens = config["batch_tokens"] or BATCH_TOKENS["cuda" if plan.gpus else "cpu"]
+            job.runtime.device_type = "cuda" if plan.gpus else "cpu"
             plan.stages = job.task.plan()
             plan.work = count_work(job, plan.stages)
             if job.finished() and job.is_reusable:

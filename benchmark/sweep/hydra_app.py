@@ -40,8 +40,6 @@ SUBMITIT_KEYS = {
 
 def run_sweep(sweep: Sweep) -> None:
     """Run all jobs of a sweep. A failed cell raises nothing: the records of `sweep.jobs` say how each has ended."""
-    if launcher := sweep.own_launcher():
-        launcher.check()
     settings = sweep.hydra_settings
     arguments = [*sweep.overrides, *_folder_overrides(settings, str(sweep.folder))]
     if not sweep.search:

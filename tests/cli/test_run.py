@@ -27,7 +27,7 @@ def test_a_sweep_goes_on_past_skipped_and_failed_cells(cli, bench):
     assert code == 1
     assert "2 ok, 2 skipped, 2 failed" in printed
     assert "Traceback" not in printed
-    assert "pca (concepts=5) on minilm and topics, seed 0, model.tuning=none: failed" in printed
+    assert "pca (concepts=5) on bert0 and topics, seed 0, model.tuning=none: failed" in printed
     (run,) = (bench.output_dir / "_runs").iterdir()
     assert len(json.loads((run / "manifest.json").read_text())["cells"]) == 6
     assert printed.endswith(f"Report: {run / 'index.html'}\n")

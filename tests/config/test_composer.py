@@ -1,13 +1,16 @@
 """The cells that overrides, presets and the papers' recipes give."""
 
 import json
+from collections import Counter
 
 import pytest
 from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
 
 import benchmark
 from benchmark.conf import SCALES
 from benchmark.config.arguments import parse
+from benchmark.config.composer import Composer, plain_value
 from benchmark.errors import UserError
 from tests.conftest import COMPOSER
 
@@ -121,3 +124,66 @@ def test_run_works_inside_another_hydra_application_and_refuses_a_sweep(bench, t
 def test_a_preset_repeats_only_the_methods_that_are_fitted(typed, seeds):
     cells = COMPOSER.expand(parse(["+experiment=attribution_small", "method=bcos,lime", *typed]))
     assert [COMPOSER.cell(overrides).config["seed"] for overrides in cells] == seeds
+
+
+def assert_cells_are_hydras(composer, arguments, every=1):
+    """Compare the assembled cells with those of configs that are composed whole, and resolved with nothing reused."""
+    grid = composer.expand(parse(arguments))
+    for overrides, ours in [(own, composer.cell(own)) for own in grid][::-every]:
+        config = composer.compose(overrides)
+        plain = {key: plain_value(config, key) for key in config if key != "hydra"}
+        assert json.dumps(composer.resolved(overrides).settings) == json.dumps(plain)
+        assert composer.resolved(overrides) == composer.resolve(config, config.hydra)
+        root = OmegaConf.create({key: plain[key] for key in ("model", "dataset", "scale", "seed")})
+        for name, control in ours.controls.items():
+            root.method = composer.compose([f"method={name}"]).method
+            changed = {*plain["method"]["control_settings"], "ranking"}  # after the defaults are resolved
+            assert all(control[key] == own for key, own in plain_value(root, "method").items() if key not in changed)
+
+
+def test_cells_that_are_assembled_from_sections_are_those_that_hydra_composes():
+    sweep = "model=bert,llama8b", "dataset=imdb,tweet_eval_sentiment", "method=classifsae,conceptshap", "seed=0,1"
+    assert_cells_are_hydras(COMPOSER, ["-m", *sweep, "scale=small,paper"], every=3)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("preset", COMPOSER.choices("experiment"))
+def test_every_cell_of_every_preset_is_the_one_that_hydra_composes(preset):
+    assert_cells_are_hydras(COMPOSER, [f"experiment={preset}"])
+
+
+def test_a_users_files_may_write_to_any_section_and_copy_from_any(tmp_path):
+    (tmp_path / "method").mkdir()
+    files = {
+        "tuner": "defaults: [pca, _self_]\nmodel: {precision: float32}",
+        "borrower": "defaults: [/family/concepts, _self_]\nmethod: {name: b, copied: '${resources}'}",
+        "changer": "defaults: [borrower, _self_]\nmethod: {copied: {cpus: 1}}",
+    }
+    for name, text in files.items():
+        (tmp_path / "method" / f"{name}.yaml").write_text(f"# @package _global_\n{text}")
+    sweep = ["-m", "method=pca,tuner,changer", "model=bert,llama8b", "method.controls=[]"]
+    assert_cells_are_hydras(Composer([tmp_path]), sweep)
+
+
+@pytest.mark.parametrize("preset", [name for name in COMPOSER.choices("experiment") if name.endswith("_paper")])
+def test_a_papers_preset_gives_each_fitted_method_three_seeds(preset):
+    swept = COMPOSER.sweep_overrides(parse([f"experiment={preset}"]))
+    one_table, methods = COMPOSER.samples(swept)[0], next(line for line in swept if line.startswith("method="))
+    cells = [COMPOSER.cell(own).config for own in COMPOSER.expand(parse([*one_table, methods]))]
+    for name, seeds in Counter(config["method"]["name"] for config in cells).items():
+        is_fitted = preset in ("concepts_paper", "translation_paper") or name in ("bcos", "saloss")
+        assert seeds == (3 if is_fitted else 1)
+
+
+def test_a_users_model_with_other_weights_does_not_keep_its_name(tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "ours7b.yaml").write_text("defaults: [bert, _self_]\nname: ours7b\npath: lab/ours")
+    composer = Composer([tmp_path])
+    cells = (composer.cell(["method=ica", "model=ours7b", *own]) for own in ([], ["model.path=lab/other"]))
+    assert [own.result(tmp_path, "ok").name_of("model") for own in cells] == ["ours7b", "other"]
+
+
+def test_a_cell_sees_the_environment_as_it_is_now(monkeypatch):
+    for folder in ("/first", "/second"):
+        monkeypatch.setenv("GLASSBENCH_DATA", folder)
+        assert COMPOSER.cell(["method=ica"]).config["data_dir"] == folder

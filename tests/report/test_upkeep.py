@@ -45,6 +45,6 @@ def test_a_table_at_paper_scale_says_how_many_rows_there_were(cli, tmp_path):
     (result,) = find_results(tmp_path)
     facts = result.provenance | {"rows": {"train": 120, "test": 100}, "data_origin": "data_dir"}
     replace(result, scale="paper", dataset="ag_news", provenance=facts).write(result.path)
-    assert "minilm on ag_news, scale paper (120 training and 100 test rows)" in cli("report", tmp_path)[1]
-    table = (tmp_path / "report" / "paper" / "token-scores-minilm-on-ag-news-paper.tex").read_text("utf-8")
+    assert "base on ag_news, scale paper (120 training and 100 test rows)" in cli("report", tmp_path)[1]
+    table = (tmp_path / "report" / "paper" / "token-scores-base-on-ag-news-paper.tex").read_text("utf-8")
     assert re.search("100 test texts.*120 to train on", table, re.DOTALL)

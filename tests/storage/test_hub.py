@@ -124,7 +124,7 @@ def test_plan_sizes_llama8b_without_reaching_it(server, llama8b):
 
 def test_plan_asks_for_a_file_once_and_the_next_command_asks_again(server, llama8b):
     server.answer = lambda path: (403, "GatedRepo")
-    assert llama8b("plan", "-m", "seed=0,1,2")[1].count("blocked") == 3
+    assert "Cells: 3 (3 blocked)" in llama8b("plan", "-m", "seed=0,1,2")[1]
     assert len(server.requests) == len(set(server.requests)) > 0
     server.answer = lambda path: (200, "")
     assert "is gated" not in llama8b("plan")[1]

@@ -63,5 +63,5 @@ def test_no_worker_outlives_the_command(start, bench, tmp_path, stop, code):
 @pytest.mark.parametrize(("n_jobs", "cells", "workers", "threads"), [(-1, 99, 8, 1), (-2, 2, 7, 4), (3, 99, 3, 2)])
 def test_the_workers_share_the_cores(monkeypatch, n_jobs, cells, workers, threads):
     monkeypatch.setattr("benchmark.sweep.local_workers.cpu_count", lambda: 8)
-    launcher = LocalWorkers([{"n_jobs": n_jobs}] * cells)
+    launcher = LocalWorkers([[]] * cells, lambda _: {"n_jobs": n_jobs})
     assert launcher.workers_and_threads(gpus=0) == (workers, threads)

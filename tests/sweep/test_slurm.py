@@ -1,6 +1,7 @@
 """`hydra/launcher=slurm`. The tests that submit jobs need a cluster of their own, as `.ci/run` starts one."""
 
 import os
+import re
 import signal
 import subprocess
 from dataclasses import replace
@@ -68,14 +69,29 @@ def test_a_sweep_ends_though_its_cells_fail_die_and_are_preempted_and_its_comman
 
 
 @needs_slurm
-def test_each_job_has_its_models_resources_and_waits_for_its_subject_and_ctrl_c_cancels_all(start, bench):
+def test_jobs_are_submitted_as_planned_and_wait_for_their_subject_and_ctrl_c_cancels_all(start, cli, bench):
     held = "+hydra.launcher.additional_parameters.hold=true", "resources.gpus=0", "resources.cpus=1"
-    command = start("-m", SLURM, *held, *bench.defaults, "model=minilm,deberta", "seed=0,1")
+    sweep = (
+        "-m",
+        SLURM,
+        *held,
+        *bench.defaults,
+        "model=deberta",
+        "method=pca,ica",
+        "method.controls=[kmeans]",
+        "seed=0,1",
+    )
+    planned = cli("plan", *sweep)[1].partition("#!/bin/bash")[2]
+    command = start(*sweep)
     wait_until(lambda: "4 pending" in command.printed())
     ids = [job["id"] for job in jobs(bench)]
     asked = [subprocess.check_output(["squeue", "-h", "-j", own, "-o", "%m %l %E"], text=True).split() for own in ids]
-    assert [own[:2] for own in asked] == [["4G", "15:00"]] * 2 + [["48G", "30:00"]] * 2
-    assert [own[2].partition("(")[0] for own in asked] == ["", f"afterany:{ids[0]}", "", f"afterany:{ids[2]}"]
+    assert [own[:2] for own in asked] == [["48G", "30:00"]] * 4
+    # The first tunes the model, and the second computes the controls of its seed.
+    assert [re.findall(r"afterany:([\d_]+)", own[2]) for own in asked] == [[], ids[:1], ids[:1], ids[:2]]
+    submitted = subprocess.check_output(["scontrol", "write", "batch_script", ids[0], "-"], text=True)
+    differing = r"_runs/[\d_-]+|PYTHONPATH=.*"  # the time, and the path of a process that pytest has not started
+    assert re.sub(differing, "", f"#!/bin/bash{planned}").strip() == re.sub(differing, "", submitted).strip()
     os.killpg(command.pid, signal.SIGINT)
     assert command.wait(PATIENCE) == 130
     wait_until(lambda: {queue_states()[own] for own in ids} == {"CANCELLED"})

@@ -2,7 +2,6 @@ import pytest
 import torch
 import transformers
 
-from benchmark.cli.plan import expected_seconds
 from benchmark.models.shapes import PUBLISHED, Shape
 from benchmark.tasks.classification.memory import Footprint
 from benchmark.tasks.classification.settings import ClassifierSettings, Training
@@ -74,18 +73,3 @@ def test_the_batch_shrinks_before_a_cell_is_refused(bench, monkeypatch):
     job.task.subject()
     monkeypatch.setattr("benchmark.runtime.device.Runtime.device_memory", lambda self: 2**23)
     assert 1000 < job.run().provenance["hardware"]["batch_tokens"] < 5000
-
-
-@pytest.mark.warm
-def test_plan_expects_the_jobs_batch_and_the_time_of_a_finished_cell(bench, cli):
-    def row(*overrides):
-        printed = cli("plan", *bench.defaults, "method=saliency", "method.extras=[]", *overrides)[1]
-        return next(line for line in printed.splitlines() if line.startswith("saliency")).split()
-
-    assert row()[-1] == "–"
-    assert row("resources.gpus=1", "model.tuning=none") == row("batch_tokens=8192", "model.tuning=none")
-    cost = bench.run("method=saliency", "method.extras=[]", "dataset.explain_size=4").cost
-    larger = bench.job("method=saliency", "method.extras=[]", "dataset.explain_size=40")
-    expected = cost["fit"].seconds + 10 * (cost["explain"].seconds + cost["evaluate"].seconds)
-    assert expected_seconds(larger, has_subject=True) == pytest.approx(expected)
-    assert row("dataset.explain_size=40")[-1] == f"{expected / 60:.1f}"
