@@ -3,15 +3,15 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from benchmark.errors import UnavailableError, UserError, describe, is_disk_full
-from benchmark.progress import say
+from benchmark.progress import say, stage
 from benchmark.storage.cache import Cache
 from benchmark.storage.files import digest, file_digest, read_json
+from benchmark.storage.memo import remembered
 from benchmark.storage.snapshots import WEIGHT_FILES, downloaded_folder, keep_listing, listing_of, used_files
 
 TIMEOUT_SECONDS = 10
@@ -26,19 +26,6 @@ class HubError(UnavailableError):
 
 class UnreachableError(HubError):
     """The hub gave no answer. Another machine may well get one."""
-
-
-_answers: ContextVar[dict[tuple[str | None, ...], bool | HubError]] = ContextVar("answers")
-
-
-@contextmanager
-def remembering_answers() -> Iterator[None]:
-    """Remember the hub's answers within the block. A sweep's cells ask for the same files, and each may time out."""
-    token = _answers.set({})
-    try:
-        yield
-    finally:
-        _answers.reset(token)
 
 
 def is_refused(error: BaseException | None) -> bool:
@@ -162,7 +149,7 @@ def download(repo: str, commit: str | None) -> None:
     if commit is None or downloaded_folder(repo, commit):
         return
     say(f"Downloading {repo}")
-    with _as_hub_error(repo, "model"):
+    with stage(f"Downloading {repo}"), _as_hub_error(repo, "model"):
         listing = list_repo_files(repo, revision=commit)
         for name in used_files(listing):
             hf_hub_download(repo, name, revision=commit)
@@ -181,6 +168,7 @@ def commit_of(file: Path) -> str:
     )
 
 
+@remembered
 def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Path:
     """Return one file of a repository, in a folder that is named after its commit. `kind` is `model` or `dataset`.
 
@@ -193,34 +181,20 @@ def fetch(repo: str, name: str, revision: str | None, kind: str = "model") -> Pa
         return Path(local)
     if local is not None or not _on_hub(repo, name, revision, kind):  # the cache also knows of files that are absent
         raise HubError(f"{repo} has no {name} on the hub.")
-    with _as_hub_error(repo, kind):
+    with stage(f"Downloading {repo}"), _as_hub_error(repo, kind):
         return Path(hf_hub_download(repo, name, revision=revision, repo_type=kind))
 
 
+@remembered
 def _on_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
-    """Return whether the hub has a file, asking only once within `remembering_answers`."""
-    answers = _answers.get({})
-    question = repo, name, revision, kind
-    if question not in answers:
-        try:
-            answers[question] = _ask_hub(*question)
-        except HubError as error:
-            answers[question] = error
-    answer = answers[question]
-    if isinstance(answer, HubError):
-        raise type(answer)(*answer.args)
-    return answer
-
-
-def _ask_hub(repo: str, name: str, revision: str | None, kind: str) -> bool:
-    """Ask the hub for a file. Retry if it is busy, but not if there is no network: that takes half a minute."""
+    """Return whether the hub has a file. Retry if it is busy, but not with no network: that takes half a minute."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
     from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
     if kind == "model" and name not in (listing_of(repo, revision) or [name]):
         return False
     url = hf_hub_url(repo, name, repo_type=kind, revision=revision)
-    with _as_hub_error(repo, kind), suppress(EntryNotFoundError):
+    with stage(f"Asking the hub for {repo}"), _as_hub_error(repo, kind), suppress(EntryNotFoundError):
         try:
             get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS)
         except HfHubHTTPError as error:
