@@ -41,11 +41,8 @@ PASSES: dict[str, Callable[[Settings, float], float]] = {
     **dict.fromkeys(("MeanAttention", "Rollout", "Saloss"), lambda method, n: 1),
     **dict.fromkeys(("Saliency", "InputXGradient", "CpLrp", "AttnLrp", "Gim", "Bcos"), lambda method, n: 2),
     **dict.fromkeys(("Occlusion", "DecompX"), lambda method, n: n + 1),
-    **dict.fromkeys(
-        ("Lime", "KernelShap"),
-        lambda method, n: min(method["samples"] or max(method["min_samples"], 16 * n), 2 ** min(n, 30)),
-    ),
-    "ShapleySampling": lambda method, n: min(method["orders"] * n, 2 ** min(n, 30)),
+    **dict.fromkeys(("Lime", "KernelShap"), lambda method, n: method["samples"] or max(method["min_samples"], 16 * n)),
+    "ShapleySampling": lambda method, n: method["orders"] * n,
     "IntegratedGradients": lambda method, n: 2 * method["steps"],
     "SequentialIG": lambda method, n: 2 * method["steps"] * n,
 }
@@ -138,11 +135,11 @@ class _Counts:
         return [*parts, shared] if controls else parts
 
     def of_token_scores(self) -> list[Work]:
-        evaluator, extras = self.config["evaluator"], self.method["extras"]
         texts = min(self.task.sample.explain_size or self.test_rows, self.test_rows)
         predicting, deleting = self.test_rows * self._mean_pass(), texts * DELETIONS * self._mean_pass()
         parts = [self._tuning(), Work("predictions", predicting, 0, 0, self.precision, self.subject, is_awaited=True)]
-        precision, controls_key = self.precision, self._controls_key
+        precision = self.precision
+        controls_key: str | None = self._controls_key
         if training := self.task.own_training:  # it trains two classifiers in float32, and explains one of them
             steps = _steps(training, self.train_rows)
             operations = steps * training["batch_size"] * 3 * self._mean_pass() + predicting
@@ -151,26 +148,28 @@ class _Counts:
             parts += [own, replace(own, name="twin", disk=own.disk / 2, key=twin)]
             precision, controls_key = "float32", None
 
-        explaining = None
-        if passes := PASSES.get(_class_of(self.method) or ""):
-            explaining = texts * fmean(passes(self.method, n) * self._pass(n) for n in self.lengths)
-            if "seqpg" in extras and self.task.has_classes and evaluator["seqpg_length"] - 2 <= max(self.lengths):
-                # Both classes of each pair of texts are explained. Perturbed copies serve both.
-                pairs, n = (
-                    min(evaluator["seqpg_instances"] or self.test_rows, self.test_rows / 2),
-                    2 * evaluator["seqpg_length"] - 4,
-                )
-                explaining += (
-                    pairs * (2 if "removal" not in self.method["needs"] else 1) * passes(self.method, n) * self._pass(n)
-                )
         draws = sum(control.get("draws", 1) for control in self.controls.values())
         parts += [
-            Work("explaining", explaining, precision=precision),
+            Work("explaining", self._explaining(texts), precision=precision),
             Work("scoring", deleting, disk=self.result_bytes, precision=precision),
             Work("controls", draws * deleting, precision=precision, key=controls_key),
         ]
-        parts += [Work(f"extra {extra}", None) for extra in extras if extra != "seqpg"]
+        parts += [Work(f"extra {extra}", None) for extra in self.method["extras"] if extra != "seqpg"]
         return [*parts, Work("check of the shortcut", None)] if self.task.sample.shortcut else parts
+
+    def _explaining(self, texts: int) -> float | None:
+        """Count the passes that explain so many texts, and both classes of each pair of texts in the pointing game."""
+        method, evaluator = self.method, self.config["evaluator"]
+        passes = PASSES.get(_class_of(method) or "")
+        if not passes:
+            return None
+        operations = texts * fmean(passes(method, n) * self._pass(n) for n in self.lengths)
+        half = evaluator["seqpg_length"] - 2
+        if "seqpg" in method["extras"] and self.task.has_classes and half <= max(self.lengths):
+            pairs = min(evaluator["seqpg_instances"] or self.test_rows, self.test_rows / 2)
+            classes = 1 if "removal" in method["needs"] else 2  # perturbed copies serve both
+            operations += pairs * classes * passes(method, 2 * half) * self._pass(2 * half)
+        return operations
 
     @property
     def _controls_key(self) -> str:
@@ -241,7 +240,7 @@ class _Counts:
         """Count the tail's passes: each text runs whole, rebuilt, and without each active concept or set of them."""
         name, concepts = _class_of(method), method.get("concepts", 1)
         active = 1 if name in GROUPINGS else min(2, concepts) if name in AUTOENCODERS else concepts
-        vectors = self.test_rows * (2 + active + 4 * min(active, len(self.task.corpus.class_names)))
+        vectors: float = self.test_rows * (2 + active + 4 * min(active, len(self.task.corpus.class_names)))
         if "shapley" in method["extras"]:
             evaluator = self.config["evaluator"]
             coalitions = min(2 ** min(active / 2, 30), 2 * evaluator["shapley_permutations"] * concepts)

@@ -43,7 +43,8 @@ def jobs(bench):
 @pytest.mark.longest(seconds=45)
 def test_a_sweep_ends_though_its_cells_fail_die_and_are_preempted_and_its_command_is_killed(start, bench, tmp_path):
     settings = *bench.defaults, FAULTY, "method.concepts=2"
-    sweep = "-m", SLURM, *settings, "dataset.name=preempted,raises,dies"
+    own_classifiers = "model.seed='${pick:${dataset.name},42,{raises:1,dies:2}}'"  # or they would wait for the first
+    sweep = "-m", SLURM, *settings, own_classifiers, "dataset.name=preempted,raises,dies"
     first = start(*sweep)
     wait_until(lambda: (tmp_path / "training").exists() and first.printed().count(": failed") == 2)
     first.kill()
@@ -94,7 +95,7 @@ def test_jobs_are_submitted_as_planned_and_wait_for_their_subject_and_ctrl_c_can
     assert re.sub(differing, "", f"#!/bin/bash{planned}").strip() == re.sub(differing, "", submitted).strip()
     os.killpg(command.pid, signal.SIGINT)
     assert command.wait(PATIENCE) == 130
-    wait_until(lambda: {queue_states()[own] for own in ids} == {"CANCELLED"})
+    wait_until(lambda: {queue_states().get(own, "CANCELLED") for own in ids} == {"CANCELLED"})  # an array goes
 
 
 @needs_slurm
