@@ -88,6 +88,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from the last checkpoint.")
         code = 130
+    gc.freeze()  # or Python walks through all objects once more as it ends
     sys.exit(code)
 
 

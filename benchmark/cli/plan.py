@@ -128,6 +128,9 @@ def _show_totals(plans: Sequence[CellPlan]) -> None:
         limits = sum(plan.gpus * _limit(plan) for plan in jobs) / 60
         on_cpus = sum(not plan.gpus for plan in jobs)
         show(f"SLURM jobs: {len(jobs)}, {on_cpus} with no GPU. Their time limits sum to {limits:,.1f} GPU-hours.")
+        if too_long := [plan for plan in jobs if plan.outlasts_requeues]:
+            cells = dict.fromkeys(" ".join(_name(plan, axis) for axis in AXES) for plan in too_long)
+            show(f"Likely to time out at every requeue: {', '.join(cells)}. Raise resources.minutes.", "yellow")
     if uncounted := [plan for plan in plans if not plan.is_counted]:
         missing = dict.fromkeys(
             f"{_name(plan, 'method')}'s {part.name}" if plan.seconds else _name(plan, "method")

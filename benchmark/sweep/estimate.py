@@ -63,6 +63,12 @@ class CellPlan:
         return self.earlier_seconds is not None or all(part.operations is not None for part in self.work)
 
     @property
+    def outlasts_requeues(self) -> bool:
+        """Whether its estimate is above its time limit, times the tries that its job gets."""
+        launcher = self.launcher
+        return bool(launcher and self.seconds / 60 > launcher["timeout_min"] * (1 + launcher["max_num_timeout"]))
+
+    @property
     def seconds(self) -> float:
         """The time of the work that has a count."""
         counted = [part for part in self.work if part.operations is not None]

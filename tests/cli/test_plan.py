@@ -38,6 +38,9 @@ def test_with_slurm_it_shows_each_request_and_a_script_on_a_machine_that_has_non
     assert (code, requests) == (0, ["1 GPU, 8 cores, 64GB, 0.5 h", "no GPU, 8 cores, 64GB, 0.5 h"])
     assert "SLURM jobs: 2, 1 with no GPU. Their time limits sum to 0.5 GPU-hours." in printed
     assert "#SBATCH --gpus-per-node=1\n" in printed
+    assert "Likely to time out" not in printed
+    endless = cli("plan", "hydra/launcher=slurm", *bench.defaults, *model, "model.training.steps=100000000")[1]
+    assert re.search(r"Likely to time out at every requeue: pca bert\d+ topics\.", endless)
     assert not bench.output_dir.exists()
 
 

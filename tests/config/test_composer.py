@@ -11,6 +11,7 @@ import benchmark
 from benchmark.conf import SCALES
 from benchmark.config.arguments import parse
 from benchmark.config.composer import Composer, plain_value
+from benchmark.config.loader import caching_interpolations
 from benchmark.errors import UserError
 from tests.conftest import COMPOSER
 
@@ -126,6 +127,7 @@ def test_a_preset_repeats_only_the_methods_that_are_fitted(typed, seeds):
     assert [COMPOSER.cell(overrides).config["seed"] for overrides in cells] == seeds
 
 
+@caching_interpolations()
 def assert_cells_are_hydras(composer, arguments, every=1):
     """Compare the assembled cells with those of configs that are composed whole, and resolved with nothing reused."""
     grid = composer.expand(parse(arguments))
