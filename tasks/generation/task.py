@@ -31,7 +31,8 @@ class GenerationTask(ClassificationTask):
 
     def __init__(self, dataset: Corpus, runtime: Runtime, **settings: Any) -> None:
         self.has_default_prompt = not settings.get("prompt")
-        super().__init__(dataset, runtime, **settings | {"prompt": settings.get("prompt") or CHAT_PROMPT})
+        settings["prompt"] = settings.get("prompt") or CHAT_PROMPT
+        super().__init__(dataset, runtime, **settings)
 
     @cached_property
     def prompt(self) -> Prompt:

@@ -24,7 +24,7 @@ from tests import answers, tiny
 from tests.answers import PROMPT, QUESTION
 from tests.speed.race import AbsentError, Race, import_peer
 
-MODELS = ("smollm2_instruct", "pythia70m")
+MODELS = ("smollm2_instruct", "gpt2")
 RESPONSE = " The home side won the final on Sunday after a late goal, and its coach praised the young players."
 CONTEXT_TOKENS, MASKS = 600, 16
 

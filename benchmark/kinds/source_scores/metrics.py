@@ -109,7 +109,7 @@ def correct_answers(explained: ExplainedSources) -> list[bool | None]:
 @of_model("context_free", label="Needs no context")
 def context_free(explained: ExplainedSources) -> list[float]:
     """Share of statements that are at least half as probable with no context at all, and so may come from memory."""
-    return [np.mean(own.context_effect <= math.log(2)) for own in explained.held_out]
+    return [float(np.mean(own.context_effect <= math.log(2))) for own in explained.held_out]
 
 
 @of_model("context_effect", label="Context effect", bounds=UNBOUNDED)
