@@ -129,7 +129,8 @@ class SparseAutoencoder(ConceptMethod):
         return terms
 
     def on_before_zero_grad(self, optimizer: torch.optim.Optimizer) -> None:
-        if self.encoder.is_cpu:  # a GPU's allocator reuses memory by itself
+        """Keep the two large gradients' memory, where MKL can write into it. A GPU's allocator reuses it anyway."""
+        if self.encoder.is_cpu and torch.backends.mkl.is_available():
             self._spare[:] = [weight.grad for weight in (self.encoder, self.decoder) if weight.grad is not None]
 
     @torch.no_grad()
@@ -160,7 +161,7 @@ class SparseAutoencoder(ConceptMethod):
         """Return the dead features.
 
         Listing them waits for a GPU. So there, all that can be dead in the next `LOOK_AHEAD` steps are listed at once,
-        and the loss masks those that are still alive.
+        and the loss masks those that are still alive. Those steps then have fixed shapes, and never wait.
         """
         dead_after = self.settings.dead_after
         if dead_after is None:

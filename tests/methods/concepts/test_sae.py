@@ -98,6 +98,7 @@ def test_a_fit_with_the_shortlist_equals_one_without(monkeypatch):
     torch.testing.assert_close(*(dict(fit.named_parameters()) for fit in fits))
 
 
+@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="needs MKL")
 def test_each_step_writes_the_large_gradients_over_the_last_ones():
     sae, kept = method("classifsae", steps=4, dead_after=1, k=2), []
     sae.on_after_backward = lambda: kept.extend([sae.encoder.grad.detach(), sae.decoder.grad.detach()])

@@ -23,6 +23,7 @@ def same(found, inputs, weight, bias, k):
 
 
 @pytest.mark.parametrize(("k", "width"), [(1, 64), (10, 64), (3, 768)])
+@torch.inference_mode()
 def test_the_shortlist_gives_the_top_k(k, width):
     inputs, weight, bias = layer(width)
     inputs[0], inputs[1, 5], inputs[2] = 0, 30, inputs[2] * 1e-6
