@@ -1,12 +1,13 @@
 """Three seeds of TopK-SAE with no ghost gradients, against three fits by EleutherAI's sparsify with fused Adam."""
 
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 
 import torch
 
-from benchmark.methods.concepts import kernels
+from benchmark.methods.concepts import kernels, shortlist
 from benchmark.methods.concepts.sae import input_scale, scaled_errors
 from benchmark.runtime.batching import training_batches
 from benchmark.runtime.contexts import replaced, seeded
@@ -34,7 +35,7 @@ def _race(sparsify, starts, data, steps):
 
     def ours(numbers):
         fits = deepcopy(starts)
-        with replaced(kernels, "prefers_onednn", lambda _: False):  # float32 products by sparsify's kernel
+        with _same_float32_kernel():
             for sae in fits:
                 sae.train_on(data, len(numbers), settings.batch_size)
         return fits
@@ -70,8 +71,21 @@ def _race(sparsify, starts, data, steps):
         own, before = ([weight for sae in saes for weight in sae.parameters()] for saes in (fits, starts))
         return change_difference(own, [weight for seed in SEEDS for weight in with_our_loss(seed)], before)
 
-    case = f"d = {scaled.shape[1]}, {len(SEEDS)} seeds of {steps} steps"
+    with _same_float32_kernel():
+        is_shortlisted = shortlist.pays(scaled[: settings.batch_size], starts[0].encoder, settings.k)
+    case = f"d = {scaled.shape[1]}, {len(SEEDS)} seeds of {steps} steps{', with the 8-bit shortlist' * is_shortlisted}"
     return Race(case, range(steps), ours, peer, trial=1, tolerance=2e-2, difference=difference)
+
+
+@contextmanager
+def _same_float32_kernel():
+    """Keep our float32 products from oneDNN, and leave it on for 8-bit ones, for which PyTorch has no other kernel."""
+    was_enabled, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, True
+    try:
+        with replaced(kernels, "prefers_onednn", lambda _: False):
+            yield
+    finally:
+        torch.backends.mkldnn.enabled = was_enabled
 
 
 def _as_coder(sparsify, start, **options):

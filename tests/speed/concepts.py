@@ -82,6 +82,11 @@ def _on(device, data):
     return replace(data, hidden=data.hidden.to(device), predicted=data.predicted.to(device), tail=tail)
 
 
+def _copy_of(module):
+    """Its buffers are cloned, since simulated cards cannot copy a storage."""
+    return deepcopy(module, {id(buffer): buffer.clone() for buffer in module.buffers()})
+
+
 def _training_race(start, data, steps, dead_share):
     with seeded(0):
         start.build(data.hidden.shape[1], data.classes)
@@ -89,11 +94,11 @@ def _training_race(start, data, steps, dead_share):
     start.to(data.hidden.device)
 
     def ours(numbers):
-        (sae := deepcopy(start)).train_on(data, len(numbers), sae.settings.batch_size)
+        (sae := _copy_of(start)).train_on(data, len(numbers), sae.settings.batch_size)
         return list(sae.parameters())
 
     def peer(numbers, _):
-        _train_densely(sae := deepcopy(start), data, len(numbers))
+        _train_densely(sae := _copy_of(start), data, len(numbers))
         return list(sae.parameters())
 
     difference = partial(change_difference, start=list(start.parameters()))
@@ -126,12 +131,12 @@ def _ablate_in_a_loop(sae, data, labels, batch_size):
     def probabilities(kept):
         found = []
         for rows in data.rows.split(batch_size):
-            hidden = data.hidden[rows]
+            hidden = sae.centring(data.hidden[rows])
             scaled = hidden * math.sqrt(hidden.shape[1]) / hidden.norm(dim=1, keepdim=True)
             before = F.linear(scaled, sae.encoder, sae.encoder_bias)
             top = before.topk(sae.settings.k)
             codes = torch.zeros_like(before).scatter_(1, top.indices, top.values.relu()) * kept
-            found.append(data.logits(codes @ sae.decoder + sae.decoder_bias, rows).softmax(dim=1))
+            found.append(data.logits(sae.centring.undo(codes @ sae.decoder + sae.decoder_bias), rows).softmax(dim=1))
         return torch.cat(found)
 
     concepts = torch.zeros_like(sae.encoder_bias).index_fill(0, sae.selected, 1)
