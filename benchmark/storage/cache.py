@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from benchmark import progress
 from benchmark.cost import Cost, measure
-from benchmark.progress import collecting_warnings, warn
 from benchmark.storage.checkpoints import training_checkpoints
 from benchmark.storage.files import (
     atomic_folder,
@@ -21,9 +21,19 @@ from benchmark.storage.files import (
     write_json,
 )
 from benchmark.storage.locks import write_lock
+from benchmark.storage.memo import remembered
 
 MANIFEST = "entry.json"
 NO_MODEL_STAGES = ("dataset", "digests")  # these depend on neither arithmetic nor a user's code
+# What a stage is called while it is built, for as long as it shows no progress of its own.
+TITLES = {
+    "classifier": "Loading the model",
+    "check": "Loading and checking the model",
+    "activations": "Preparing to read activations",
+    "tail": "Saving the model's top layers",
+    "fit": "Fitting the method",
+    "control": "Fitting and scoring a control",
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,7 @@ class Entry:
     def repeat_warnings(self) -> Self:
         """Warn again of all that was warned of while the entry was built."""
         for warning in self.warnings:
-            warn(warning)
+            progress.warn(warning)
         return self
 
 
@@ -70,7 +80,8 @@ class Cache:
             if not rebuild and (entry := self._open(path)):
                 return entry.repeat_warnings()
             with training_checkpoints(path.with_suffix(".resume")), atomic_folder(path) as draft:
-                with collecting_warnings([]) as warnings, measure() as whole:
+                title = TITLES.get(stage, f"Computing the {stage} stage")
+                with progress.stage(title), progress.collecting_warnings([]) as warnings, measure() as whole:
                     cost = build(draft) or whole
                 files = sorted(file for file in draft.rglob("*") if file.is_file())
                 digests = {file.relative_to(draft).as_posix(): self.digest_of(file) for file in files}
@@ -114,10 +125,16 @@ class Cache:
     def digest_of(self, file: Path) -> str:
         """Return the digest of a file's bytes. That of a large file is remembered by its path, size and times."""
         stat = file.stat()
-        if stat.st_size < 2**20 or time.time() - stat.st_ctime < 2:  # a file system's clock may tick this seldom
+        if time.time() - stat.st_ctime < 2:  # a file system's clock may tick this seldom
             return file_digest(file)
         # ctime, unlike mtime, also moves when a copy keeps the old file's date.
-        memo = self._path("digests", [str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
+        return self._settled_digest(file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+    @remembered
+    def _settled_digest(self, file: Path, size: int, *times: int) -> str:
+        if size < 2**20:
+            return file_digest(file)
+        memo = self._path("digests", [str(file.resolve()), size, *times])
         try:
             return str(read_json(memo))
         except (OSError, ValueError):
