@@ -25,7 +25,7 @@ from benchmark.errors import InapplicableError, UserError, describe, require
 from benchmark.evaluator.kind import kind_named
 from benchmark.evaluator.metric import Scores
 from benchmark.evaluator.scorer import load_scorer
-from benchmark.progress import collecting_warnings, say, warn
+from benchmark.progress import collecting_warnings, say, stage, warn
 from benchmark.report.tracking import is_enabled
 from benchmark.results.folders import has_whole_page, write_tables
 from benchmark.results.record import DETAILS, METHOD, RECORD, SUBJECTS, UNLOGGED, Result, file_sizes
@@ -143,7 +143,11 @@ class Job:
 
     def run(self) -> Result:
         """Return the cell's result, computing it unless it has finished before. A failure is recorded, then raised."""
-        with collecting_warnings(self.warnings), explaining_lack_of_room(self.kind.memory_settings):
+        with (
+            stage("Running the cell"),
+            collecting_warnings(self.warnings),
+            explaining_lack_of_room(self.kind.memory_settings),
+        ):
             result = self._reusable_result()
             if result is None or _has_lost_subject(result):
                 require_writable(self.output_dir, "output_dir")
@@ -299,7 +303,7 @@ class Job:
         return Result.load(self.folder)
 
     def _check_memory(self) -> None:
-        is_long = sum(not stage.cached for stage in self.task.plan()) > 1 and self.config["scale"] == "paper"
+        is_long = sum(not part.cached for part in self.task.plan()) > 1 and self.config["scale"] == "paper"
         if self.runtime.device.type == "cpu" and is_long:
             warn("scale=paper on a CPU can take days. Use a GPU, or scale=small.", keep=False)
         if self.config["check_memory"]:
@@ -331,11 +335,11 @@ class Job:
         if not is_control:
             with journaling(None), collecting_warnings([], muted=True):
                 method.warm_up(*inputs)
-        with measure() as explaining:
+        with stage("Explaining"), measure() as explaining:
             explanation = method.explain(*inputs)
         del inputs  # the scorer makes its own
         self.attempt.refuse_new_patches()
-        with measure() as scoring:
+        with stage("Scoring"), measure() as scoring:
             extras = self.config["method"]["extras"]
             scores = self.scorer.score(subject, method, explanation, extras, is_control=is_control)
         if method.is_precomputed:
