@@ -378,7 +378,9 @@ def test_a_lora_adapter_runs_as_peft_runs_it(task, tmp_path, options):
     assert ("merged_lora" in ours.check.shortcuts) == ("layer_replication" not in options)
     assert (found.shape.blocks, found.shape.vocabulary) == (len(ours.backbone.blocks), len(tokenizer))
     top = ours.hidden(texts, found.layer)
-    torch.testing.assert_close(ours.backbone.isolated(top, 3), stock_logits(adapter, tokenizer, texts), **CLOSE)
+    torch.testing.assert_close(
+        ours.backbone.isolated(top, len(ours.backbone.blocks)), stock_logits(adapter, tokenizer, texts), **CLOSE
+    )
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -2,11 +2,13 @@
 
 import copy
 from functools import partial
+from types import SimpleNamespace
 
 import peft
 import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers.integrations import sdpa_attention
 
 from benchmark.methods.attribution.bcos.classifier import BcosClassifier
 from benchmark.methods.attribution.gradients import gradient_scores
@@ -225,3 +227,17 @@ def test_a_model_whose_tokens_meet_outside_attention_is_never_packed(trained, mi
     assert "packing" not in HookedModel(model).fast_paths
     model.model.layers[0].mlp.expert_capacity = 4096
     assert HookedModel(model).fast_paths <= {"onednn"}
+
+
+def test_a_pass_keeps_from_cudnn_and_from_grouped_queries_in_float32_on_cuda(built_in):
+    classifier, seen = built_in("llama"), []
+    keys = [SimpleNamespace(is_cuda=True, dtype=dtype, shape=[64]) for dtype in (torch.float32, torch.bfloat16)]
+
+    def choices(*_):
+        groups = [sdpa_attention.use_gqa_in_sdpa(None, key, key) for key in keys]
+        seen.append([torch.backends.cuda.cudnn_sdp_enabled(), *groups])
+
+    with classifier.backbone.blocks[0].register_forward_pre_hook(choices):
+        classifier.predict(["Yes"])
+    choices()
+    assert seen == [[False, False, True], [True, True, True]]
