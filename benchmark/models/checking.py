@@ -20,12 +20,12 @@ from benchmark.errors import InapplicableError, UserError, describe, is_out_of_m
 from benchmark.models.activations import Indices, Logits
 from benchmark.models.attention import Attention
 from benchmark.models.classifier_config import ClassifierConfig
-from benchmark.models.hooked import HookedModel, Reading, States
+from benchmark.models.hooked import BASIC_FAST_PATHS, FAST_PATHS, HookedModel, Reading, States
 from benchmark.models.hooks import evaluating, on_input
-from benchmark.models.prefix import SHORTEST_PREFIX, PrefixCache, shared_prefix_length
 from benchmark.models.relevance import CP_LRP, propagating, without_offsets
 from benchmark.models.tokens import Batch, Mask, Tokenized
 from benchmark.models.widening import widened
+from benchmark.runtime.batching import Rows
 from benchmark.runtime.contexts import replaced, tf32
 
 VERSION = 3
@@ -87,7 +87,6 @@ class Checkable(Protocol):
     def first_states(self, batch: Batch) -> States: ...
     def from_first_states(self, states: States, mask: Mask) -> Logits: ...
     def attention(self, batch: Batch) -> tuple[list[Attention], Indices, Logits]: ...
-    def prefix_of(self, texts: Tokenized) -> PrefixCache | None: ...
     def autocast(self) -> torch.autocast: ...
 
 
@@ -117,7 +116,13 @@ class Checker:
         """Record whether the model offers `need`, for activations at `layer`. Raise if even `removal` fails."""
         self.check.offers.append(need)  # for now, or the classifier would ask for this check again during it
         try:
-            with evaluating(self.model), torch.inference_mode(False), torch.no_grad(), tf32(False):
+            with (
+                evaluating(self.model),
+                replaced(self.model, "shared_start", None),  # the first of a loop's batches may be what asks
+                torch.inference_mode(False),
+                torch.no_grad(),
+                tf32(False),
+            ):
                 fault = self._fault_in_float32(need, layer) or self._fault(need, layer)
         finally:
             self.check.offers.remove(need)
@@ -170,18 +175,30 @@ class Checker:
         return None
 
     def _check_removal(self) -> str | None:
+        classifier, model = self.classifier, self.model
+
         def differences() -> Iterator[Difference]:
             for rows, batch in self._batches():
-                yield self._logit_difference(self.classifier.run(batch).logits, self._logits[rows])
-            if shared_prefix_length(self._rows) >= SHORTEST_PREFIX:
-                rows, batch = next(self._batches())
-                with replaced(self.model, "prefix", self.classifier.prefix_of(self._rows)):
-                    logits = self.classifier.run(batch).logits
-                    yield self._logit_difference(logits, self._logits[rows], "logits after a cached prompt")
+                yield self._logit_difference(classifier.run(batch).logits, self._logits[rows])
+            if model.causal and model.packs:
+                yield after_a_shared_start()
 
-        if "packing" in self.model.fast_paths and not self.model.packs:
-            self._switch_off("packing", "the model holds hooks, patches or modules that packing would skip")
-        return self._keep_agreeing_paths(differences, unused={"tail"})
+        def after_a_shared_start() -> Difference:
+            pair, found = [SHORT, len(self._rows) - 1], {}
+
+            def process(rows: Rows) -> None:
+                row = pair[rows[0]]
+                found[row] = classifier.run(self._rows.batch([row], classifier.device)).logits
+
+            model.in_batches([self._rows.ids[row] for row in pair], 1, process, added=classifier.config.prompt_length)
+            return self._logit_difference(torch.cat([found[row] for row in pair]), self._logits[pair])
+
+        if "packing" in model.fast_paths and not model.packs:
+            self._switch_off("packing", "the model holds hooks or patches, which expect whole texts")
+        fault = self._keep_agreeing_paths(differences, unused={"tail"})
+        if "packing" in model.fast_paths and "batching" not in model.fast_paths:
+            self._switch_off("packing", "it needs batching")
+        return fault
 
     def _check_gradients(self) -> str | None:
         classifier, model = self.classifier, self.model
@@ -273,10 +290,14 @@ class Checker:
                 yield self._entry_difference("vectors", hidden, torch.cat([reference_vector(row) for row in rows]))
                 with classifier.autocast():
                     alone = model.isolated(hidden, layer)
-                    by_forward = HookedModel.isolated(model, hidden, layer)  # without an adapter's fast path
+                    with replaced(model, "fast_paths", model.fast_paths - {"tail"}):
+                        by_forward = model.isolated(hidden, layer)
                     yield self._logit_difference(alone, by_forward, "the isolated tail's logits")
                     logits = model.in_context(hidden, context.padded_left(), layer) if context else alone
                 yield self._logit_difference(logits, self._logits[rows], "the tail's logits")
+            if layer < blocks and model.packs:  # a pass that gives a context is not packed
+                hidden = classifier.run(batch, layer).hidden
+                yield self._entry_difference("vectors", hidden, torch.cat([reference_vector(row) for row in rows]))
 
         @cache
         def reference_vector(row: int) -> Tensor:
@@ -302,7 +323,7 @@ class Checker:
         """
         model, check = self.model, self.check
         before = set(model.fast_paths)
-        candidates = [name for name in model.offered_fast_paths if name in before - unused]
+        candidates = [name for name in FAST_PATHS if name in before - unused]
         plain: frozenset[str] = frozenset()
         measured: dict[frozenset[str], list[Difference]] = {}
 
@@ -331,7 +352,7 @@ class Checker:
 
         try:
             # The paths mostly agree, so they are first tried together: those that every model has, and then all.
-            kept = frozenset(candidates) & set(HookedModel.offered_fast_paths)
+            kept = frozenset(candidates) & set(BASIC_FAST_PATHS)
             if fault_with(kept):
                 if fault := fault_with(plain):
                     return fault

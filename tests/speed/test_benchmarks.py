@@ -27,7 +27,8 @@ def test_every_benchmark_runs_and_agrees_with_its_peer():
     ratios = json.loads(done.stdout)
     assert list(ratios) == list(command.BENCHMARKS)
     for name, (module, _) in command.BENCHMARKS.items():
-        assert ratios[name] == "absent" if module in PEERS and not find_spec(PEERS[module]) else ratios[name] > 0
+        peer = {"leave_one_out": "captum", "context_cite": "context_cite"}.get(name) or PEERS.get(module)
+        assert ratios[name] == "absent" if peer and not find_spec(peer) else ratios[name] > 0
 
 
 def test_the_sides_take_turns_and_the_peer_gets_its_best_batch_size(monkeypatch):
@@ -52,6 +53,19 @@ def test_outputs_that_disagree_give_no_ratio(wrong, monkeypatch, capsys):
     monkeypatch.setattr(against_captum, "occlusion", lambda _: [case])
     assert command.main(["occlusion", "--json"]) == 1
     assert json.loads(capsys.readouterr().out) == {"occlusion": "failed"}
+
+
+def test_a_run_replaces_its_rows_of_the_table_and_no_others(tmp_path):
+    old, other = "| `lrp` | old | 1 | 1 | 1 | 1 |", "| `lrp` | What it is |"
+    (page := tmp_path / "page.md").write_text("\n".join([command.TABLE_HEAD, old, old, "", other]))
+    for name in ("lrp", "occlusion"):
+        command.write_rows(page, name, [race.Outcome("new", [2], [2], None, 1e-6, None)])
+    assert page.read_text().splitlines()[1:] == [
+        "| `lrp` | new | 0.8 | 1.00 | 2, 2 | 1e-06 |",
+        "| `occlusion` | new | 1.15 | **1.00** | 2, 2 | 1e-06 |",
+        "",
+        other,
+    ]
 
 
 def test_an_absent_peer_is_reported_as_absent(monkeypatch, capsys):
