@@ -161,7 +161,7 @@ class Footprint:
         """The bytes for each token that a block keeps for the backward pass."""
         values = (4 if self.shape.gated else 2) * self.shape.inner + 10 * self.shape.width + self._attention_values
         if self._bcos_b:  # each step from a product to its gain keeps a tensor, and these two B's need fewer steps
-            values += {1: 1, 2: 4}.get(self._bcos_b, 5) * self._bcos_outputs
+            values += {1.0: 1, 2.0: 4}.get(self._bcos_b, 5) * self._bcos_outputs
         drops = self.shape.family in DROPS_ATTENTION and self.settings.tunes_head
         is_eager = self.is_methods_own and "attention" in self.method.get("needs", ())
         # A CPU's fused kernel has no dropout. The plain one keeps the weights, the dropout's mask and their product.
