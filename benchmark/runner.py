@@ -30,7 +30,7 @@ from benchmark.report.tracking import is_enabled
 from benchmark.results.folders import has_whole_page, write_tables
 from benchmark.results.record import DETAILS, METHOD, RECORD, SUBJECTS, UNLOGGED, Result, file_sizes
 from benchmark.results.runs import now
-from benchmark.runtime.contexts import tf32
+from benchmark.runtime.contexts import attention_kernels, tf32
 from benchmark.runtime.device import Runtime, release_memory
 from benchmark.runtime.memory import explaining_lack_of_room, fit_into_memory
 from benchmark.storage.cache import Cache, Entry
@@ -250,6 +250,7 @@ class Job:
         controls = {name: self._build_method(config) for name, config in self.cell.controls.items()}
         for explainer in (method, *controls.values()):
             explainer.check_task(self.task)
+        del explainer  # or it could keep the fitted method in memory, beside its stored copy
         self.scorer.check_task(self.task)
 
         # 2. Get the model under study, and fit the method.
@@ -451,6 +452,8 @@ def _on_device(runtime: Runtime) -> Iterator[None]:
 
             stack.enter_context(torch.cuda.device(runtime.device))
         stack.enter_context(tf32(is_cuda and runtime.allows_tf32))  # whatever a notebook has set
+        if is_cuda:
+            stack.enter_context(attention_kernels())
         yield
 
 

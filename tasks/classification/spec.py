@@ -248,11 +248,12 @@ class ClassifierSpec(Pretrained):
 
     def tail_key(self, tuned: Entry) -> dict[str, Any]:
         """Return the cache key of the `tuned` classifier's blocks above the layer."""
-        return {"version": READING_VERSION, "classifier": self.tuned_key(tuned), "layer": self.layer}
+        return {"version": READING_VERSION, "classifier": self.tuned_key(tuned), "layer": self.layer, "format": 2}
 
     def activations_key(self, tuned: Entry, split: str) -> dict[str, Any]:
         """Return the cache key of the `tuned` classifier's activations on a split."""
-        return self.tail_key(tuned) | {"data": self.corpus.recipe(split), "context": self.with_context}
+        key = {"version": READING_VERSION, "classifier": self.tuned_key(tuned), "layer": self.layer}
+        return key | {"data": self.corpus.recipe(split), "context": self.with_context}
 
     def footprint(self, shape: Shape) -> Footprint:
         """Return the estimates of memory for a model of this shape, on the dataset's longest text."""
@@ -264,7 +265,14 @@ class ClassifierSpec(Pretrained):
         else:
             prompt_tokens = PROMPT_TOKENS_PER_CLASS * len(self.corpus.class_names) if shape.causal else 0
             length = min(self.corpus.longest + prompt_tokens + settings.prompt_length, limit)
-        return Footprint(shape, settings, self.layer_in(shape), min(length, shape.positions))
+        return Footprint(
+            shape,
+            settings,
+            self.layer_in(shape),
+            min(length, shape.positions),
+            self.runtime.device_type,
+            self.method.config,
+        )
 
     def tuned(self, train: pd.DataFrame) -> Entry:
         """Return the classifier's cache entry, tuning it on `train` if there is none. All methods share it."""
