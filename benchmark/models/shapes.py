@@ -80,11 +80,6 @@ class Shape:
         )
 
     @property
-    def is_known(self) -> bool:
-        """Whether it is the architecture of a built-in model."""
-        return self.family in ENCODERS + DECODERS
-
-    @property
     def causal(self) -> bool:
         return is_decoder(self.family) and not self.has_decoder
 

@@ -87,7 +87,11 @@ class ClassifierLoader:
         machine: list[Any] = [runtime.device.type, prefers_onednn(runtime.device)]
         machine += [torch.__version__, transformers.__version__, *(runtime.block_gpus or [])]
         key = [checking.VERSION, self.fingerprint, spec.corpus.recipe("test"), self.needs, layer, machine]
-        check = Check(**read_json(runtime.cache.get("check", key, build).path / "check.json"))
+        # A job with no GPU takes the check of the one that has read its activations, and so never loads the model.
+        on_gpu = [*key[:-1], ["cuda", False, torch.__version__, transformers.__version__]]
+        tuned = runtime.cache.find("classifier", spec.classifier_key()) if layer else None
+        entry = tuned and runtime.cache.find("tail", spec.tail_key(tuned)) and runtime.cache.find("check", on_gpu)
+        check = Check(**read_json((entry or runtime.cache.get("check", key, build)).path / "check.json"))
         for note in check.notes:
             warn(note)
         return check
