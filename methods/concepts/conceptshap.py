@@ -37,18 +37,23 @@ class ConceptSHAP(ConceptMethod):
         return {"classification": 1.0, "near": self.settings.near_weight, "far": self.settings.far_weight}
 
     def build(self, width: int, classes: int) -> None:
-        self.centring = Centring(width, wanted=self.settings.centre)
+        self.centring = Centring(width, classes, wanted=self.settings.centre)
         self.vectors = nn.Parameter(torch.rand(self.concepts, width) - 0.5)
         self.decoder_in = nn.Parameter(torch.rand(self.concepts, self.settings.decoder_width) - 0.5)
         self.decoder_out = nn.Parameter(torch.rand(self.settings.decoder_width, width) - 0.5)
 
     @property
     def directions(self) -> Float[Tensor, "concept hidden"]:
+        return self.centring.directions(self.units)
+
+    @property
+    def units(self) -> Float[Tensor, "concept hidden"]:
+        """The concept vectors U."""
         return F.normalize(self.vectors, dim=1)
 
     def project(self, hidden: Hidden) -> tuple[Codes, Codes]:
         """Return the projections t, and the closeness that the threshold applies to: here, the cosines."""
-        projections = hidden @ self.directions.T
+        projections = hidden @ self.units.T
         return projections, projections / hidden.norm(dim=1, keepdim=True)
 
     def encode(self, hidden: Hidden) -> Codes:
@@ -68,11 +73,11 @@ class ConceptSHAP(ConceptMethod):
         projections, closeness = self.project(hidden)
         decoded = self.decode(shares(projections * (closeness > self.threshold)))
         logits = self.data.logits(decoded, rows)
-        directions = self.directions
+        units = self.units
         terms = {
             "classification": F.cross_entropy(logits, self.data.predicted[rows]),
             "near": -closeness.topk(max(1, len(rows) // 4), dim=0).values.mean(),
-            "far": (directions @ directions.T).mean() - 1 / self.concepts,  # minus the diagonal of ones
+            "far": (units @ units.T).mean() - 1 / self.concepts,  # minus the diagonal of ones
             **self.further_terms(rows, projections, decoded, logits),
         }
         weights = self.term_weights

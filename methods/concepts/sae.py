@@ -49,7 +49,7 @@ class SparseAutoencoder(ConceptMethod):
             features >= max(self.settings.k, self.concepts),
             f"method.k and method.concepts cannot exceed the {features} features. Or raise method.expansion.",
         )
-        self.centring = Centring(width, wanted=self.settings.centre)
+        self.centring = Centring(width, classes, wanted=self.settings.centre)
         bound = math.sqrt(6 / width)
         self.encoder = nn.Parameter(torch.empty(features, width).uniform_(-bound, bound))
         self.encoder_bias = nn.Parameter(torch.zeros(features))
@@ -76,7 +76,7 @@ class SparseAutoencoder(ConceptMethod):
 
     @property
     def directions(self) -> Float[Tensor, "concept hidden"]:
-        return self.decoder[self.selected]
+        return self.centring.directions(self.decoder[self.selected])
 
     def decoder_scale(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
         return self.centring.change_scale(hidden)

@@ -11,6 +11,7 @@ NO_DETAIL = 0.01  # with an interval that ends below twice this
 REMEDIES = {
     "ClassifSAE": "Try +method=classifsae_refit, which finds the same concepts and decodes them better.",
     "RefitClassifSAE": "Raise dataset.train_size, method.rate or method.concepts.",
+    "Subclasses": "Raise dataset.train_size or method.concepts.",
     "TopKSAE": "Raise method.concepts or method.steps.",
     "ConceptSHAP": "Lower method.threshold, or train for longer.",
     "HIConcept": "Lower method.causal_weight, or train for longer.",
