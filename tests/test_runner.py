@@ -87,9 +87,10 @@ def test_in_context_the_tail_agrees_with_the_model_at_any_layer(bench, checkpoin
         (["scale=small"], 3),
         (["scale=paper", "model=qwen"], 3),
         (["model.layer=-2"], 1),
+        (["model.tail=context"], 2),
     ],
 )
-def test_only_the_papers_setting_reads_below_a_decoders_last_block(bench, checkpoint, overrides, layer):
+def test_a_decoder_is_read_after_its_last_block_but_in_the_papers_setting(bench, checkpoint, overrides, layer):
     assert bench.job("model=llama8b", f"model.path={checkpoint('llama')}", *overrides).task.layer == layer
 
 

@@ -18,6 +18,7 @@ from benchmark.runtime.memory import Stage
 from benchmark.storage.files import digest
 from benchmark.storage.memo import remembering_answers
 from benchmark.sweep.work import Work, count_work, for_seed
+from benchmark.tasks.classification.task import ClassificationTask
 
 GPU_RATES = {"float32": 15e12, "bfloat16": 120e12, "float16": 120e12}  # operations in a second
 CORE_RATE = 40e9
@@ -27,6 +28,7 @@ JOB_SECONDS = 60  # a job's imports, and loading its model
 WORTH_A_GPU = 20 * 60  # the seconds that one must save, where only cached activations are needed
 MARGIN = 5  # of a time limit over the estimate
 SHORTEST_LIMIT = 30  # minutes. Longer limits double it, so that many jobs have equal requests and share an array
+LONG_START = 400  # characters of a prompt before the text
 
 Launcher = dict[str, Any]
 """A job's `hydra.launcher`."""
@@ -125,7 +127,7 @@ def fit_request(plan: CellPlan, launcher_with: Callable[..., Launcher]) -> None:
     changes = {}
     # Training keeps its GPU: it is bound by memory and not by operations, and a method's seeds should round alike.
     is_light = plan.is_counted and not any(part.runs_model or part.steps for part in plan.work)
-    gains_little = is_light and replace(plan, gpus=0).seconds - plan.seconds < WORTH_A_GPU
+    gains_little = is_light and _caches_tail(plan) and replace(plan, gpus=0).seconds - plan.seconds < WORTH_A_GPU
     if (
         asked_gpus(usual)
         and (device == "cpu" or (device == "auto" and gains_little))
@@ -133,7 +135,7 @@ def fit_request(plan: CellPlan, launcher_with: Callable[..., Launcher]) -> None:
     ):
         plan.gpus = changes["gpus"] = 0
         plan.has_given_up_gpu = device == "auto"
-    if plan.is_counted:
+    if plan.is_counted and not _has_long_start(plan.cell.config["model"]):
         doublings = math.ceil(math.log2(max(1, MARGIN * plan.seconds / 60 / SHORTEST_LIMIT)))
         changes["minutes"] = min(SHORTEST_LIMIT * 2**doublings, plan.cell.config["resources"]["minutes"])
     plan.launcher = launcher_with(**changes)
@@ -148,6 +150,17 @@ def asked_gpus(launcher: Launcher) -> int:
     names = ("gpus_per_task", "gpus-per-task", "gpus", "gpus-per-node", "gpus_per_node")
     count = str(gres or next(filter(None, map(options.get, names)), 0)).rpartition(":")[2]
     return int(count) if count.isdigit() else 1
+
+
+def _caches_tail(plan: CellPlan) -> bool:
+    """Return whether later cells are sure to load only the tail. With its own code or an adapter, a model may not."""
+    task = plan.job and plan.job.task
+    return isinstance(task, ClassificationTask) and not (task.given.trust_remote_code or task.lora or plan.gpus > 1)
+
+
+def _has_long_start(model: dict[str, Any]) -> bool:
+    """Return whether the estimate may be far too low: it counts a prompt's start once, but not all models share it."""
+    return len((model.get("prompt") or "").partition("{text}")[0] + (model.get("system") or "")) > LONG_START
 
 
 def _plan_alone(cell: Cell) -> CellPlan:

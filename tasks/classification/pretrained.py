@@ -142,7 +142,9 @@ class Pretrained:
 
     def layer_in(self, shape: Shape) -> int:
         """Return `model.layer`, or its default for a model of this shape. Raise if the model has no such layer."""
-        layer = shape.blocks if self.given.layer is None else self.given.layer
+        layer = self.given.layer
+        if layer is None:  # a context needs a block to attend to it
+            return shape.blocks - (shape.causal and self.given.tail == "context")
         require(
             layer and -shape.blocks < layer <= shape.blocks,
             f"model.layer must be from 1 to {shape.blocks} for this model, or count back from there, not {layer}."

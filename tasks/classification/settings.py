@@ -63,7 +63,7 @@ class ClassifierSettings:
     """Seeds the new head, the soft prompt and the tuning."""
     layer: int | None = None
     """The blocks below the vector that concept methods read. None is all of them, so that the tail is the model's own
-    head. -1 is all but the last, as the ClassifSAE paper has it for its decoders.
+    head. -1 is all but the last, as a decoder has it in the ClassifSAE paper, and with `tail=context`.
     """
     tail: str = "isolated"
     """`isolated` runs that vector alone through the blocks above, as published. `context` puts it back into its text.

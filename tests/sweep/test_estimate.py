@@ -77,11 +77,12 @@ def test_only_a_job_that_needs_cached_activations_alone_gives_up_its_gpu(bench):
     assert gpus("method=ica,kmeans,classifsae,saliency") == [1, 0, 1, 1]
     for hers in "resources.gpus=1", "device=cuda", "hydra.launcher.gres=gpu:a100:1":
         assert gpus("method=ica,kmeans", hers) == [1, 1]
+    assert gpus("method=ica,kmeans", "model.trust_remote_code=true") == [1, 1]  # whose tail may not be cached
     assert gpus("method=ica,kmeans", "device=cpu") == [0, 0]
     assert gpus("method=ica,kmeans", "model.layer=1", "dataset.test_size=9000000000") == [1, 1]  # a costly tail
 
 
-def test_a_time_limit_follows_from_the_estimate_unless_there_is_none_or_she_has_set_one(bench):
+def test_a_time_limit_follows_from_the_estimate_unless_there_is_none_or_she_has_set_one(bench, checkpoint):
     def plan(*overrides):
         return planned(*bench.defaults, *HUGE, "scale=paper", "model.training.batch_size=1", *overrides)[1][0]
 
@@ -89,6 +90,9 @@ def test_a_time_limit_follows_from_the_estimate_unless_there_is_none_or_she_has_
     assert limits == [30, 60, 1440]  # 10⁵ steps of three blocks take 10 minutes
     assert plan("resources.minutes=2880").launcher["timeout_min"] == 2880
     assert plan("hydra.launcher.timeout_min=77").launcher["timeout_min"] == 77
+    prompts = (f"model.prompt={'An example. ' * count}{{text}}" for count in (1, 100))
+    decoder = f"model.path={checkpoint('llama')}", "model.tuning=none"
+    assert [plan(*decoder, prompt).launcher["timeout_min"] for prompt in prompts] == [30, 1440]
     unknown = plan("method=abcd")
     assert (unknown.launcher["timeout_min"], unknown.seconds, unknown.is_counted) == (1440, 0, False)
 

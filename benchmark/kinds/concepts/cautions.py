@@ -38,12 +38,13 @@ def of_metrics(metrics: Mapping[str, Metric], method_class: str, cause: str = ""
         remedy = cause or REMEDIES.get(method_class, "Raise method.concepts, or try +method=subclasses.")
         yield f"RAcc is under {LOW_RACC}, so these concepts miss much of what decides the predictions. {remedy}"
     if is_under("detail", NO_DETAIL) and (metrics["detail"].high or 0) < 2 * NO_DETAIL:
-        remedy = cause or "Try +method=subclasses, or an earlier model.layer."
+        remedy = cause or "Raise method.concepts, or try another method or model.layer."
         yield f"These concepts say no more than the predicted class: Detail is under {NO_DETAIL}. {remedy}"
 
 
-def likely_cause(settings: object, mean_share: float) -> str:
-    """Return why a method with these settings may have failed on vectors that are this much mean, or nothing."""
-    if mean_share > MOSTLY_MEAN and getattr(settings, "centre", None) is False:
+def likely_cause(method: object, mean_share: float) -> str:
+    """Return why a fitted method may have failed on vectors that are this much mean, or else nothing."""
+    centring = getattr(method, "centring", None)
+    if mean_share > MOSTLY_MEAN and centring is not None and not centring.is_on:
         return f"The vectors' mean is {mean_share:.0%} of their norm, and was not subtracted. Set method.centre=true."
     return ""

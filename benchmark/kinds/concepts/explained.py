@@ -225,7 +225,7 @@ class ExplainedConcepts(Explained):
     def _caution(self) -> None:
         """Refuse a fit in which no concept is alive, and warn of concepts that mislead."""
         method = type(self.explainer).__name__
-        cause = cautions.likely_cause(getattr(self.explainer, "settings", None), self.subject.train.mean_share)
+        cause = cautions.likely_cause(self.explainer, self.subject.train.mean_share)
         require(
             self.alive.any(),
             f"No concept of {method} is alive: no training text activates one. "

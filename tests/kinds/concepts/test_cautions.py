@@ -27,8 +27,8 @@ def test_too_few_texts_do_not_show_that_concepts_repeat_the_classes():
     assert not list(of_metrics({"detail": Metric(0.003, -0.04, 0.05, 40, "higher")}, "ClassifSAE"))
 
 
-@pytest.mark.parametrize(
-    ("centre", "share", "is_cause"), [(False, 0.99, True), (False, 0.5, False), (None, 0.99, False)]
-)
-def test_the_mean_is_blamed_only_where_it_was_left_in(centre, share, is_cause):
-    assert ("method.centre=true" in likely_cause(SimpleNamespace(centre=centre), share)) == is_cause
+@pytest.mark.parametrize(("is_on", "share", "blamed"), [(False, 0.99, True), (False, 0.5, False), (True, 0.99, False)])
+def test_the_mean_is_blamed_only_where_it_was_left_in(is_on, share, blamed):
+    method = SimpleNamespace(centring=SimpleNamespace(is_on=is_on))
+    assert ("method.centre=true" in likely_cause(method, share)) == blamed
+    assert not likely_cause(SimpleNamespace(), share)
