@@ -25,12 +25,12 @@ from benchmark.errors import InapplicableError, UserError, describe, require
 from benchmark.evaluator.kind import kind_named
 from benchmark.evaluator.metric import Scores
 from benchmark.evaluator.scorer import load_scorer
-from benchmark.progress import collecting_warnings, say, warn
+from benchmark.progress import collecting_warnings, say, stage, warn
 from benchmark.report.tracking import is_enabled
 from benchmark.results.folders import has_whole_page, write_tables
 from benchmark.results.record import DETAILS, METHOD, RECORD, SUBJECTS, UNLOGGED, Result, file_sizes
 from benchmark.results.runs import now
-from benchmark.runtime.contexts import tf32
+from benchmark.runtime.contexts import attention_kernels, tf32
 from benchmark.runtime.device import Runtime, release_memory
 from benchmark.runtime.memory import explaining_lack_of_room, fit_into_memory
 from benchmark.storage.cache import Cache, Entry
@@ -143,7 +143,11 @@ class Job:
 
     def run(self) -> Result:
         """Return the cell's result, computing it unless it has finished before. A failure is recorded, then raised."""
-        with collecting_warnings(self.warnings), explaining_lack_of_room(self.kind.memory_settings):
+        with (
+            stage("Running the cell"),
+            collecting_warnings(self.warnings),
+            explaining_lack_of_room(self.kind.memory_settings),
+        ):
             result = self._reusable_result()
             if result is None or _has_lost_subject(result):
                 require_writable(self.output_dir, "output_dir")
@@ -246,6 +250,7 @@ class Job:
         controls = {name: self._build_method(config) for name, config in self.cell.controls.items()}
         for explainer in (method, *controls.values()):
             explainer.check_task(self.task)
+        del explainer  # or it could keep the fitted method in memory, beside its stored copy
         self.scorer.check_task(self.task)
 
         # 2. Get the model under study, and fit the method.
@@ -299,7 +304,7 @@ class Job:
         return Result.load(self.folder)
 
     def _check_memory(self) -> None:
-        is_long = sum(not stage.cached for stage in self.task.plan()) > 1 and self.config["scale"] == "paper"
+        is_long = sum(not part.cached for part in self.task.plan()) > 1 and self.config["scale"] == "paper"
         if self.runtime.device.type == "cpu" and is_long:
             warn("scale=paper on a CPU can take days. Use a GPU, or scale=small.", keep=False)
         if self.config["check_memory"]:
@@ -331,11 +336,11 @@ class Job:
         if not is_control:
             with journaling(None), collecting_warnings([], muted=True):
                 method.warm_up(*inputs)
-        with measure() as explaining:
+        with stage("Explaining"), measure() as explaining:
             explanation = method.explain(*inputs)
         del inputs  # the scorer makes its own
         self.attempt.refuse_new_patches()
-        with measure() as scoring:
+        with stage("Scoring"), measure() as scoring:
             extras = self.config["method"]["extras"]
             scores = self.scorer.score(subject, method, explanation, extras, is_control=is_control)
         if method.is_precomputed:
@@ -447,6 +452,8 @@ def _on_device(runtime: Runtime) -> Iterator[None]:
 
             stack.enter_context(torch.cuda.device(runtime.device))
         stack.enter_context(tf32(is_cuda and runtime.allows_tf32))  # whatever a notebook has set
+        if is_cuda:
+            stack.enter_context(attention_kernels())
         yield
 
 

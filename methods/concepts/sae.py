@@ -49,7 +49,7 @@ class SparseAutoencoder(ConceptMethod):
             features >= max(self.settings.k, self.concepts),
             f"method.k and method.concepts cannot exceed the {features} features. Or raise method.expansion.",
         )
-        self.centring = Centring(width, wanted=self.settings.centre)
+        self.centring = Centring(width, classes, wanted=self.settings.centre)
         bound = math.sqrt(6 / width)
         self.encoder = nn.Parameter(torch.empty(features, width).uniform_(-bound, bound))
         self.encoder_bias = nn.Parameter(torch.zeros(features))
@@ -76,7 +76,7 @@ class SparseAutoencoder(ConceptMethod):
 
     @property
     def directions(self) -> Float[Tensor, "concept hidden"]:
-        return self.decoder[self.selected]
+        return self.centring.directions(self.decoder[self.selected])
 
     def decoder_scale(self, hidden: Hidden, codes: Codes) -> Float[Tensor, "batch 1"]:
         return self.centring.change_scale(hidden)
@@ -130,7 +130,8 @@ class SparseAutoencoder(ConceptMethod):
         return terms
 
     def on_before_zero_grad(self, optimizer: torch.optim.Optimizer) -> None:
-        if self.encoder.is_cpu:  # a GPU's allocator reuses memory by itself
+        """Keep the two large gradients' memory, where MKL can write into it. A GPU's allocator reuses it anyway."""
+        if self.encoder.is_cpu and torch.backends.mkl.is_available():
             self._spare[:] = [weight.grad for weight in (self.encoder, self.decoder) if weight.grad is not None]
 
     @torch.no_grad()
@@ -161,7 +162,7 @@ class SparseAutoencoder(ConceptMethod):
         """Return the dead features.
 
         Listing them waits for a GPU. So there, all that can be dead in the next `LOOK_AHEAD` steps are listed at once,
-        and the loss masks those that are still alive.
+        and the loss masks those that are still alive. Those steps then have fixed shapes, and never wait.
         """
         dead_after = self.settings.dead_after
         if dead_after is None:

@@ -276,8 +276,14 @@ class ClassifierSpec(Pretrained):
         else:
             prompt_tokens = PROMPT_TOKENS_PER_CLASS * len(self.corpus.class_names) if shape.causal else 0
             length = min(self.corpus.longest + prompt_tokens + settings.prompt_length, limit)
-        length = min(length, shape.positions)
-        return Footprint(shape, settings, self.layer_in(shape), length, self.runtime.device_type, self.method.config)
+        return Footprint(
+            shape,
+            settings,
+            self.layer_in(shape),
+            min(length, shape.positions),
+            self.runtime.device_type,
+            self.method.config,
+        )
 
     def tuned(self, train: pd.DataFrame) -> Entry:
         """Return the classifier's cache entry, tuning it on `train` if there is none. All methods share it."""
