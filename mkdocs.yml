@@ -23,7 +23,7 @@ nav:
   - choosing.md
   - Your work: [running.md, gpu.md, own.md, language-models.md, extending.md, sweeps.md, wandb.md]
   - Reading results: [reports.md, pages.md, paper.md, format.md]
-  - The families: [concepts.md, attribution.md, causal.md, translation.md, forecast.md]
+  - The families: [concepts.md, attribution.md, sources.md, causal.md, translation.md, forecast.md]
   - Measurements: [results.md, performance.md]
   - Reference:
       - glossary.md

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         load_results,
         run,
     )
+    from benchmark.citing import cite
     from benchmark.errors import UserError
     from benchmark.evaluator.metric import Metric
     from benchmark.results.record import Result
@@ -31,6 +32,7 @@ __all__ = [
     "Metric",
     "Result",
     "UserError",
+    "cite",
     "compare",
     "evaluate",
     "explain",
@@ -43,7 +45,7 @@ __all__ = [
     "run",
 ]
 # The module of each name that is not in `api`.
-_HOMES = {"Metric": "evaluator.metric", "Result": "results.record", "UserError": "errors"}
+_HOMES = {"Metric": "evaluator.metric", "Result": "results.record", "UserError": "errors", "cite": "citing"}
 
 # In a checkout, conf/, tasks/ and methods/ lie beside this package; in a wheel they lie inside it.
 if not (Path(__file__).parent / "conf").is_dir():

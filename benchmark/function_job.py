@@ -69,7 +69,8 @@ class FunctionJob(Job):
     def _score(self, method: Method, subject: Subject, *, is_control: bool = False) -> tuple[Scores, Cost, Cost]:
         scores, explaining, scoring = super()._score(method, subject, is_control=is_control)
         if not is_control:
-            self.answers_digest = digest([row if row is None else row.tolist() for row in scores.explanation["scores"]])
+            answers = scores.explanation.get("source_scores") or scores.explanation["scores"]
+            self.answers_digest = digest([row if row is None else row.tolist() for row in answers])
             self.metrics_digest = digest([metric.value for metric in scores.metrics.values()])
         return scores, explaining, scoring
 

@@ -29,8 +29,9 @@ def pick(key: str, default: Any, exceptions: dict[str, Any]) -> Any:
 
 
 def unless_prompted(tuning: str, *, _root_: Any) -> str:
-    """Return `tuning`, or `none` under a prompt and for next tokens, as in `${unless_prompted:full}`."""
-    return "none" if any(OmegaConf.select(_root_, key) for key in ("model.prompt", "dataset.foil")) else tuning
+    """Return `tuning`, or `none` under a prompt, for next tokens and for contexts, as in `${unless_prompted:full}`."""
+    keys = ("model.prompt", "dataset.foil", "dataset.context")
+    return "none" if any(OmegaConf.select(_root_, key) for key in keys) else tuning
 
 
 def if_set(key: str, then: Any, otherwise: Any, *, _root_: Any) -> Any:

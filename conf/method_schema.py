@@ -28,7 +28,7 @@ class AnyMethod(Choice):
     """Settings that those controls take from it."""
     extras: list[str] = MISSING
     """Costly metrics to add: `shapley` for concepts; `seqpg`, `normalized` or `timing` for token scores; `diagnostics`
-    or `stability` for token sets.
+    or `stability` for token sets; `planted` for source scores.
     """
     needs: list[str] = field(default_factory=list, kw_only=True)
     """What it asks of a classifier, such as `gradients`. A model that lacks it is refused before any tuning."""

@@ -13,6 +13,7 @@ from benchmark.evaluator.settings import EvaluatorSettings
 from benchmark.tasks.classification.settings import ClassifierSettings
 from benchmark.tasks.datasets.built_in import TextSettings
 from benchmark.tasks.datasets.clinc import ClincSettings
+from benchmark.tasks.datasets.contexts import ContextSettings, XquadSettings
 from benchmark.tasks.datasets.corpus import SampleSettings
 from benchmark.tasks.datasets.next_token import BlimpSettings, NextTokenSettings
 from benchmark.tasks.datasets.sources import CustomSettings
@@ -167,6 +168,22 @@ class BlimpDataset(BlimpSettings, Choice):
 
 
 @dataclass
+class ContextDataset(ContextSettings, Choice):
+    """The user's own contexts, each with a question."""
+
+    _target_: str = "benchmark.tasks.datasets.contexts.Contexts"
+    explain_size: int | None = EXPLAIN_SIZE
+
+
+@dataclass
+class XquadDataset(XquadSettings, Choice):
+    """XQuAD's questions, each on its paragraph among distractors."""
+
+    _target_: str = "benchmark.tasks.datasets.contexts.Xquad"
+    explain_size: int | None = EXPLAIN_SIZE
+
+
+@dataclass
 class RecommenderModel(RecommenderSettings, Choice):
     """A sequential recommender that is trained from scratch."""
 
@@ -241,6 +258,8 @@ SCHEMAS: dict[str, dict[str, type]] = {
         "custom": CustomDataset,
         "next_token": NextTokenDataset,
         "blimp": BlimpDataset,
+        "contexts": ContextDataset,
+        "xquad": XquadDataset,
         "movielens": MovieLensDataset,
         "parallel": ParallelDataset,
         "parentheses": ParenthesesDataset,

@@ -37,6 +37,7 @@ SETTINGS = [
     ("Your own file", "dataset", ["method=classifsae", "dataset=custom"]),
     ("CLINC", "dataset", ["method=classifsae", "dataset=clinc"]),
     ("Next tokens", "dataset", ["method=occlusion", "model=gpt2", "dataset=blimp"]),
+    ("Contexts", "dataset", ["method=leave_one_out"]),
     ("The recommender", "model", ["method=abcd", "model=bert4rec", "dataset=movielens_small"]),
     ("MovieLens", "dataset", ["method=abcd", "model=bert4rec", "dataset=movielens_small"]),
     ("Teachers", "model", ["method=distill"]),
@@ -151,7 +152,7 @@ def methods_page(composer: Composer) -> Iterator[str]:
     for kind in built_in_kinds():
         yield f"## {kind_title(kind.name)}"
         first_with: dict[Any, str] = {}
-        names = [name for name, found in outlines.items() if found["kind"] == kind.name]
+        names = [name for name, found in outlines.items() if _default_of(found["kind"]) == kind.name]
         for name in sorted(names, key=lambda name: outlines[name]["description"].startswith("Control")):
             found, target = outlines[name], resolve_name(outlines[name]["_target_"])
             yield from (f"### `{name}`", f"{found['description']}.")
@@ -163,6 +164,11 @@ def methods_page(composer: Composer) -> Iterator[str]:
             if families := found.get("model_families"):
                 yield f"Architectures: {', '.join(families)}."
             yield settings_table(composer, "method", [f"method={name}"])
+
+
+def _default_of(value: str) -> str:
+    """Return a setting's value or, of an `${if_set:...}`, the one for a key that is not set."""
+    return value.rstrip("}").rpartition(",")[2]
 
 
 def metrics_page() -> Iterator[str]:

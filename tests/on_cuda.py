@@ -55,13 +55,15 @@ def tf32(bench):
 def every_method(bench):
     inputs = {
         "classification": [*families.classified(bench), bench.sentence_encoder],
+        "source_scores": [*families.answering(bench), bench.sentence_encoder],
         "translation": families.translated(bench),
         "parentheses": families.population(bench),
     }
 
     def run(method, *overrides):
-        task = COMPOSER.settings([f"method={method}"])["method"]["task"].split(",")[0]
-        return bench.job(f"method={method}", *inputs[task], *families.SMALL, *overrides).run()
+        own = COMPOSER.settings([f"method={method}"])["method"]
+        given = inputs.get(own["kind"]) or inputs[own["task"].split(",")[0]]
+        return bench.job(f"method={method}", *given, *families.SMALL, *overrides).run()
 
     scores = export_scores(run("saliency"), bench.folder / "scores.jsonl")
     paths = {"from_file": scores, "pretrained_sae": plain_saved_sae.rebuilding(bench.folder / "layers.1")}

@@ -108,6 +108,8 @@ def test_the_python_examples_run(page, bench, checkpoint, forget, tmp_path, monk
 
     def tiny_cell(method, model, dataset, overrides, *others, **options):
         built_in = [f"model.path={encoder}"] * (model == "minilm")
+        if model == "smollm2_instruct":
+            built_in = [f"model.path={checkpoint('llama')}", "dataset.max_new_tokens=4"]
         dataset = "topics" if model == "minilm" else dataset
         settings = [*overrides, *quick, *built_in, f"cache_dir={bench.cache_dir}"]
         return compose(method, model, dataset, settings, *others, **options)

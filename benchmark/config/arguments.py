@@ -48,6 +48,12 @@ NAME_KEYS = {
     "dataset.prefix",
     "dataset.foil",
     "dataset.paradigm",
+    "dataset.context",
+    "dataset.question",
+    "dataset.response",
+    "dataset.answer",
+    "dataset.evidence",
+    "dataset.document",
 }
 PROMPT_KEYS = {"model.prompt", "model.system", "model.answer_prefix"}
 QUOTED_TEXT = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""

@@ -6,12 +6,15 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from benchmark.errors import InapplicableError
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
 from benchmark.models.activations import Indices
 from benchmark.models.removal import Inputs
+from benchmark.models.responses import ByStatement, Response
 from benchmark.models.tokens import Batch, Mask
 from benchmark.runtime.batching import Rows
+from benchmark.tasks.classification.task import ClassificationTask
 
 Maps = Float[Tensor, "layer batch query key"]
 Row = Float[Tensor, "batch key"]
@@ -64,11 +67,18 @@ class MeanAttention(AttentionMethod):
     def combine(self, maps: Maps, read_out: Indices) -> Row:
         return maps[:, torch.arange(len(read_out)), read_out].mean(dim=0)
 
+    def score_sources(self, response: Response) -> ByStatement:
+        return response.attention().mean(dim=2).numpy()
+
 
 class Rollout(AttentionMethod):
     """Abnar and Zuidema (2020): a row of R_L ⋯ R_1, where R is a layer's map plus the identity, row-normalised."""
 
     uses_seed = False
+
+    def check_task(self, task: ClassificationTask) -> None:
+        if getattr(task, "has_contexts", False):
+            raise InapplicableError("rollout needs whole attention maps, too large for a context. Use attention.")
 
     def combine(self, maps: Maps, read_out: Indices) -> Row:
         identity = torch.eye(maps.shape[-1], device=maps.device)

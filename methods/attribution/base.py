@@ -10,10 +10,13 @@ import torch
 from torch import Tensor
 
 from benchmark.errors import require
+from benchmark.kinds.source_scores.explanation import explain_responses
 from benchmark.kinds.token_scores.explanation import TokenScores
+from benchmark.methods.attribution.by_sources import from_tokens
 from benchmark.methods.base import Method
 from benchmark.models.activations import Indices
 from benchmark.models.removal import Inputs
+from benchmark.models.responses import ByStatement, Response
 from benchmark.storage.checkpoints import is_journaling, replayed
 from benchmark.storage.files import digest
 from benchmark.tasks.classification.subject import ClassifierSubject
@@ -27,6 +30,8 @@ class TokenMethod(Method):
     tokens_per_part = 8192
     """How many tokens of text are explained between two checkpoints. A method with many passes for each text lowers it.
     """
+    explains_logits = False
+    """Whether it explains the summed logits of a response's statement, and not its log-probability."""
 
     @abstractmethod
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
@@ -36,6 +41,15 @@ class TokenMethod(Method):
             inputs: The tokenised texts, with the model.
             targets: The id of the class to explain, for each text.
         """
+
+    def score_sources(self, response: Response) -> ByStatement:
+        """Score a context's sources for each statement of a response. By default that is their tokens' total.
+
+        Args:
+            response: Has the `sources`, the `statements`, and their `log_probabilities` under masks of the sources.
+        """
+        is_norm = getattr(self.settings, "reduction", None) == "l2"
+        return from_tokens(self.attribute, response, of_logits=self.explains_logits, is_norm=is_norm)
 
     def inputs(self, subject: ClassifierSubject) -> tuple[Inputs, Indices]:
         return subject.inputs()
@@ -47,6 +61,8 @@ class TokenMethod(Method):
             inputs: The tokenised texts, with the model.
             targets: The id of the class to explain, for each text. None explains the predicted classes.
         """
+        if isinstance(inputs, list):  # responses, of a dataset of contexts
+            return explain_responses(inputs, self.score_sources)
         targets = inputs.explained_classes(inputs.logits()) if targets is None else torch.as_tensor(targets).cpu()
         classes = len(inputs.engine.classifier.config.class_names)
         require(
@@ -59,7 +75,7 @@ class TokenMethod(Method):
 
     def warm_up(self, inputs: Inputs, targets: Indices | None) -> None:
         """Explain the shortest text once, if that can change no other text's scores."""
-        if self.is_by_text and len(inputs):
+        if self.is_by_text and isinstance(inputs, Inputs) and len(inputs):
             shortest = np.array([np.argmin([len(ids) for ids in inputs.texts.ids])])
             self.explain(inputs.titled(None).select(shortest), None if targets is None else targets[shortest])
 

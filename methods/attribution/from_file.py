@@ -18,6 +18,7 @@ from torch import Tensor
 from benchmark.errors import UserError, require
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
+from benchmark.methods.attribution.by_sources import ScoreFile
 from benchmark.methods.attribution.settings import FromFileSettings
 from benchmark.methods.attribution.word_scores import (
     Spans,
@@ -29,6 +30,7 @@ from benchmark.methods.attribution.word_scores import (
 )
 from benchmark.models.activations import Indices
 from benchmark.models.removal import Inputs
+from benchmark.models.responses import ByStatement, Response
 from benchmark.models.texts import PAIR
 from benchmark.tasks.datasets.labels import label_key
 from benchmark.tasks.files.reader import JSON, existing_file, read_table
@@ -136,8 +138,17 @@ class FromFile(TokenMethod):
         rows = read_scores(existing_file(self.path, "method.path"))
         return {_as_in_csv(text): scored for text, scored in rows.items()} | rows
 
+    @cached_property
+    def of_sources(self) -> ScoreFile:
+        """The file, read as scores of sources."""
+        return ScoreFile(existing_file(self.path, "method.path"))
+
     def check_task(self, task: Any) -> None:
-        self.rows  # noqa: B018  (a faulty file is refused before any tuning)
+        name = "of_sources" if getattr(task, "has_contexts", False) else "rows"
+        getattr(self, name)  # a faulty file is refused before any tuning
+
+    def score_sources(self, response: Response) -> ByStatement:
+        return self.of_sources.scores(response)
 
     def attribute(self, inputs: Inputs, targets: Indices) -> TokenScores:
         texts = [text_and_spans(inputs, row)[0] for row in range(len(inputs))]

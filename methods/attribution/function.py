@@ -10,6 +10,7 @@ import numpy as np
 from benchmark.errors import InapplicableError
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.attribution.base import TokenMethod
+from benchmark.methods.attribution.by_sources import from_function
 from benchmark.methods.attribution.word_scores import (
     checked_scores,
     excerpt,
@@ -19,6 +20,7 @@ from benchmark.methods.attribution.word_scores import (
 )
 from benchmark.models.activations import Indices
 from benchmark.models.removal import Inputs
+from benchmark.models.responses import ByStatement, Response
 from benchmark.runtime.contexts import seeded
 
 NO_FUNCTION = (
@@ -60,6 +62,11 @@ class WordFunction(TokenMethod):
                 scores.append(share_among_tokens(word_scores, words, token_spans, inputs.texts.content[row].numpy()))
                 advance(1)
         return TokenScores(scores, from_outside=True)
+
+    def score_sources(self, response: Response) -> ByStatement:
+        assert self.function
+        with _all_seeded(int(self.generator(response.ids).integers(2**32))):
+            return from_function(self.function, response)
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from benchmark.methods.attribution.settings import (
 from benchmark.models.activations import Indices
 from benchmark.models.read_out import probabilities_or_score
 from benchmark.models.removal import Inputs, Removals
+from benchmark.models.responses import ByStatement, Response
 from benchmark.models.tokens import replacement_id
 from benchmark.tasks.classification.task import ClassificationTask
 
@@ -90,6 +91,12 @@ class PerturbingMethod(TokenMethod):
                 scores[row][texts.content[row]] = torch.from_numpy(estimates).float()
         return TokenScores(scores, self.adds_up_to, baseline)
 
+    def score_sources(self, response: Response) -> ByStatement:
+        """Delete sources in place of tokens. A statement's log-probability stands for the logit of a single class."""
+        removed = self.design(len(response.context), self.generator(response.ids))
+        values = torch.from_numpy(response.log_probabilities(~removed))
+        return np.array([self.estimate(removed, column, 0) for column in values.split(1, dim=1)])
+
 
 class Occlusion(PerturbingMethod):
     """Li et al. (2016): a token's score is logit(text) − logit(text without that token)."""
@@ -125,7 +132,7 @@ class RegressionMethod(PerturbingMethod):
     settings: RegressionSettings
 
     def explain(self, inputs: Inputs, targets: Indices | None = None) -> TokenScores:
-        sizes = [int(content.sum()) for content in inputs.texts.content]
+        sizes = [int(content.sum()) for content in inputs.texts.content] if isinstance(inputs, Inputs) else []
         if self.settings.samples and any(sizes):  # too few for the longest text are refused before any pass
             self.design(max(sizes), self.generator(inputs.texts.ids[np.argmax(sizes)]))
         return super().explain(inputs, targets)

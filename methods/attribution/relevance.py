@@ -24,6 +24,7 @@ class RelevanceMethod(TokenMethod):
     """Input × gradient, with the derivatives that `rules` prescribe. Biases absorb relevance, so no sum is promised."""
 
     is_by_text = True
+    explains_logits = True
     rules: ClassVar[relevance.Rules]
 
     def check_task(self, task: ClassificationTask) -> None:

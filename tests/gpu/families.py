@@ -7,7 +7,7 @@ import torch
 
 from benchmark.models.pretrained import quiet
 from benchmark.models.shapes import Shape
-from tests import movielens
+from tests import answers, movielens
 from tests.gpu.bench import PROMPT, SkipError
 from tests.teachers import save_teacher, write_corpus
 
@@ -25,6 +25,13 @@ def classified(bench, shape=BERT):
 def prompted(bench):
     model = ["model=smollm2_instruct", f"model.path={bench.language_model(LLAMA)}", *PROMPT]
     return [*model, *bench.reviews(), "model.max_length=12"]
+
+
+def answering(bench):
+    file = answers.write_rows(bench.folder / "questions.jsonl", answers.rows(4))
+    data = ["dataset=custom_context", f"dataset.path={file}", "dataset.train_share=0.5", "dataset.max_new_tokens=4"]
+    model = ["model=smollm2_instruct", f"model.path={bench.language_model(LLAMA)}"]
+    return [*model, *data, "evaluator.held_out_masks=4"]
 
 
 def translated(bench):
@@ -53,6 +60,7 @@ CELLS = {
     "concepts": lambda bench: ["method=classifsae", *classified(bench), bench.sentence_encoder],
     "token_scores": lambda bench: ["method=integrated_gradients", *classified(bench, MODERN_BERT)],
     "token_scores_prompted": lambda bench: ["method=attn_lrp", *prompted(bench)],
+    "source_scores": lambda bench: ["method=at2", *answering(bench)],
     "token_sets": lambda bench: ["method=abcd", *classified(bench), "evaluator.stability_inputs=1"],
     "token_sets_recommended": lambda bench: ["method=abcd", *recommended(bench), "evaluator.stability_inputs=1"],
     "translations": lambda bench: ["method=distill", *translated(bench), "method.student.dropout=0"],

@@ -3,11 +3,11 @@
 # The built-in datasets on the hub. Their rows are public.
 datasets: [
   fancyzhx/ag_news, stanfordnlp/imdb, stanfordnlp/sst2, cardiffnlp/tweet_eval, clinc/clinc_oos,
-  Hate-speech-CNERG/hatexplain, bentrevett/multi30k, Helsinki-NLP/opus-100, wmt/wmt14]
+  Hate-speech-CNERG/hatexplain, bentrevett/multi30k, Helsinki-NLP/opus-100, wmt/wmt14, google/xquad]
 
 # Their splits, columns and classes.
 dataset_words: [
-  train, test, validation, validation_file, text, sentence, label, intent, prefix, target, foil, attribution,
+  train, test, validation, validation_file, text, sentence, label, intent, prefix, target, foil, attribution, question,
   ar, de, en, fr, ar-en, de-en, fr-en, plus, sentiment, A, B, intents, single, pair, ml-1m, ml-latest-small,
   World, Sports, Business, SciTech, negative, neutral, positive, normal, toxic, offensive, non-offensive]
 

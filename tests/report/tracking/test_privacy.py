@@ -12,7 +12,7 @@ from matplotlib.text import Text
 from benchmark.report.tracking.privacy import HIDDEN, is_public, redacted
 from benchmark.report.tracking.run import log_result, run_config
 from benchmark.storage.files import flatten
-from tests import movielens, teachers, tiny
+from tests import answers, movielens, teachers, tiny
 from tests.conftest import COMPOSER, cell
 from tests.report import offline
 
@@ -41,6 +41,12 @@ def scores(folder, checkpoint):
 def prompt(folder, checkpoint):
     model = ["model=gpt2", f"model.path={checkpoint('gpt2')}", "model.label_words=[a,b,c,d]"]
     return [*model, f"model.prompt=A {MARKER}: a\\n{{text}}:", "dataset=topics", "method=attention", "method.extras=[]"]
+
+
+def sources(folder, checkpoint):
+    file = answers.write_rows(folder / f"{MARKER}.jsonl", answers.rows(2, question=MARKER, response=MARKER))
+    model = ["model=custom", f"model.path={checkpoint('llama')}", "evaluator.held_out_masks=4"]
+    return ["method=leave_one_out", "dataset=custom_context", f"dataset.path={file}", *model]
 
 
 def token_sets(folder, checkpoint):
@@ -81,7 +87,9 @@ def sent(folder):
 
 @pytest.mark.warm
 @pytest.mark.pages
-@pytest.mark.parametrize("inputs", [concepts, scores, prompt, token_sets, ratings, translations, predicted_maps])
+@pytest.mark.parametrize(
+    "inputs", [concepts, scores, prompt, sources, token_sets, ratings, translations, predicted_maps]
+)
 def test_a_marker_in_her_inputs_is_sent_only_if_she_asks(inputs, bench, checkpoint, tmp_path, monkeypatch):
     drawn, save = [], Figure.savefig
 
