@@ -52,7 +52,7 @@ def test_a_silence_is_broken_by_the_innermost_stage_though_it_never_advances(hea
         with progress.progress("Tuning", 9) as advance:
             advance(2)
             hear("Tuning: 2/9 in 0:0")
-        hear("Loading the model: 0:0")
+        hear("Loading and checking the model: 0:0")
 
     Cache(tmp_path).get("classifier", "key", build)
 

@@ -27,7 +27,7 @@ MANIFEST = "entry.json"
 NO_MODEL_STAGES = ("dataset", "digests")  # these depend on neither arithmetic nor a user's code
 # What a stage is called while it is built, for as long as it shows no progress of its own.
 TITLES = {
-    "classifier": "Loading the model",
+    "classifier": "Loading and checking the model",
     "check": "Loading and checking the model",
     "activations": "Preparing to read activations",
     "tail": "Saving the model's top layers",

@@ -29,6 +29,7 @@ BENCHMARKS = {
     "concept_ablation": ("concepts", 100),
     "activations": ("activations", 1.5),
     "leave_one_out": ("sources", 2),
+    "leave_one_out_on_pythia": ("sources", 2),
     "context_cite": ("sources", 1.2),
     "value_zeroing": ("against_inseq", 25),
     "gradient_maps": ("against_inseq", 10),

@@ -35,9 +35,9 @@ def sentences(tokenizer, tokens):
     return texts[: int(np.searchsorted(np.cumsum([len(tokenizer.tokenize(text)) for text in texts]), tokens)) + 1]
 
 
-def contestants(setup):
+def contestants(setup, models=MODELS):
     """Yield each case's name, our model, the stock one, its tokenizer and a context. Ours keeps no pass on disk."""
-    for model in MODELS[: setup.pick(None, 1)]:
+    for model in models[: setup.pick(None, 1)]:
         path = [f"model.path={tiny.save_checkpoint(setup.scratch / 'neox', 'gpt_neox')}"] if setup.smoke else []
         job = setup.job("method=leave_one_out", "method.controls=[]", f"model={model}", f"model.prompt={PROMPT}", *path)
         config = job.task.classifier_config
@@ -51,9 +51,9 @@ def contestants(setup):
         yield case, ours, stock.to(setup.device).requires_grad_(False), tokenizer, sources
 
 
-def leave_one_out(setup):
+def leave_one_out(setup, models=MODELS):
     captum = import_peer("captum.attr")
-    for case, responder, stock, tokenizer, sources in contestants(setup):
+    for case, responder, stock, tokenizer, sources in contestants(setup, models):
 
         def ours(contexts, responder=responder):
             return [Occlusion().explain([answers.response(responder, own, RESPONSE)]).scores[0][0] for own in contexts]
@@ -68,6 +68,11 @@ def leave_one_out(setup):
             return [explainer.attribute(text, target, forward_in_tokens=False).seq_attr for text in texts]
 
         yield Race(case, [sources], ours, peer, trial=[sources[:2]])
+
+
+def leave_one_out_on_pythia(setup):
+    """Pythia-70M magnifies rounding so much that the two sides have disagreed."""
+    return leave_one_out(setup, ("pythia70m",))
 
 
 def context_cite(setup):

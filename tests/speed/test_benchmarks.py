@@ -14,7 +14,7 @@ from tests.speed import __main__ as command
 from tests.speed import against_captum, race
 
 PEERS = {"against_captum": "captum", "against_interpreto": "interpreto", "against_inseq": "inseq"}
-PEERS |= {"shapley": "captum", "against_sparsify": "sparsify"}
+PEERS |= {"shapley": "captum", "against_sparsify": "sparsify", "sources": "captum"}
 
 
 @pytest.mark.longest(seconds=25)
@@ -27,7 +27,7 @@ def test_every_benchmark_runs_and_agrees_with_its_peer():
     ratios = json.loads(done.stdout)
     assert list(ratios) == list(command.BENCHMARKS)
     for name, (module, _) in command.BENCHMARKS.items():
-        peer = {"leave_one_out": "captum", "context_cite": "context_cite"}.get(name) or PEERS.get(module)
+        peer = name if name == "context_cite" else PEERS.get(module)
         assert ratios[name] == "absent" if peer and not find_spec(peer) else ratios[name] > 0
 
 
