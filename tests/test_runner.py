@@ -103,7 +103,8 @@ def test_a_decoders_tail_opens_with_only_two_classes(bench, checkpoint, tmp_path
 def test_the_two_tails_are_never_comparable(bench, checkpoint):
     decoder = "model=pythia70m", f"model.path={checkpoint('gpt_neox')}", "method=conceptshap", "method.extras=[]"
     isolated, context = (
-        bench.run(*decoder, f"model.tail={tail}", "method.steps=10") for tail in ("isolated", "context")
+        bench.run(*decoder, f"model.tail={tail}", "method.steps=10", "model.layer=-1")
+        for tail in ("isolated", "context")
     )
     assert isolated.comparable != context.comparable
     assert isolated.metrics["tail_agreement"].value < context.metrics["tail_agreement"].value == 1
@@ -228,9 +229,9 @@ def test_only_the_tail_stays_in_memory(bench, checkpoint):
 
     gc.collect()
     before = whole_models()
-    subject = ClassifierSubject(bench.job("model=llama8b", f"model.path={checkpoint('llama')}").task)
+    subject = ClassifierSubject(bench.job("model=llama8b", f"model.path={checkpoint('llama')}", "model.layer=2").task)
     assert whole_models() == before
-    assert len(subject.test.tail.backbone.blocks) == 1
+    assert [next(block.parameters()).is_meta for block in subject.test.tail.backbone.blocks] == [True, True, False]
 
 
 def test_a_cell_that_runs_out_of_memory_says_so_and_its_model_is_gone_before_the_next(bench, monkeypatch):

@@ -62,8 +62,9 @@ class TransposedCodes(NamedTuple):
 
         On a CPU, new memory for a large result takes several times as long as the product itself.
         """
-        if spare:
-            return spare.pop().addmm_(sparse_matrix(*self, len(matrix)), matrix, beta=0)
+        if spare is not None and matrix.is_cpu:  # also with none to spare, so that a resumed fit rounds alike
+            result = spare.pop() if spare else matrix.new_zeros(len(self.starts) - 1, matrix.shape[1])
+            return result.addmm_(sparse_matrix(*self, len(matrix)), matrix, beta=0)
         return F.embedding_bag(self.rows, matrix, self.starts[:-1], per_sample_weights=self.values, mode="sum")
 
 

@@ -44,6 +44,8 @@ def of_metrics(metrics: Mapping[str, Metric], method_class: str, cause: str = ""
 
 def likely_cause(method: object, mean_share: float) -> str:
     """Return why a fitted method may have failed on vectors that are this much mean, or else nothing."""
+    if mean_share > 1 - 1e-6:
+        return "The model gives all texts nearly the same vector. Check its tokenizer and its tuning."
     centring = getattr(method, "centring", None)
     if mean_share > MOSTLY_MEAN and centring is not None and not centring.is_on:
         return f"The vectors' mean is {mean_share:.0%} of their norm, and was not subtracted. Set method.centre=true."

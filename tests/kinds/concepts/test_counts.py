@@ -12,6 +12,7 @@ from benchmark.kinds.concepts.composing import grown_count
 from benchmark.kinds.concepts.explained import check_count
 from benchmark.methods.concepts.linear import PCA
 from benchmark.methods.concepts.sparse import SparseCodes
+from tests import tiny
 
 CONTROLS = "method.controls=[pca,kmeans,random_concepts,class_level,class_split,class_random]"
 
@@ -20,7 +21,7 @@ CONTROLS = "method.controls=[pca,kmeans,random_concepts,class_level,class_split,
 def with_classes(tmp_path):
     def write(classes):
         rows = np.arange(12 * classes)
-        table = pd.DataFrame({"text": [f"the {row} of {row % classes}" for row in rows], "label": rows % classes})
+        table = pd.DataFrame({"text": tiny.topics(size=300)["text"][: len(rows)], "label": rows % classes})
         table.assign(label=table["label"].map("class {}".format)).to_csv(file := tmp_path / "rows.csv", index=False)
         return "dataset=custom", f"dataset.path={file}", CONTROLS
 

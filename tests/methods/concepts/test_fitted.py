@@ -57,7 +57,10 @@ def test_an_autoencoders_concept_is_removed_in_the_units_of_the_vector(full_resu
     concepts = benchmark.load_concepts(full_result)
     codes, hidden = concepts.encode(TEXTS), concepts.classifier.hidden(TEXTS, concepts.layer)
     concept = int(codes.sum(dim=0).argmax())
-    parts = codes[:, [concept]] * concepts.method.directions[concept] * hidden.norm(dim=1, keepdim=True) / 32**0.5
+    centring = concepts.method.centring
+    assert centring.is_on
+    lengths = centring(hidden).norm(dim=1, keepdim=True) * centring.radius / centring.norm
+    parts = codes[:, [concept]] * concepts.method.directions[concept] * lengths / 32**0.5
     assert parts.any()
     torch.testing.assert_close(concepts.predict(TEXTS, remove=concept), with_shift(concepts, -parts), atol=1e-5, rtol=0)
 

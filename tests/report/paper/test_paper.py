@@ -132,7 +132,8 @@ def test_names_and_references_agree_with_each_other_and_with_the_configs():
     stems = {group: {file.stem for file in files} for group, files in configs.items()}
     paths = {yaml.safe_load(file.read_text("utf-8")).get("path") for file in configs["model"]}
     assert {key.split()[0] for key in entries("methods") | entries("controls")} <= stems["method"]
-    assert entries("models").keys() <= paths | stems["model"]
+    documented = {f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("360M", "1.7B")}  # as a `model.path`
+    assert entries("models").keys() <= paths | stems["model"] | documented
     assert entries("datasets").keys() <= stems["dataset"]
     for kind in built_in_kinds():
         assert read_names(kind.folder / NAMES_FILE).get("metrics", {}).keys() <= catalogues()[kind.name].keys()
