@@ -76,15 +76,15 @@ def find_anatomy(model: Any, run: Callable[[list[int]], Logits], tokens: tuple[i
     if not isinstance(states, Tensor) or states.shape[:-1] != (1, PROBE_LENGTH):
         return _without_blocks(model, names)
 
-    # NaN reaches the logits from every state that the head reads.
+    # NaN reaches all logits from every state that the head reads. Single ones may overflow by themselves.
     def reads_only(position: int) -> bool:
         others = torch.arange(PROBE_LENGTH, device=states.device)[:, None] != position
         with on_output(blocks[-1], lambda states: states.masked_fill(others, torch.nan)):
-            return bool(run(ids).isfinite().all())
+            return bool(run(ids).isfinite().any())
 
     def is_bottleneck(module: nn.Module) -> bool:
         with on_output(blocks[-1], lambda states: states * torch.nan), on_input(module, torch.ones_like):
-            return bool(run(ids).isfinite().all())
+            return bool(run(ids).isfinite().any())
 
     def is_causal() -> bool:
         with recording(partial(on_output, blocks[-1])) as changed:
