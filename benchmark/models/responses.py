@@ -38,6 +38,11 @@ QUERIES_AT_ONCE = 64  # rows of attention weights that are held together
 LOWEST_LOG_PROBABILITY = -1e4  # a model may rule a token out
 
 
+def mask_names(masks: Masks) -> list[str]:
+    """Return the name under which each mask's pass is remembered."""
+    return [np.packbits(mask).tobytes().hex() for mask in masks]
+
+
 class Written(NamedTuple):
     """The text of a response, with its tokens."""
 
@@ -191,7 +196,7 @@ class Response:
         responder, context = self.responder, self.context
         key = ["passes", context.text, context.spans, self.question, self.written.ids]
         known = responder.recall(key)
-        names = [np.packbits(mask).tobytes().hex() for mask in masks]
+        names = mask_names(masks)
         for name in (known.keys() & names) - self.borrowed.keys():
             self.borrowed[name] = known[name]["seconds"]
             responder.engine.forward_passes += 1

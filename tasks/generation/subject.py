@@ -24,7 +24,6 @@ from benchmark.tasks.classification.spec import ClassifierSpec
 from benchmark.tasks.datasets.contexts import Contexts, without_faults
 from benchmark.tasks.datasets.questions import Question
 
-FEW_SOURCES = 6  # so many have only 64 masks
 CHECKED_CHARACTERS = (40, 80, 120, 160, 200, 240, 280)  # the check forms whole attention maps of its short texts
 
 
@@ -106,11 +105,6 @@ class GenerationSubject(Subject):
             yield (
                 f"{cut:,} of the {count:,} responses were cut off, by dataset.max_new_tokens="
                 f"{self.responder.max_new_tokens} or the model's length. They are explained as far as they go."
-            )
-        if few := sum(len(response.context) <= FEW_SOURCES for response in self.responses):
-            yield (
-                f"{few:,} of the {count:,} contexts have at most {FEW_SOURCES} sources. They have so few masks that a "
-                "method which samples meets most of the held-out ones too, and that raises its LDS."
             )
 
     def store(self, directory: Path) -> Path:

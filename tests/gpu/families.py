@@ -31,7 +31,7 @@ def answering(bench):
     file = answers.write_rows(bench.folder / "questions.jsonl", answers.rows(4))
     data = ["dataset=custom_context", f"dataset.path={file}", "dataset.train_share=0.5", "dataset.max_new_tokens=4"]
     model = ["model=smollm2_instruct", f"model.path={bench.language_model(LLAMA)}"]
-    return [*model, *data, "evaluator.held_out_masks=4"]
+    return [*model, *data, "evaluator.held_out_masks=8"]
 
 
 def translated(bench):

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from benchmark.evaluator.kind import Kind, SharedSettings
 
+FEWEST_MASKS = 8  # distinct ones, on which a response has an LDS
+
 
 @dataclass
 class SourceScoreSettings(SharedSettings):

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy.stats import rankdata
 
 from benchmark.evaluator.bootstrap import Values, Weights, bootstrap_weights
 from benchmark.evaluator.explained import Explained
 from benchmark.evaluator.metric import NotMeasuredError
-from benchmark.kinds.source_scores import SourceScoreSettings
+from benchmark.kinds.source_scores import FEWEST_MASKS, SourceScoreSettings
 from benchmark.kinds.source_scores.planting import Planted, pattern_of
 from benchmark.kinds.token_scores.explanation import TokenScores
-from benchmark.models.responses import ByStatement, Masks, Response
+from benchmark.models.responses import ByStatement, Masks, Response, mask_names
 from benchmark.progress import progress
 from benchmark.tasks.generation.subject import GenerationSubject
 
@@ -85,13 +85,25 @@ class ExplainedSources(Explained):
         of_row, documents = pd.factorize(self.subject.examples["document"])
         return bootstrap_weights(len(documents), self.settings.resamples)[:, of_row]
 
+    @cached_property
+    def unseen(self) -> dict[int, Bool[np.ndarray, "mask"]]:
+        """Which held-out masks the method has not run itself, for each row that has enough of those."""
+        masks_run = getattr(self.explanation, "masks_run", [()] * len(self.held_out))
+        unseen = {}
+        for row, (own, run) in enumerate(zip(self.held_out, map(set, masks_run), strict=True)):
+            names = mask_names(own.masks)
+            if len(set(names) - run) >= FEWEST_MASKS:
+                unseen[row] = np.array([name not in run for name in names])
+        return unseen
+
     def datamodeling_scores(self) -> Values:
-        """Return each response's mean LDS over those of its statements that have one."""
-        by_response = [
-            [datamodeling_score(scores, own.masks, values) for scores, values in zip(of, own.log_odds.T, strict=True)]
-            for of, own in zip(self.source_scores, self.held_out, strict=True)
-        ]
-        return pd.DataFrame(by_response).mean(axis=1).to_numpy()
+        """Return each response's mean LDS on its `unseen` masks, over those of its statements that have one."""
+        values = np.full(len(self.responses), np.nan)
+        for row, unseen in self.unseen.items():
+            own = self.held_out[row]
+            statements = zip(self.source_scores[row], own.log_odds[unseen].T, strict=True)
+            values[row] = pd.Series([datamodeling_score(of, own.masks[unseen], odds) for of, odds in statements]).mean()
+        return values
 
     @cached_property
     def drops(self) -> list[dict[int, Float[np.ndarray, "statement"]]]:

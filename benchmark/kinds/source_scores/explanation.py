@@ -1,6 +1,7 @@
 """Explain responses one by one with a method of sources, count what that takes, and check the scores."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,15 @@ from benchmark.progress import progress
 from benchmark.storage.checkpoints import replayed
 
 
-def explain_responses(responses: Sequence[Response], score_sources: Callable[[Response], ByStatement]) -> TokenScores:
+@dataclass
+class SourceScores(TokenScores):
+    """For each response, a matrix of statements by sources."""
+
+    masks_run: list[list[str]] = field(default_factory=list, kw_only=True)
+    """For each response, the names of the masks whose effect the method has seen."""
+
+
+def explain_responses(responses: Sequence[Response], score_sources: Callable[[Response], ByStatement]) -> SourceScores:
     """Return for each response a matrix of scores, statements by sources.
 
     A pass that another method or a metric has run is not repeated. But it is counted, and so are the seconds that it
@@ -33,14 +42,16 @@ def explain_responses(responses: Sequence[Response], score_sources: Callable[[Re
             "the model has overflowed, use a wider model.precision.",
         )
         passes = {"forward": engine.forward_passes - forward, "backward": engine.backward_passes - backward}
-        return passes | {"scores": torch.tensor(scores.copy()), "seconds": sum(response.borrowed.values())}
+        asked = {"masks": sorted(response.borrowed), "seconds": sum(response.borrowed.values())}
+        return passes | asked | {"scores": torch.tensor(scores.copy())}
 
-    explanation = TokenScores([])
+    explanation = SourceScores([])
     with progress("Explaining", len(responses)) as advance:
         for response in responses:
             found = replayed(f"sources of {response.name}", partial(explain, response.afresh()))
             credit(found["seconds"])
             explanation.scores.append(found["scores"])
+            explanation.masks_run.append(found["masks"])
             explanation.forward_passes += found["forward"]
             explanation.backward_passes += found["backward"]
             advance(1)

@@ -8,6 +8,7 @@ tests resample documents.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ import numpy as np
 from benchmark.evaluator.bootstrap import Values
 from benchmark.evaluator.catalogue import built_in_metric
 from benchmark.evaluator.metric import POSITIVE, SIGNED, UNBOUNDED, Metric, NotMeasuredError
+from benchmark.kinds.source_scores import FEWEST_MASKS
 
 if TYPE_CHECKING:
     from benchmark.kinds.source_scores.explained import ExplainedSources
@@ -26,13 +28,19 @@ of_model = partial(metric, better="neither", ours=True, of_subject=True)
 
 
 @metric("lds", label="LDS", bounds=SIGNED, needs={"removal"}, headline=True)
-def lds(explained: ExplainedSources) -> Values:
+def lds(explained: ExplainedSources) -> Metric:
     """Rank correlation of the kept sources' summed scores with the statement's log-odds, over held-out masks.
 
-    The linear datamodeling score. Each mask keeps a source with probability 0.5, and comes from a random stream that no
-    method has. Constant scores get 0, and a statement that no mask changes is left out.
+    The linear datamodeling score. Each mask keeps a source with probability 0.5. Those that the method has run itself
+    do not count, and a response with fewer than 8 distinct others is left out. So is a statement that no mask changes.
+    Constant scores get 0.
     """
-    return explained.datamodeling_scores()
+    values = explained.scores.per_example["lds"] = explained.datamodeling_scores()
+    mean = explained.mean("lds", values)
+    if left_out := len(values) - len(explained.unseen):
+        why = f"with fewer than {FEWEST_MASKS} distinct held-out masks that the method has not run"
+        return replace(mean, note=f"{left_out:,} of {len(values):,} responses are left out, {why}")
+    return mean
 
 
 @drop("top1_drop", label="Top-1 drop", headline=True)

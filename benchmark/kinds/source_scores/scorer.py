@@ -10,19 +10,22 @@ from benchmark.errors import require
 from benchmark.evaluator.explained import Explained
 from benchmark.evaluator.metric import Scores
 from benchmark.evaluator.scorer import Scorer
-from benchmark.kinds.source_scores import SourceScoreSettings
+from benchmark.kinds.source_scores import FEWEST_MASKS, SourceScoreSettings
 from benchmark.progress import progress, warn
+
+STAGE_VERSIONS = {"held_out": 1, "planted": 1}  # raise one when that stage runs other passes
 
 
 class SourceScorer(Scorer):
     """Runs the passes that every method's metrics need, before any method."""
 
     settings: SourceScoreSettings
-    version = 1
+    version = 2
     extras = extras_of_controls = ("planted",)
 
     def check_settings(self) -> None:
-        require(self.settings.held_out_masks >= 4, "evaluator.held_out_masks must be at least 4.")
+        masks = self.settings.held_out_masks
+        require(masks >= FEWEST_MASKS, f"evaluator.held_out_masks must be at least {FEWEST_MASKS}.")
 
     def recipe(self, extras: Sequence[str]) -> dict[str, Any]:
         return super().recipe(extras) | {"masks": self.settings.held_out_masks} | dict.fromkeys(extras, True)
@@ -76,7 +79,8 @@ class SourceScorer(Scorer):
                     compute(row)
                     advance(1)
 
-        entry = self.runtime.cache.get(stage, [subject.fingerprint, self.version, self.settings.held_out_masks], build)
+        key = [subject.fingerprint, STAGE_VERSIONS[stage], self.settings.held_out_masks]
+        entry = self.runtime.cache.get(stage, key, build)
         return list(map(compute, rows)), entry.cost
 
 

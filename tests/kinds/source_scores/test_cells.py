@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.stats import spearmanr
 
 import benchmark
 from benchmark.errors import InapplicableError, UserError
 from benchmark.kinds.source_scores import scorer
-from benchmark.kinds.source_scores.explained import datamodeling_score
+from benchmark.kinds.source_scores.explained import datamodeling_score, held_out
 from benchmark.kinds.source_scores.page import page_values
 from benchmark.kinds.source_scores.planting import NAMES, plant
 from benchmark.methods.base import Method
@@ -39,7 +40,7 @@ def bench_in(folder, checkpoint, rows=ROWS):
     bench.file = answers.write_rows(folder / "rows.jsonl", rows)
     bench.defaults += ["method=leave_one_out", "model=custom", f"model.path={checkpoint('llama')}", "method.extras=[]"]
     bench.defaults += ["dataset=custom_context", f"dataset.path={bench.file}", "dataset.explain_size=null"]
-    bench.defaults += ["evaluator.held_out_masks=8", "dataset.max_new_tokens=5"]
+    bench.defaults += ["evaluator.held_out_masks=16", "dataset.max_new_tokens=5"]
     return bench
 
 
@@ -99,6 +100,31 @@ def test_intervals_resample_documents_and_wrong_answers_have_no_evidence_score(r
     assert [row.label for row in table.rows if row.is_control] == list(result.controls) != []
 
 
+def test_lds_is_on_the_held_out_masks_that_the_method_has_not_run(sources, result):
+    overlaps = 0
+    for response, row in zip(sources.job().task.subject().responses, result.examples.itertuples(), strict=True):
+        masks, log_odds, _ = held_out(response, 16)
+        unseen = masks.sum(axis=1) < 6  # leave-one-out keeps six or seven sources
+        overlaps += (~unseen).sum()
+        statements = zip(row.statement_scores, log_odds[unseen].T, strict=True)
+        assert row.lds == pytest.approx(np.mean([spearmanr(masks[unseen] @ own, odds)[0] for own, odds in statements]))
+    assert overlaps and result.metrics["lds"].note is None
+
+
+@pytest.mark.parametrize("long_rows", [0, 10])
+def test_rows_with_few_unseen_masks_have_no_lds_and_are_counted(long_rows, sources, tmp_path):
+    short = [row | {"context": row["context"][:3], "evidence": None} for row in ROWS[:2]]
+    file = answers.write_rows(tmp_path / "rows.jsonl", ROWS[2:][:long_rows] + short)
+    settings = [f"dataset.path={file}", "dataset.document=none", "method.controls=[random_sources]"]
+    results = [sources.run(*settings, f"method={name}") for name in ("leave_one_out", "word_overlap")]
+    lds = results[0].metrics["lds"]
+    assert lds.note.startswith(f"2 of {long_rows + 2} responses are left out")
+    assert (lds.n, lds.value is None) == (long_rows, not long_rows)
+    assert results[0].examples["lds"].isna().tolist() == [False] * long_rows + [True] * 2
+    (table,) = benchmark.compare(results)
+    assert len(table.methods) == 2 and repr(table)
+
+
 def test_later_cells_repeat_no_pass(sources, result, monkeypatch):
     monkeypatch.setattr(RowRunner, "log_probabilities", lambda *_: pytest.fail("a pass was repeated"))
     again = sources.run("method=occlusion")
@@ -129,7 +155,7 @@ def test_later_cells_repeat_no_pass(sources, result, monkeypatch):
 def test_methods_of_token_scores_score_sources(method, sources):
     found = sources.run(f"method={method}", "dataset.explain_size=2")
     assert [len(scores) for scores in found.examples["source_scores"]] == [7, 7]
-    assert found.metrics["lds"].value is not None
+    assert found.metrics["lds"].value is not None or "left out" in found.metrics["lds"].note
 
 
 @pytest.mark.parametrize(

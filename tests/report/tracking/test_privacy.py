@@ -45,7 +45,7 @@ def prompt(folder, checkpoint):
 
 def sources(folder, checkpoint):
     file = answers.write_rows(folder / f"{MARKER}.jsonl", answers.rows(2, question=MARKER, response=MARKER))
-    model = ["model=custom", f"model.path={checkpoint('llama')}", "evaluator.held_out_masks=4"]
+    model = ["model=custom", f"model.path={checkpoint('llama')}", "evaluator.held_out_masks=8"]
     return ["method=leave_one_out", "dataset=custom_context", f"dataset.path={file}", *model]
 
 
