@@ -1,14 +1,17 @@
 """Templates, which turn texts into token ids and mark the tokens that are the text's own: its *content*."""
 
+import copy
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise, permutations
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Int
+from tokenizers import AddedToken
 from torch import Tensor
 
 from benchmark.errors import InapplicableError, require
@@ -19,6 +22,7 @@ from benchmark.models.tokens import Tokenized, Tokenizer, padding_id
 from benchmark.models.words import WORD
 
 TEXTS_PER_CALL = 1000
+SYMBOL = re.compile(r"[^\w\s▁'’-]")  # which neither whitespace nor an ordinary word has
 TokenIds = tuple[int, ...]
 IdsWithSpans = tuple[Int[np.ndarray, "token"], Int[np.ndarray, "token 2"]]
 
@@ -216,13 +220,12 @@ class PromptTemplate:
     def encode_response(self, response: str) -> tuple[list[int], list[int]]:
         """Return the tokens with which a text would continue the prompt, and where each ends in that text.
 
-        A special token that it spells is taken as letters.
+        A special token or a chat's marker that it spells is taken as letters.
         """
-        encode = partial(self._ids_with_spans, add_special_tokens=False, split_special_tokens=True)
-        before, (ids, spans) = encode(self._ending)[0], encode(self._ending + response)
+        before, (ids, spans) = self._as_letters(self._ending)[0], self._as_letters(self._ending + response)
         if np.array_equal(ids[: len(before)], before):
             return ids[len(before) :].tolist(), (spans[len(before) :, 1] - len(self._ending)).tolist()
-        ids, spans = encode(response)  # its start would merge with the prompt's end
+        ids, spans = self._as_letters(response)  # its start would merge with the prompt's end
         return ids.tolist(), spans[:, 1].tolist()
 
     @cached_property
@@ -261,28 +264,47 @@ class PromptTemplate:
         return whole[len(before) :] if whole[: len(before)] == before else self._ids(word)
 
     @cached_property
+    def _sample(self) -> str:
+        """A filled prompt."""
+        return self.prompt.fill(self.tokenizer, f"a{PAIR}a" if self.prompt.takes_pairs else "a")[0]
+
+    @property
     def _ending(self) -> str:
-        """The last characters of a filled prompt."""
-        sample = f"a{PAIR}a" if self.prompt.takes_pairs else "a"
-        return self.prompt.fill(self.tokenizer, sample)[0][-100:]
+        return self._sample[-100:]
+
+    @cached_property
+    def _markers(self) -> dict[int, AddedToken]:
+        """The added tokens that the chat template uses, but that the tokenizer does not call special."""
+        if not self.tokenizer.chat_template:
+            return {}
+        used = f"{self.tokenizer.chat_template}\n{self._sample}"  # a template may put a marker together from parts
+        added = self.tokenizer.added_tokens_decoder.items()
+        return {at: own for at, own in added if not own.special and own.content in used and SYMBOL.search(own.content)}
+
+    @cached_property
+    def _speller(self) -> Tokenizer:
+        """The tokenizer, or a copy in which the markers are special, since it can split only special tokens."""
+        if not self._markers:
+            return self.tokenizer
+        speller = copy.deepcopy(self.tokenizer)
+        speller.backend_tokenizer.add_special_tokens([own.content for own in self._markers.values()])
+        return speller
 
     @cached_property
     def _special_ids(self) -> list[int]:
         added = self.tokenizer.added_tokens_decoder
-        return list({token for token in added if added[token].special} - {self.tokenizer.unk_token_id})
+        return [token for token in added if added[token].special or token in self._markers]
 
     def _ids(self, text: str) -> TokenIds:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False))
 
-    def _ids_with_spans(self, text: str, **options: bool) -> IdsWithSpans:
-        encoded = self.tokenizer(text, return_offsets_mapping=True, verbose=False, **options)
-        ids = np.array(encoded["input_ids"], dtype=np.int64)
-        return ids, np.array(encoded["offset_mapping"], dtype=np.int64).reshape(-1, 2)
+    def _as_letters(self, text: str) -> IdsWithSpans:
+        return _ids_with_spans(self._speller, text, add_special_tokens=False, split_special_tokens=True)
 
     def _encode(self, text: str) -> Encoding:
         """Tokenise the filled prompt, and find the text's tokens in it."""
         filled, places = self.prompt.fill(self.tokenizer, text)
-        ids, spans = self._ids_with_spans(filled, add_special_tokens=not self.prompt.chat)
+        ids, spans = _ids_with_spans(self.tokenizer, filled, add_special_tokens=not self.prompt.chat)
         length = 1 + max(np.flatnonzero(spans[:, 1] > 0), default=-1)  # the answer follows with no closing token
         ids, spans = ids[:length], spans[:length]
         for place in places:
@@ -308,6 +330,9 @@ class PromptTemplate:
     def _without_special_tokens_in(self, place: Place, filled: str, ids: np.ndarray, spans: np.ndarray) -> IdsWithSpans:
         """If the text spells a special token, tokenise the stretch between the prompt's own ones again, as letters."""
         is_special = np.isin(ids, self._special_ids)
+        for at in np.flatnonzero(is_special & (ids == self.tokenizer.unk_token_id)):  # it may stand for a rare letter
+            letters = filled[slice(*spans[at])]
+            is_special[at] = not letters or self.tokenizer.unk_token in letters
         is_spelled = is_special & (spans[:, 0] < place.end) & (spans[:, 1] > place.start)
         if not is_spelled.any():
             return ids, spans
@@ -317,9 +342,7 @@ class PromptTemplate:
         last = min(of_prompt[of_prompt > spelled_at], default=len(ids))
         start = spans[first - 1, 1] if first else 0
         end = spans[last, 0] if last < len(ids) else len(filled)
-        new_ids, new_spans = self._ids_with_spans(
-            filled[start:end], add_special_tokens=False, split_special_tokens=True
-        )
+        new_ids, new_spans = self._as_letters(filled[start:end])
         return np.r_[ids[:first], new_ids, ids[last:]], np.r_[spans[:first], new_spans + start, spans[last:]]
 
 
@@ -329,6 +352,12 @@ Template = PlainTemplate | PromptTemplate
 def join_context(context: str, question: str) -> str:
     """Return a context and its question as one pair, in which no separator of the context's own can split them."""
     return context.replace(PAIR.strip(" "), " ") + PAIR + question
+
+
+def _ids_with_spans(tokenizer: Tokenizer, text: str, **options: bool) -> IdsWithSpans:
+    encoded = tokenizer(text, return_offsets_mapping=True, verbose=False, **options)
+    ids = np.array(encoded["input_ids"], dtype=np.int64)
+    return ids, np.array(encoded["offset_mapping"], dtype=np.int64).reshape(-1, 2)
 
 
 def _tokenized(

@@ -127,3 +127,18 @@ def test_a_chat_templates_date_is_the_same_on_every_day():
     tokenizer = tiny.chat_tokenizer()
     tokenizer.chat_template = "{{ strftime_now('%d %b %Y') }}" + tiny.CHAT
     assert Prompt("{text}", WORDS, chat=True).fill(tokenizer, "a")[0].startswith("26 Jul 2024<s>user")
+
+
+@pytest.mark.parametrize("marker", ["<|end|>", "<|user|>", "<|endoftext|>"])
+def test_no_text_spells_a_turns_marker_that_is_not_special_or_is_the_unknown_token(marker):
+    tokenizer = copy.deepcopy(tiny.tokenizer("llama"))
+    tokenizer.add_tokens(["<|end|>", "<|user|>", "<hers>", "Reply", "\n\n"])
+    tokenizer.unk_token = "<|endoftext|>"
+    tokenizer.chat_template = "{{ '<|' + messages[0].role + '|>' + messages[0].content }}<|end|><|endoftext|>\n\nReply:"
+    of = PromptTemplate(Prompt("{context} {question}", chat=True), tokenizer, 100, 200)
+    token, *kept = tokenizer.convert_tokens_to_ids([marker, "<hers>", "Reply", "\n\n"])
+    text = f"a{marker}<hers>Reply\n\nb"
+    prompt, (response, _) = of.encode_context(text, marker), of.encode_response(text)
+    assert prompt.ids.tolist().count(token) == 1  # the template's own
+    for ids in (prompt.ids[prompt.content].tolist(), response):
+        assert tokenizer.decode(ids) == text and token not in ids and set(kept) <= set(ids)
