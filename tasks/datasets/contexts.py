@@ -118,8 +118,13 @@ class Contexts(Corpus):
             train = [row for row in test if row.document in held_out]
             test = [row for row in test if row.document not in held_out]
         seen = {key for row in test for key in (row.document, row.context.text)}
-        train = [row for row in train if seen.isdisjoint([row.document, row.context.text])]
-        return {"train": train, "test": test}, left_out
+        apart = [row for row in train if seen.isdisjoint([row.document, row.context.text])]
+        if len(apart) < len(train):
+            warn(
+                f"{len(train) - len(apart):,} of the {len(train):,} training rows are left out, as a test row has "
+                "their document or their context. If different documents have the same name, rename them."
+            )
+        return {"train": apart, "test": test}, left_out
 
     @cached_property
     def questions(self) -> dict[str, list[Question]]:

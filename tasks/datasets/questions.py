@@ -10,7 +10,7 @@ from benchmark.models.sentences import SplitText
 from benchmark.storage.files import digest
 from benchmark.tasks.files.literals import parse_literal
 from benchmark.tasks.files.reader import read_table
-from benchmark.tasks.files.table import Table, as_text, whole_characters
+from benchmark.tasks.files.table import Table, as_text, fold, whole_characters
 
 
 @dataclass
@@ -71,8 +71,8 @@ def read_questions(file: Path, settings: QuestionColumns, split: str) -> list[Qu
     optional = {key: getattr(settings, key) for key in ("response", "answer", "evidence", "document")}
     names = [settings.context, settings.question, *(name or key for key, name in optional.items())]
     table = read_table(file, names, encoding=settings.encoding, sheet=settings.sheet)
-    response, answer, evidence, document = (
-        table.optional(name, f"dataset.{key}", usual=key) for key, name in optional.items()
+    response, evidence, document = (
+        table.optional(optional[key], f"dataset.{key}", usual=key) for key in ("response", "evidence", "document")
     )
     cells = texts_or_lists(table, table.require(settings.context, "dataset.context"))
     questions = table.texts(table.require(settings.question, "dataset.question"))
@@ -82,13 +82,12 @@ def read_questions(file: Path, settings: QuestionColumns, split: str) -> list[Qu
     ]
     nothing = [None] * len(contexts)
     responses: Any = nothing
-    if response:  # the model writes a missing one, and an empty one is a fault
-        written = zip(table.nested(response), table.texts(response), strict=True)
-        responses = [None if cell is None else text for cell, text in written]
-    answers = [
-        list(filter(None, map(as_text, cell if isinstance(cell, list) else [cell])))
-        for cell in (texts_or_lists(table, answer, are_numbers_texts=True) if answer else nothing)
-    ]
+    if response:  # the model writes a missing one; an empty one, which only an exact format can hold, is a fault
+        written = zip(table.nested(response), table.as_written(response), strict=True)
+        responses = [
+            text if text.strip() or (table.is_exact and isinstance(cell, str)) else None for cell, text in written
+        ]
+    answers = _read_answers(table, settings.answer)
     named = zip(table.column(document) if document else nothing, contexts, strict=True)
     documents = [name or digest(context.text.split()) for name, context in named]
     gold = _read_evidence(table, evidence, contexts) if evidence else nothing
@@ -104,10 +103,12 @@ def texts_or_lists(table: Table, column: str, *, are_numbers_texts: bool = False
     for row, (cell, text) in enumerate(zip(cells, plain.texts(column), strict=True)):
         items = as_list(cell)
         kinds = (str, int, float) if are_numbers_texts else str
-        require(
-            all(isinstance(item, kinds) for item in items or ()),
-            f"{table.place(row)}: '{column}' holds a list with other things than texts. Give each as one string.",
-        )
+        if not all(isinstance(item, kinds) for item in items or ()):
+            require(
+                isinstance(cell, str),
+                f"{table.place(row)}: '{column}' holds a list with other things than texts. Give each as one string.",
+            )
+            items = None
         found.append(text if items is None else [whole_characters(str(item)) for item in items])
     return found
 
@@ -118,6 +119,27 @@ def as_list(cell: Any) -> list[Any] | None:
         with suppress(ValueError):
             cell = parse_literal(cell.strip())
     return cell if isinstance(cell, list) else None
+
+
+def _read_answers(table: Table, chosen: str | None) -> list[list[str]]:
+    """Return each row's gold answers. Of an object, as in SQuAD, those are its `text`."""
+    is_present = chosen or any(fold(name.partition(".")[0]) == "answer" for name in table.names)
+    if chosen == "none" or not is_present:
+        return [[] for _ in table.places]
+    column = table.require_nested(chosen or "answer", "dataset.answer")
+
+    def texts_of(row: int, cell: Any) -> Any:
+        if isinstance(cell, str) and cell.lstrip("[ ").startswith("{"):  # as in a CSV file
+            with suppress(ValueError):
+                cell = parse_literal(cell.strip()) if "text" in cell else cell
+        if isinstance(cell, dict):
+            require("text" in cell, f"{table.place(row)}: '{column}' holds an object with no field 'text'.")
+            return cell["text"]
+        return [texts_of(row, item) for item in cell] if isinstance(cell, list) else cell
+
+    cells = [texts_of(row, cell) for row, cell in enumerate(table.nested(column))]
+    found = texts_or_lists(replace(table, names=[column], values=lambda _: cells), column, are_numbers_texts=True)
+    return [list(filter(None, map(as_text, cell if isinstance(cell, list) else [cell]))) for cell in found]
 
 
 def _read_evidence(table: Table, column: str, contexts: list[SplitText]) -> list[list[int] | None]:

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from benchmark.errors import UnavailableError, UserError
+from benchmark.progress import collecting_warnings
 from benchmark.runtime.device import Runtime
 from benchmark.storage.cache import Cache
 from benchmark.storage.hub import HubError
@@ -50,12 +51,38 @@ def test_missing_cells_are_left_to_the_model_and_answers_may_be_several(tmp_path
     assert (row.response, row.answers, row.evidence, listed.answers) == (None, [], None, ["1990", "the 90s"])
 
 
+def test_a_blank_cell_or_nan_is_a_missing_response_and_a_leading_space_stays(tmp_path):
+    rows = [ROW | {"response": " Ann."}, ROW | {"response": float("nan")}]
+    pd.DataFrame(rows).to_csv(file := tmp_path / "rows.csv")
+    for found in (questions(tmp_path, rows), Contexts("custom", None, path=str(file)).questions["test"]):
+        assert [row.response for row in found] == [" Ann.", None]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
+def test_answers_may_be_squads_objects_and_a_context_of_json_objects_stays_text(suffix, tmp_path):
+    context = '[{"name": "Ann"},\n\n{"name": "Bo"}]'
+    for answer in ({"text": ["Ann", "Bo"], "answer_start": [0, 9]}, [{"text": "Ann"}, {"text": "Bo"}]):
+        table = pd.DataFrame([{"context": context, "question": "Who?", "answer": answer}])
+        SAVERS[suffix](table, file := tmp_path / f"rows.{suffix}")
+        (row,) = Contexts("custom", None, path=str(file)).questions["test"]
+        assert (row.context.text, row.answers) == (context, ["Ann", "Bo"])
+
+
+def test_training_rows_with_a_test_rows_document_are_counted(tmp_path):
+    rows = [{"context": [f"A {at}.", "B."], "question": "Who?", "document": at % 3} for at in range(5)]
+    test_path = str(write_rows(tmp_path / "test.jsonl", rows[3:]))
+    with collecting_warnings(warnings := []):
+        assert [row.document for row in questions(tmp_path, rows[:3], "train", test_path=test_path)] == ["2"]
+    assert "2 of the 3 training rows are left out" in warnings[0]
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         ({"evidence": [1, 0]}, "Line 1 .* has 2 values, and the context 3 sources"),
         ({"context": [{"text": "A."}, {"text": "B."}]}, "Line 1 .* other things than texts"),
         ({"context": "One sentence."}, "a single source"),
+        ({"answer": {"value": "Ann"}}, "Line 1 .* no field 'text'"),
         ({"response": ""}, "an empty response"),
     ],
 )
