@@ -1,5 +1,6 @@
 """`benchmark.cite`: explain one response, with a cell's model and method, but with no metric and no result."""
 
+import json
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +11,6 @@ from benchmark.config.arguments import quoted_path
 from benchmark.errors import require
 from benchmark.progress import warn
 from benchmark.runner import Job, _on_device
-from benchmark.storage.files import write_json
 
 if TYPE_CHECKING:
     from benchmark.kinds.source_scores.page import Citation
@@ -52,14 +52,15 @@ def cite(
     require(model is not None and isinstance(method, str), "cite needs a model, and a method's name.")
     with tempfile.TemporaryDirectory() as scratch:
         row = {"context": context if isinstance(context, str) else parts, "question": question, "response": response}
-        write_json(file := Path(scratch, "row.json"), [row])
+        file = Path(scratch, "row.json")
+        file.write_text(json.dumps([row]), "ascii")  # the reader mends a character that UTF-8 could not hold
         settings = [*api._override_list(overrides), f"dataset.test_path={quoted_path(str(file))}", "method.controls=[]"]
         cell, _ = api._cell(method, model, "custom_context", settings, tokenizer, all_test_rows=True)
         own, scores = _OneAnswer(cell).explain()
     if own.written.is_cut:
         warn("the response was cut off. For a longer one, raise dataset.max_new_tokens in overrides.")
     by_statement = {"statements": own.statements, "statement_scores": scores.tolist()}
-    return Citation(question, own.written.text, own.sources, scores.sum(dim=0).tolist(), **by_statement)
+    return Citation(own.question, own.written.text, own.sources, scores.sum(dim=0).tolist(), **by_statement)
 
 
 class _OneAnswer(Job):

@@ -190,7 +190,7 @@ class _Counts:
         settings, shape = self.task.settings, self.shape
         if settings.prompt:
             added = len(settings.prompt.partition("{text}")[2] + (settings.answer_prefix or "")) / CHARACTERS_PER_TOKEN
-            added += 6 * settings.chat
+            added += 6 * bool(settings.chat)
         else:  # our prompt lists the classes
             added = (
                 4 + 4 * len(self.task.corpus.class_names) if shape.causal and settings.decoder_head == "prompt" else 2

@@ -44,7 +44,7 @@ class WordOverlap(SourceMethod):
 
 
 class Similarity(SourceMethod):
-    """The cosine between the sentence embeddings of the statement and of a source."""
+    """The cosine between the sentence embeddings of the statement and of a source. A long one is embedded in pieces."""
 
     settings: SimilaritySettings
     uses_seed = False
@@ -59,7 +59,7 @@ class Similarity(SourceMethod):
         encoder = Checkpoint.find(
             str(self.settings.encoder), self.settings.revision, self.runtime.cache, "method.encoder"
         )
-        self.embeddings = dict(zip(texts, sentence_embeddings(texts, encoder, self.runtime), strict=True))
+        self.embeddings = dict(zip(texts, sentence_embeddings(texts, encoder, self.runtime, whole=True), strict=True))
         return super().explain(inputs, targets)
 
     def score_sources(self, response: Response) -> ByStatement:

@@ -88,8 +88,10 @@ class ClassifierSettings:
     """
     label_words: list[str] | None = field(default=None, kw_only=True)
     """A word for each class, spelled as the model would go on. None takes the classes' names."""
-    chat: bool = field(default=False, kw_only=True)
-    """Whether the prompt is a user's message in the tokenizer's chat template."""
+    chat: bool | None = field(default=None, kw_only=True)
+    """Whether the prompt is a user's message in the tokenizer's chat template. With None, only our prompt for contexts
+    is, where the tokenizer has one.
+    """
     system: str | None = field(default=None, kw_only=True)
     """The chat's system message. With none, the template may write its own."""
     answer_prefix: str | None = field(default=None, kw_only=True)

@@ -132,7 +132,7 @@ class ClassifierSpec(Pretrained):
         if not self.shape.causal or heads.trained_classes(self.checkpoint):
             what = "model.prompt" if given.prompt else "A dataset of next tokens"
             raise InapplicableError(f"{what} needs a language model that generates text, and {given.path} is none.")
-        prompt = Prompt(given.prompt or "{text}", [], given.chat, given.system, given.answer_prefix or "")
+        prompt = Prompt(given.prompt or "{text}", [], bool(given.chat), given.system, given.answer_prefix or "")
         if self.corpus.is_next_token and given.chat:
             require(
                 not any(field in prompt.template + prompt.answer_prefix for field in FIELDS),
@@ -248,7 +248,8 @@ class ClassifierSpec(Pretrained):
         if settings.tuning != "none":
             key |= {"training": settings.training_recipe(), "seed": settings.seed, "data": self.corpus.recipe("train")}
         if self.prompt:  # a folder's fingerprint, which stored results hold, leaves out its chat templates
-            key["templates"] = [file_digest(file) for file in sorted(Path(self.checkpoint.path).glob("*.jinja"))]
+            folders = [Path(own.path) for own in (self.checkpoint, self.lora) if own]
+            key["templates"] = [file_digest(file) for folder in folders for file in sorted(folder.glob("*.jinja"))]
         if settings.trust_remote_code:
             key["code"] = digest([file_digest(file) for file in sorted(Path(self.checkpoint.path).glob("*.py"))])
         return key

@@ -31,12 +31,14 @@ class GenerationTask(ClassificationTask):
 
     def __init__(self, dataset: Corpus, runtime: Runtime, **settings: Any) -> None:
         self.has_default_prompt = not settings.get("prompt")
+        if self.has_default_prompt and settings.get("system") is not None and settings.get("chat") is None:
+            settings["chat"] = True
         settings["prompt"] = settings.get("prompt") or CHAT_PROMPT
         super().__init__(dataset, runtime, **settings)
 
     @cached_property
     def prompt(self) -> Prompt:
-        """The user's prompt, or else ours: as a chat if the tokenizer has a chat template."""
+        """The user's prompt, or else ours: by default as a chat if the tokenizer has a chat template."""
         given = self.given
         if not self.shape.causal or heads.trained_classes(self.checkpoint):
             what = "an encoder-decoder" if self.shape.has_decoder else "none"
@@ -45,9 +47,9 @@ class GenerationTask(ClassificationTask):
                 f"{given.path} is {what}."
             )
         require(not given.label_words, "The model writes its own response. Remove model.label_words.")
-        template, chat = str(given.prompt), given.chat
+        template, chat = str(given.prompt), bool(given.chat)
         if self.has_default_prompt:
-            chat = chat or self._has_chat_template
+            chat = self._has_chat_template if given.chat is None else chat
             template = CHAT_PROMPT if chat else BASE_PROMPT
         require(
             all(template.count(field) == 1 for field in CONTEXT_FIELDS) and not any(map(template.count, FIELDS)),

@@ -88,8 +88,11 @@ class ConceptScorer(Scorer):
             return super().score(*arguments, **options)
 
 
-def sentence_embeddings(texts: list[str], encoder: Checkpoint, runtime: Runtime) -> np.ndarray:
-    """Return the unit embedding of each text, computed in batches of similar length."""
+def sentence_embeddings(texts: list[str], encoder: Checkpoint, runtime: Runtime, *, whole: bool = False) -> np.ndarray:
+    """Return the unit embedding of each text, computed in batches of similar length.
+
+    A text that is too long for the encoder is cut. With `whole`, it gets the mean of its pieces' embeddings instead.
+    """
     from sentence_transformers import SentenceTransformer
 
     from benchmark.models.excerpts import excerpt_of
@@ -100,7 +103,15 @@ def sentence_embeddings(texts: list[str], encoder: Checkpoint, runtime: Runtime)
         options: dict[str, Any] = {"revision": encoder.commit, "model_kwargs": {"use_kernels": False}}
         model = SentenceTransformer(encoder.source, device=str(runtime.device), **options).float()
     limit, side = model.max_seq_length or model.tokenizer.model_max_length, model.tokenizer.truncation_side
-    texts = [excerpt_of(text, model.tokenizer, limit, side).text for text in texts]
+
+    def pieces_of(text: str) -> list[str]:
+        if not whole or len(text) < 2 or len(model.tokenizer(text, verbose=False)["input_ids"]) <= limit:
+            return [excerpt_of(text, model.tokenizer, limit, side).text]
+        middle = max(text.rfind(" ", len(text) // 4, len(text) // 2 + 1), 0) or len(text) // 2
+        return pieces_of(text[:middle]) + pieces_of(text[middle:].lstrip())
+
+    pieces = list(map(pieces_of, texts))
+    texts = [piece for own in pieces for piece in own]
     tokens = model.tokenizer(texts, truncation=True, max_length=model.max_seq_length)["input_ids"]
     embedded: dict[int, np.ndarray] = {}
 
@@ -112,7 +123,11 @@ def sentence_embeddings(texts: list[str], encoder: Checkpoint, runtime: Runtime)
 
     with progress("Embedding the test texts", len(texts)) as advance:
         in_token_batches([len(ids) for ids in tokens], runtime.batch_tokens, process)
-    return np.stack([embedded[row] for row in range(len(texts))])
+    vectors = np.stack([embedded[row] for row in range(len(texts))])
+    if len(texts) == len(pieces):
+        return vectors
+    sums = np.add.reduceat(vectors, np.cumsum([0, *map(len, pieces[:-1])]))
+    return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
 
 SCORER = ConceptScorer

@@ -25,6 +25,9 @@ NAME_OR_NUMBER = regex.compile(r"(?<=\w[,:]? )\p{Lu}\w+(?: \p{Lu}\w+)*|\d+(?:[.,
 OPENING_NAME = regex.compile(r"^\W*(\p{Lu}\w{3,}(?: \p{Lu}\w+)*)")
 ANY_WORD = regex.compile(rf"[{UNSPACED}]{{1,3}}|\w+")
 ENDS_WORD = rf"(?:\b|(?=[{UNSPACED}])|(?<=[{UNSPACED}]))"
+# Arabic and Hebrew join prepositions and the article to a word's start, and Korean joins particles to its end.
+STARTS_ANSWER = rf"(?:{ENDS_WORD}|(?<=\b(?:[وف]?[بكل]?(?:ال)?|[وف]?لل|[ובכלמשה]{{1,3}})))"
+ENDS_ANSWER = rf"(?:{ENDS_WORD}|(?=\p{{Hangul}}))"
 
 
 class Planted(NamedTuple):
@@ -37,10 +40,22 @@ class Planted(NamedTuple):
 
 
 def pattern_of(answer: str) -> regex.Pattern:
-    """Return a pattern that finds an answer as whole words, in any letter case and without its outer punctuation."""
-    core = regex.sub(r"^\W+|\W+$", "", answer) or answer
+    """Return a pattern that finds an answer as whole words or a whole number, without its outer punctuation.
+
+    Letter case is ignored, except in a short acronym such as US.
+    """
+    inner = regex.search(r"(?:[-−]?\.?\d|\w)(?:.*\w)?", answer, regex.DOTALL)
+    core = inner[0] if inner else answer
     words = r"\s+".join(map(regex.escape, core.split()))
-    return regex.compile(f"{ENDS_WORD}{words}{ENDS_WORD}", regex.IGNORECASE)
+    start, end = STARTS_ANSWER, ENDS_ANSWER
+    if number := regex.match(r"([-−]?)\.?\d", core):
+        start = rf"(?<![^\W{UNSPACED}]|\d[.,]|(?<![^\W{UNSPACED}])[-−.])"
+        words = "[-−]" + words.removeprefix(regex.escape(number[1])) if number[1] else words
+    if core[-1].isdigit():
+        end += r"(?![.,]\d)"
+    words = regex.sub("^ال", "(?:ال|(?<=ل)ل)", words)  # the article loses its alif after this preposition
+    is_acronym = core.isupper() and len(core) <= 3 and core not in ("YES", "NO")
+    return regex.compile(start + words + end, 0 if is_acronym else regex.IGNORECASE)
 
 
 def plant(subject: GenerationSubject, row: int) -> Planted | None:

@@ -13,7 +13,7 @@ from benchmark.evaluator.scorer import Scorer
 from benchmark.kinds.source_scores import FEWEST_MASKS, SourceScoreSettings
 from benchmark.progress import progress, warn
 
-STAGE_VERSIONS = {"held_out": 1, "planted": 1}  # raise one when that stage runs other passes
+STAGE_VERSIONS = {"held_out": 1, "planted": 2}  # raise one when that stage runs other passes
 
 
 class SourceScorer(Scorer):

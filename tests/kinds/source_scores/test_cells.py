@@ -2,26 +2,31 @@
 
 import json
 import re
+import shutil
 from functools import partial
 
 import numpy as np
 import pandas as pd
+import peft
 import pytest
 import torch
+import transformers
 from scipy.stats import spearmanr
 
 import benchmark
 from benchmark.errors import InapplicableError, UserError
+from benchmark.kinds.concepts.scorer import sentence_embeddings
 from benchmark.kinds.source_scores import scorer
 from benchmark.kinds.source_scores.explained import datamodeling_score, held_out
 from benchmark.kinds.source_scores.page import page_values
-from benchmark.kinds.source_scores.planting import NAMES, plant
+from benchmark.kinds.source_scores.planting import NAMES, pattern_of, plant
 from benchmark.methods.base import Method
 from benchmark.models.responses import Response
 from benchmark.models.rows import RowRunner
 from benchmark.models.sentences import SplitText
 from benchmark.results.folders import find_results
 from benchmark.runner import Job
+from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.generation.task import BASE_PROMPT, CHAT_PROMPT
 from tests import answers, tiny
 from tests.answers import QUESTION, RESPONSE, SOURCES
@@ -186,6 +191,52 @@ def test_a_method_of_sources_needs_contexts_and_a_prompt_its_fields(sources):
     )
 
 
+def test_our_prompt_is_a_chat_unless_she_says_otherwise(sources, checkpoint, tmp_path):
+    folder = tiny.save(shutil.copytree(checkpoint("llama"), tmp_path / "chat"), tiny.chat_tokenizer())
+    for setting, expected in {
+        "seed=0": (CHAT_PROMPT, True, None),
+        "model.chat=false": (BASE_PROMPT, False, None),
+        "model.system=Hi": (CHAT_PROMPT, True, "Hi"),
+    }.items():
+        prompt = sources.job(f"model.path={folder}", setting).task.prompt
+        assert (prompt.template, prompt.chat, prompt.system) == expected
+
+
+def test_an_adapters_chat_template_is_in_the_key_of_the_passes(sources, checkpoint, tmp_path):
+    model = transformers.AutoModelForCausalLM.from_pretrained(checkpoint("llama"))
+    adapted = peft.get_peft_model(model, peft.LoraConfig(r=2, task_type="CAUSAL_LM"))
+    folder = tiny.save(tmp_path / "adapter", adapted, tiny.chat_tokenizer())
+    before = sources.job(f"model.path={folder}").task.classifier_key()
+    (folder / "chat_template.jinja").write_text(f"Be brief. {tiny.CHAT}")
+    after = sources.job(f"model.path={folder}").task.classifier_key()
+    assert [key for key in before if before[key] != after[key]] == ["templates"]
+
+
+def test_similarity_embeds_a_long_source_in_pieces(sources, checkpoint):
+    runtime = sources.job().runtime
+    encoder = Checkpoint.find(str(checkpoint("bert")), None, runtime.cache, "method.encoder")
+    words = encoder.config["max_position_embeddings"] - 2
+    start, end = " ".join(["the"] * words), " ".join(["and"] * words)
+    first, both, second = sentence_embeddings([start, f"{start} {end}", end], encoder, runtime, whole=True)
+    np.testing.assert_allclose(both, (first + second) / np.linalg.norm(first + second), atol=1e-5)
+    assert abs(both - first).max() > 0.01
+
+
+def test_an_answer_is_found_as_whole_words_or_a_whole_number():
+    cases = {
+        "5": (["It is 5.", "5, or 6", "4-5", "$5", "有5个", "5년"], ["5.8", "1.5", "5,000", "15", "-5", "a .5", "B5"]),
+        "-40": (["At -40.", "(−40)"], ["40", "30-40", "-400"]),
+        "US": (["The US."], ["Tell us.", "USE"]),
+        "YES": (["Yes."], ["Eyes"]),
+        '"New York."': (["in new\nyork"], ["New Yorker"]),
+        "서울": (["서울입니다"], ["동서울"]),
+        "القاهرة": (["بالقاهرة", "في القاهرة", "للقاهرة", "والقاهرة"], ["مالقاهرة"]),
+        "北京": (["在北京市"], ["南京"]),
+    }
+    for answer, (right, wrong) in cases.items():
+        assert list(filter(pattern_of(answer).search, right + wrong)) == right
+
+
 def test_at2_learns_on_other_documents_which_head_predicts_the_model(sources, monkeypatch):
     """Head 0 is made to hold a linear model's true effects, and the others noise."""
 
@@ -216,7 +267,7 @@ def test_a_function_and_a_file_join_the_table(sources, result, checkpoint, tmp_p
     own = benchmark.evaluate(checkpoint("llama"), pd.DataFrame(ROWS), by_length, overrides=settings)
     assert list(own.examples["source_scores"][0]) == [2 * len(source) for source in ROWS[0]["context"]]
     from_file = sources.run("method=from_file", f"method.path={result.path / 'examples.parquet'}")
-    assert from_file.metrics["lds"] == result.metrics["lds"]
+    assert from_file.metrics["top3_drop"] == result.metrics["top3_drop"]
     assert from_file.metrics["passes"].value is own.metrics["passes"].value is None
     assert len(benchmark.compare([own, from_file, result])) == 1
 
@@ -293,6 +344,8 @@ def test_cite_explains_one_answer_of_a_chat_model_in_memory(tmp_path, checkpoint
     np.testing.assert_allclose(cited.scores, expected.sum(axis=1), atol=1e-4)
     assert f"[{np.argmax(cited.scores)}]" in repr(cited).splitlines()[1] and "\x1b" not in repr(cited)
     assert "&lt;b&gt;Bold" in cited._repr_html_() and "rgba(230" in cited._repr_html_()
+    halved = cite(["A \ud83d.", "B."], "Who \ud83d?", response="A \ud83d.")
+    assert (halved.sources[0], halved.question, halved.response) == ("A \ufffd.", "Who \ufffd?", "A \ufffd.")
     with pytest.raises(UserError, match="a row with a single source"):
         benchmark.cite(checkpoint("llama"), "One.", QUESTION, overrides=settings)
 
