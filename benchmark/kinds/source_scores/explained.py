@@ -97,10 +97,10 @@ class ExplainedSources(Explained):
         return unseen
 
     def datamodeling_scores(self) -> Values:
-        """Return each response's mean LDS on its `unseen` masks, over those of its statements that have one."""
+        """Return each response's mean LDS over those of its statements that have one, on its `unseen` masks or all."""
         values = np.full(len(self.responses), np.nan)
-        for row, unseen in self.unseen.items():
-            own = self.held_out[row]
+        for row, own in enumerate(self.held_out):
+            unseen = self.unseen.get(row, slice(None))
             statements = zip(self.source_scores[row], own.log_odds[unseen].T, strict=True)
             values[row] = pd.Series([datamodeling_score(of, own.masks[unseen], odds) for of, odds in statements]).mean()
         return values

@@ -32,14 +32,14 @@ def lds(explained: ExplainedSources) -> Metric:
     """Rank correlation of the kept sources' summed scores with the statement's log-odds, over held-out masks.
 
     The linear datamodeling score. Each mask keeps a source with probability 0.5. Those that the method has run itself
-    do not count, and a response with fewer than 8 distinct others is left out. So is a statement that no mask changes.
-    Constant scores get 0.
+    do not count, unless fewer than 8 distinct ones would remain. Constant scores get 0, and a statement that no mask
+    changes is left out.
     """
     values = explained.scores.per_example["lds"] = explained.datamodeling_scores()
     mean = explained.mean("lds", values)
-    if left_out := len(values) - len(explained.unseen):
-        why = f"with fewer than {FEWEST_MASKS} distinct held-out masks that the method has not run"
-        return replace(mean, note=f"{left_out:,} of {len(values):,} responses are left out, {why}")
+    if short := len(values) - len(explained.unseen):
+        why = f"since the method has left fewer than {FEWEST_MASKS} of them unseen"
+        return replace(mean, note=f"{short:,} of {len(values):,} responses are scored on all held-out masks, {why}")
     return mean
 
 

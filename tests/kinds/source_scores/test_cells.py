@@ -117,15 +117,14 @@ def test_lds_is_on_the_held_out_masks_that_the_method_has_not_run(sources, resul
 
 
 @pytest.mark.parametrize("long_rows", [0, 10])
-def test_rows_with_few_unseen_masks_have_no_lds_and_are_counted(long_rows, sources, tmp_path):
+def test_rows_with_few_unseen_masks_are_scored_on_all_and_counted(long_rows, sources, tmp_path):
     short = [row | {"context": row["context"][:3], "evidence": None} for row in ROWS[:2]]
     file = answers.write_rows(tmp_path / "rows.jsonl", ROWS[2:][:long_rows] + short)
     settings = [f"dataset.path={file}", "dataset.document=none", "method.controls=[random_sources]"]
     results = [sources.run(*settings, f"method={name}") for name in ("leave_one_out", "word_overlap")]
     lds = results[0].metrics["lds"]
-    assert lds.note.startswith(f"2 of {long_rows + 2} responses are left out")
-    assert (lds.n, lds.value is None) == (long_rows, not long_rows)
-    assert results[0].examples["lds"].isna().tolist() == [False] * long_rows + [True] * 2
+    assert lds.note.startswith(f"2 of {long_rows + 2} responses are scored on all")
+    assert lds.n == long_rows + 2
     (table,) = benchmark.compare(results)
     assert len(table.methods) == 2 and repr(table)
 
@@ -160,7 +159,7 @@ def test_later_cells_repeat_no_pass(sources, result, monkeypatch):
 def test_methods_of_token_scores_score_sources(method, sources):
     found = sources.run(f"method={method}", "dataset.explain_size=2")
     assert [len(scores) for scores in found.examples["source_scores"]] == [7, 7]
-    assert found.metrics["lds"].value is not None or "left out" in found.metrics["lds"].note
+    assert found.metrics["lds"].value is not None
 
 
 @pytest.mark.parametrize(
