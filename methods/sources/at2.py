@@ -1,5 +1,6 @@
 """AT2: attention, with a learnt weight for each head."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -67,8 +68,12 @@ class At2(SourceMethod):
         self.weights = F.normalize(weights.detach(), p=1, dim=0)
         self.effort = {"steps": settings.steps, "samples": len(counts) * settings.masks}
 
+    def restore(self, folder: Path, device: torch.device) -> None:
+        """Keep the weights on the CPU, where a response's attention is."""
+        super().restore(folder, torch.device("cpu"))
+
     def score_sources(self, response: Response) -> ByStatement:
-        return (response.attention() @ self.weights.cpu()).numpy()
+        return (response.attention() @ self.weights).numpy()
 
     def _example(
         self, response: Response
