@@ -21,13 +21,13 @@ def test_a_single_run_ends_with_the_controls_beside_the_method(cli, bench):
 
 
 @pytest.mark.warm
-def test_a_sweep_goes_on_past_skipped_and_failed_cells(cli, bench):
+def test_a_sweep_goes_on_past_skipped_and_failed_cells(cli, bench, checkpoint):
     sweep = "model.tuning=soft_prompt,none,top_layers", "method=random_concepts,pca", "method.concepts=5"
     code, printed = cli("-m", *bench.defaults, *sweep)
     assert code == 1
     assert "2 ok, 2 skipped, 2 failed" in printed
     assert "Traceback" not in printed
-    assert "pca (concepts=5) on bert0 and topics, seed 0, model.tuning=none: failed" in printed
+    assert f"pca (concepts=5) on {checkpoint('bert').name} and topics, seed 0, model.tuning=none: failed" in printed
     (run,) = (bench.output_dir / "_runs").iterdir()
     assert len(json.loads((run / "manifest.json").read_text())["cells"]) == 6
     assert printed.endswith(f"Report: {run / 'index.html'}\n")

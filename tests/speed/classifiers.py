@@ -51,6 +51,8 @@ def contestants(setup, model, dataset, count, architecture=None):
     SmolLM2 gets ten examples before each text. A random model of another `architecture` may take its place.
     """
     choice = [f"model={model}", f"dataset={dataset}"]
+    if model == "gpt2":  # after the last block, the stock model gives its states only with the final norm
+        choice.append("model.layer=-1")
     if model == "modernbert":
         data, count = setup.pick(([choice[1]], count), (["dataset=topics", "scale=smoke"], 2))
         choice = ["model=custom", f"model.path={_modernbert(setup)}", *data]
@@ -59,7 +61,7 @@ def contestants(setup, model, dataset, count, architecture=None):
         if model == "distilbert_sst2":
             with quiet():
                 AutoModelForSequenceClassification.from_pretrained(folder, num_labels=4).save_pretrained(folder)
-        choice, count = [choice[0], f"model.path={folder}", "dataset=topics", "scale=smoke"], 2
+        choice, count = [choice[0], *choice[2:], f"model.path={folder}", "dataset=topics", "scale=smoke"], 2
     job = setup.job("method=pca", "model.tuning=none", "model.max_length=512", *choice)
     if architecture:
         path = _random_decoder(setup, architecture, job.task.tokenizer)
