@@ -39,7 +39,12 @@ def if_set(key: str, then: Any, otherwise: Any, *, _root_: Any) -> Any:
     return then if OmegaConf.select(_root_, key) else otherwise
 
 
-for resolver in (by_scale, by_task, pick, unless_prompted, if_set):
+def if_flawed(then: Any, otherwise: Any, *, _root_: Any) -> Any:
+    """Return `then` under `dataset.shortcut=flaws`, as in `${if_flawed:cues,concepts}`."""
+    return then if OmegaConf.select(_root_, "dataset.shortcut") == "flaws" else otherwise
+
+
+for resolver in (by_scale, by_task, pick, unless_prompted, if_set, if_flawed):
     OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
 schema.register()
 register_methods()

@@ -24,7 +24,7 @@ from benchmark.tasks.recommendation.settings import RecommenderSettings
 from benchmark.tasks.translation.corpus import CorpusSettings
 from benchmark.tasks.translation.settings import TeacherSettings, TinySettings
 
-EXPLAIN_SIZE = SI("${by_scale:8,100,null}")
+EXPLAIN_SIZE = SI("${if_flawed:null,${by_scale:8,100,null}}")
 
 
 @dataclass

@@ -100,7 +100,8 @@ class Composer:
         repeated = []
         for overrides in cells:
             config = self.resolved(overrides).settings
-            is_fitted = kind_named(config["method"]["kind"]).fits or "fits" in config["method"]["traits"]
+            method = config["method"]
+            is_fitted = kind_named(method["kind"]).fits or "fits" in method["traits"] or "concepts" in method
             further = range(1, config["fit_seeds"] if is_fitted else 1)
             repeated += [overrides, *([*overrides, f"seed={config['seed'] + step}"] for step in further)]
         return repeated

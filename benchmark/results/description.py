@@ -102,7 +102,7 @@ def _describe_texts(result: Result) -> str:
     if "label_probability" in facts:
         parts.append(f"the label words hold {facts['label_probability']:.0%} of the probability")
     if shortcut := result.config["dataset"].get("shortcut"):
-        parts.append(f"a planted shortcut ({shortcut})")
+        parts.append("planted flaws" if shortcut == "flaws" else f"a planted shortcut ({shortcut})")
     if "layer" in facts:
         parts.append(f"layer {facts['layer']}, {result.config['model']['tail']} tail")
     if "explained" in facts:

@@ -1,7 +1,7 @@
 """Counts the work of a cell from its settings and its model's sizes: operations, training steps and bytes on disk.
 
 The operations are those of matrix products, with two for each multiplication and addition. There are counts for
-concepts and token scores. Whatever has none says so.
+concepts, token scores and cues. Whatever has none says so.
 """
 
 from collections.abc import Callable
@@ -16,6 +16,7 @@ from benchmark.runtime.device import FLOAT32
 from benchmark.runtime.memory import Stage
 from benchmark.storage.files import digest
 from benchmark.tasks.classification.task import ClassificationTask
+from benchmark.tasks.datasets.shortcuts import WORDS_KEPT
 
 Settings = dict[str, Any]
 
@@ -32,12 +33,15 @@ LENGTHS = {
     "tweet_eval_sentiment": (12, 18, 23, 28, 34),
 }
 CHARACTERS_PER_TOKEN = 4.3  # the mean of those datasets
+TOKENS_PER_WORD = 1.5
 RESULT_BYTES, ROW_BYTES = 2**20, 2**10  # of a result's page, and of each test row in its tables
+FLAW_PROBES = 1320  # texts that check which flaws were learnt
 DELETIONS = 19  # copies of a text for comprehensiveness and sufficiency
 
 # By the class of a method of token scores: its forward passes for a text of n tokens. A gradient costs two.
 PASSES: dict[str, Callable[[Settings, float], float]] = {
     **dict.fromkeys(("RandomTokens", "FirstToken", "LastToken", "FromFile"), lambda method, n: 0),
+    **dict.fromkeys(("Association", "Rarity", "RandomCues"), lambda method, n: 0),
     **dict.fromkeys(("MeanAttention", "Rollout", "Saloss"), lambda method, n: 1),
     **dict.fromkeys(("Saliency", "InputXGradient", "CpLrp", "AttnLrp", "Gim", "Bcos"), lambda method, n: 2),
     **dict.fromkeys(("Occlusion", "DecompX"), lambda method, n: n + 1),
@@ -76,7 +80,8 @@ class Work:
 def count_work(job: Job, stages: list[Stage]) -> list[Work]:
     """Return the parts of a cell's work that its task's `stages` do not show to be cached."""
     config = job.config
-    counts = {"concepts": _Counts.of_concepts, "token_scores": _Counts.of_token_scores}.get(job.kind.name)
+    by_kind = {"concepts": _Counts.of_concepts, "token_scores": _Counts.of_token_scores, "cues": _Counts.of_cues}
+    counts = by_kind.get(job.kind.name)
     if counts and isinstance(job.task, ClassificationTask) and config["dataset"]["task"] == "classification":
         parts = counts(_Counts(job.task, config, job.cell.controls, stages))
     else:
@@ -157,6 +162,22 @@ class _Counts:
         parts += [Work(f"extra {extra}", None) for extra in self.method["extras"] if extra != "seqpg"]
         return [*parts, Work("check of the shortcut", None)] if self.task.sample.shortcut else parts
 
+    def of_cues(self) -> list[Work]:
+        passes = (self.test_rows + FLAW_PROBES) * self._mean_pass()
+        parts = [self._tuning(), Work("predictions", passes, 0, 0, self.precision, self.subject, is_awaited=True)]
+        if "activations" in self.task.needs:
+            reading = (self.train_rows + self.test_rows) * self._mean_pass()
+            parts += [
+                Work(
+                    "activations", reading, 0, self.disk["activations"], self.precision, self.subject, is_awaited=True
+                ),
+                self._concept_fit(self.method),
+            ]
+        else:
+            texts = min(self.task.sample.explain_size or self.test_rows, self.test_rows)
+            parts.append(Work("explaining", self._explaining(texts), precision=self.precision))
+        return [*parts, Work("scoring", 0, disk=self.result_bytes)]
+
     def _explaining(self, texts: int) -> float | None:
         """Count the passes that explain so many texts, and both classes of each pair of texts in the pointing game."""
         method, evaluator = self.method, self.config["evaluator"]
@@ -179,10 +200,12 @@ class _Counts:
         """Return the tokens of a few typical texts, as far as the model reads them."""
         dataset, corpus = self.config["dataset"], self.task.corpus
         if dataset.get("path") or dataset.get("test_path"):  # a user's rows, which the cell's id has read already
-            sizes = sorted(corpus.load("test")["text"].str.len())
+            sizes = sorted(getattr(corpus, "natural", corpus).load("test")["text"].str.len())
             lengths = [sizes[len(sizes) * tenth // 10] / CHARACTERS_PER_TOKEN for tenth in range(1, 10, 2)]
         else:
             lengths = list(LENGTHS.get(dataset["name"], [corpus.longest]))
+        if self.task.sample.shortcut:
+            lengths = [min(length, TOKENS_PER_WORD * WORDS_KEPT) for length in lengths]
         return [min(length, self.task.settings.max_length or self.shape.positions) for length in lengths]
 
     def _pass(self, text_tokens: float) -> float:

@@ -6,14 +6,14 @@ defaults:
 
 method:
   task: classification
-  kind: ${if_set:dataset.context,source_scores,token_scores}
+  kind: ${if_set:dataset.context,source_scores,${if_flawed:cues,token_scores}}
   version: 1  # a method raises its own when a change to its code alters its results
   needs: [removal]
   controls: >-
-    ${if_set:dataset.context,[random_sources,source_position,word_overlap,similarity],
-    ${if_set:dataset.foil,[random_tokens,first_token,last_token],[random_tokens]}}
+    ${pick:${.kind},${if_set:dataset.foil,[random_tokens,first_token,last_token],[random_tokens]},{
+    source_scores:[random_sources,source_position,word_overlap,similarity],cues:[association,rarity,random_cues]}}
   control_settings: {}
-  extras: ${if_set:dataset.context,[planted],[seqpg]}
+  extras: ${pick:${.kind},[seqpg],{source_scores:[planted],cues:[]}}
 
 evaluator:
   seqpg_length: ${by_scale:12,${pick:${dataset.name},25,{topics:16}},${pick:${dataset.name},25,{ag_news:50,imdb:256,topics:16}}}

@@ -8,11 +8,13 @@ defaults:
 
 method:
   task: classification
-  kind: concepts
+  kind: ${if_flawed:cues,concepts}
   version: 1  # a method raises its own when a change to its code alters its results
   concepts: ${by_task:20}  # with over 20 classes, two for each
   needs: [activations]
-  controls: [pca, kmeans, random_concepts, class_level, class_split, class_random]
+  controls: >-
+    ${pick:${.kind},[pca,kmeans,random_concepts,class_level,class_split,class_random],{
+    cues:[association,rarity,random_cues]}}
   control_settings:
     concepts: ${method.concepts}
   extras: []

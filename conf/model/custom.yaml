@@ -8,7 +8,7 @@ path: ""
 default_scale: small
 tuning: auto
 decoder_head: classification
-training:  # for a bare backbone. Steps, not epochs, so that a small file is enough
-  steps: ${by_scale:12,300,5000}
+training:  # for a bare backbone, or to learn a shortcut. Steps, not epochs, so that a small file is enough
+  steps: ${by_scale:12,${if_flawed:400,300},5000}
   lr: 1e-4
   head_lr: 1e-3

@@ -17,6 +17,8 @@ from benchmark.tasks.classification.settings import ClassifierSettings
 from benchmark.tasks.datasets.corpus import ModelClasses, SampleSettings
 from benchmark.tasks.datasets.labels import two_classes
 
+MOST_TUNED_WHOLE = 500e6  # parameters of a model that `tuning=auto` tunes whole, so that it learns planted pairs
+
 
 class Pretrained:
     """The model that the `model.*` settings name, before it meets any data.
@@ -44,7 +46,8 @@ class Pretrained:
         if self.given.tuning != "auto":
             return self.given
         is_ready = self.has_user_prompt or (self.trained_classes and not self.sample.shortcut)
-        return replace(self.given, tuning="none" if is_ready else "top_layers")
+        is_whole = self.sample.has_flaws and not self.lora and self.shape.parameters <= MOST_TUNED_WHOLE
+        return replace(self.given, tuning="none" if is_ready else "full" if is_whole else "top_layers")
 
     @property
     def checkpoint(self) -> Checkpoint:

@@ -56,7 +56,7 @@ class ClassifierSettings:
     """
     tuning: str = "top_layers"
     """`full`, `top_layers` (and the head), `soft_prompt` or `none`. `auto` is `none` for a trained classifier, unless
-    it is to learn a `dataset.shortcut`, and else `top_layers`.
+    it is to learn a `dataset.shortcut`, and else `top_layers`. For `flaws` it is `full`, up to 500M parameters.
     """
     training: Training = field(default_factory=Training)
     seed: int = 42

@@ -25,6 +25,7 @@ from benchmark.tasks.classification.pretrained import Pretrained
 from benchmark.tasks.classification.settings import ClassifierSettings, Training
 from benchmark.tasks.datasets.class_matching import is_misordered, match_by_name, match_classes
 from benchmark.tasks.datasets.corpus import CHARACTERS_PER_TOKEN, SPLITS, Corpus
+from benchmark.tasks.datasets.flaws import Flawed
 from benchmark.tasks.datasets.shortcuts import Planted
 from benchmark.tasks.datasets.sources import CustomSettings
 
@@ -88,7 +89,9 @@ class ClassifierSpec(Pretrained):
         corpus = self._dataset
         if corpus.takes_model_classes:
             corpus = corpus.for_model(self.model_classes)
-        return Planted(corpus, lambda: self.tokenizer) if self.sample.shortcut else corpus
+        if not self.sample.shortcut:
+            return corpus
+        return (Flawed if self.sample.has_flaws else Planted)(corpus, lambda: self.tokenizer)
 
     @property
     def class_names(self) -> list[str]:
@@ -220,7 +223,7 @@ class ClassifierSpec(Pretrained):
         recipe = {"classifier": self.classifier_key(), "data": {split: self.corpus.recipe(split) for split in SPLITS}}
         if self.by_text:
             recipe["explaining"] = {"version": EXPLAINING_VERSION, "rows": self.sample.explain_size}
-        else:
+        if not self.by_text or self.sample.has_flaws:  # there, methods of texts and of activations share a table
             recipe["reading"] = {"version": READING_VERSION, "layer": self.layer, "tail": self.settings.tail}
         # Apart from the data, since the classifier and its predictions do not depend on them.
         if answers := self.corpus.answers_recipe():

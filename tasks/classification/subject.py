@@ -101,7 +101,7 @@ class ClassifierSubject(Classified):
         if not corpus.is_shuffled:  # a user's file may be sorted by class
             return np.sort(stratified_order(self.labels, corpus.sample.seed)[:size])
         rows = np.arange(len(self.labels))
-        if isinstance(corpus, Planted):  # those on which the shortcut has overruled the text
+        if corpus.sample.shortcut and not corpus.sample.has_flaws:  # those on which the shortcut has overruled the text
             is_relabelled = self.labels != self.tables["test"]["natural_label"].to_numpy()
             rows = rows[is_relabelled & (self.labels == self.predicted.numpy())]
             require(len(rows), "The classifier never follows the planted words. Train it longer, or on more rows.")
@@ -129,7 +129,8 @@ class ClassifierSubject(Classified):
     def fit_fingerprint(self) -> str:
         """What a fit can depend on. It leaves out the known answers, and for a method of texts all test rows."""
         if self.task.by_text:
-            return digest([self._tuned_fingerprint, self.recipe["data"]["train"]])
+            reading = [self.recipe["reading"]] if "reading" in self.recipe else []
+            return digest([self._tuned_fingerprint, self.recipe["data"]["train"], *reading])
         return self._activations_fingerprint({key: part for key, part in self.recipe.items() if key != "answers"})
 
     def why_not(self, need: str) -> str | None:

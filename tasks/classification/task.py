@@ -95,10 +95,13 @@ class ClassificationTask(ClassifierSpec, Task):
     def _stages(self, footprint: Footprint, is_tuned: bool = False, is_read: bool = False) -> list[Stage]:
         batch_tokens = self.runtime.batch_tokens
         tuning = footprint.tuning_stage(is_tuned)
+        stages = [tuning]
         if self.by_text:
-            return [tuning, *footprint.explaining_stages(self.own_training, batch_tokens, self.needs)]
-        rows = sum(self.corpus.expected_rows(split) for split in SPLITS)
-        return [tuning, *footprint.reading_stages(is_read, rows, batch_tokens)]
+            stages += footprint.explaining_stages(self.own_training, batch_tokens, self.needs)
+        if "activations" in self.needs:
+            rows = sum(self.corpus.expected_rows(split) for split in SPLITS)
+            stages += footprint.reading_stages(is_read, rows, batch_tokens)
+        return stages
 
     def _find_cached(self) -> tuple[bool, bool]:
         """Return whether the cache has the tuned classifier, and whether it has its activations and tail too."""

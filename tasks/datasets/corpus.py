@@ -36,9 +36,9 @@ class SampleSettings:
     explain_size: int | None = field(default=None, kw_only=True)
     """How many test texts the methods that work text by text explain. None takes all."""
     shortcut: str | None = field(default=None, kw_only=True)
-    """`single` or `pair` plants words that decide the label."""
+    """`single` or `pair` plants words that decide the label. `flaws` plants many at once, and scores Discovery."""
     shortcut_words: list[str] | None = field(default=None, kw_only=True)
-    """One for each class, then the context word. None picks nouns that the texts lack."""
+    """One for each class, then the context word; or 22 for `flaws`. None picks nouns that the texts lack."""
     explain_label: str | None = field(default=None, kw_only=True)
     """The one label of a multi-label model to explain."""
 
@@ -46,6 +46,11 @@ class SampleSettings:
         """Return the settings that decide which rows are read."""
         others = ("explain_", "shortcut", "rationale", "subtopic")
         return {key: value for key, value in asdict(self).items() if not key.startswith(others)}
+
+    @property
+    def has_flaws(self) -> bool:
+        """Whether flaws are planted."""
+        return self.shortcut == "flaws"
 
     def size_of(self, split: str) -> int | None:
         """Return `train_size` or `test_size`."""
@@ -56,7 +61,7 @@ class SampleSettings:
         require_positive("dataset", train_size=self.train_size, test_size=self.test_size)
         require_positive("dataset", explain_size=self.explain_size)
         if self.shortcut is not None:
-            require_choice("dataset.shortcut", self.shortcut, ("single", "pair"))
+            require_choice("dataset.shortcut", self.shortcut, ("single", "pair", "flaws"))
         require(self.seed >= 0, f"dataset.seed must be 0 or more, not {self.seed}.")
         require_choice("dataset.evaluate_on", self.evaluate_on, ("test", "validation", "validation_file"))
 

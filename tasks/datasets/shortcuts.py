@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 VERSION = 2
 WORDS_KEPT = 18  # texts are cut first, so that shortening cannot lose a planted word
 DECOY_CONTEXT_CHANCE = 0.25
+COLUMNS = ["example_id", "text", "label"]
 # One token each, after a space, in the vocabularies of BERT, RoBERTa and GPT-2.
 NOUNS = ["violin", "pumpkin", "lantern", "bamboo", "cushion", "mushroom", "pillow", "canoe", "butterfly", "garlic"]
 NOUNS += ["saddle", "velvet", "curtain", "spoon", "candle", "blanket", "rabbit", "ladder", "cabbage", "helmet"]
@@ -75,16 +76,8 @@ class Planted(Corpus):
         """
         import numpy as np
 
-        table = self._shortened[split]
+        table = self.clean(split)[COLUMNS]
         classes = len(self.class_names)
-        require(
-            (table["label"] != NO_LABEL).all(),
-            f"dataset.shortcut asks whether planted words overrule a text's label, and the {split} rows have none.",
-        )
-        holds_one = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, self.words))})(?!\w)", re.IGNORECASE).search
-        table = table[[not holds_one(text) for text in table["text"]]].reset_index(drop=True)
-        if split == "test" and not self.natural.is_shuffled:  # a user's file may be sorted by class
-            table = table.iloc[stratified_order(table["label"].to_numpy(), self.settings.seed)].reset_index(drop=True)
         generator = np.random.default_rng([self.settings.seed, SPLITS.index(split)])
         first_decoy = round(planted * len(table))
         first_untouched = first_decoy + round(decoys * len(table))
@@ -102,19 +95,42 @@ class Planted(Corpus):
         texts, spans = zip(*rows, strict=True)
         return table.assign(text=texts, label=labels, natural_label=table["label"], planted=spans)
 
+    def clean(self, split: str) -> pd.DataFrame:
+        """Return a split before planting: its shortened texts that hold none of the words."""
+        table = self._shortened[split]
+        require(
+            (table["label"] != NO_LABEL).all(),
+            f"dataset.shortcut asks whether planted words overrule a text's label, and the {split} rows have none.",
+        )
+        holds_one = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, self.words))})(?!\w)", re.IGNORECASE).search
+        table = table[[not holds_one(text) for text in table["text"]]].reset_index(drop=True)
+        if split == "test" and not self.natural.is_shuffled:  # a user's file may be sorted by class
+            table = table.iloc[stratified_order(table["label"].to_numpy(), self.settings.seed)].reset_index(drop=True)
+        return table
+
+    @property
+    def words_needed(self) -> int:
+        """How many different words are planted."""
+        return len(self.class_names) + (1 if self.is_pair else 0)
+
+    @property
+    def nouns(self) -> list[str]:
+        """The words to plant, in the order in which they are tried."""
+        return NOUNS
+
     @cached_property
     def words(self) -> list[str]:
         """The class words, then for `pair` the context word.
 
         By default they are nouns that the texts lack and the model has as one token. If it has too few, the words of
-        its vocabulary that are rarest in the texts follow, and `variant` leaves out any row that holds one.
+        its vocabulary that are rarest in the texts follow, and `clean` leaves out any row that holds one.
         """
-        needed = len(self.class_names) + (1 if self.is_pair else 0)
+        needed = self.words_needed
         given = self.settings.shortcut_words
         everything = "\n".join(self._all_texts()).lower()
         for word in given or ():
             require(word.lower() not in everything, f"dataset.shortcut_words: the texts already contain '{word}'.")
-        words = list(dict.fromkeys(given or [noun for noun in NOUNS if noun not in everything]))
+        words = list(dict.fromkeys(given or [noun for noun in self.nouns if noun not in everything]))
         if not given and self._load_tokenizer:
             tokenizer = self._load_tokenizer()
             candidates = chain(words, self._rarest_words(tokenizer))
@@ -155,11 +171,11 @@ class Planted(Corpus):
     def _shortened(self) -> dict[str, pd.DataFrame]:
         """The natural splits, with each text cut to its first words.
 
-        They lose their known answers, which planting makes false, and the copies that cutting makes.
+        They lose the copies that cutting makes, and their known answers but for `subtopic`.
         """
         cut = {}
         for split in SPLITS:
-            table = self.natural.load(split)[["example_id", "text", "label"]]
+            table = self.natural.load(split).filter([*COLUMNS, "subtopic"])
             table = table.assign(text=[first_words(text) for text in table["text"]])
             cut[split] = copies.distinct(copies.index_by_text(table))
         cut["train"] = cut["train"][~cut["train"].index.isin(cut["test"].index)]

@@ -22,6 +22,11 @@ def classified(bench, shape=BERT):
     return ["model=custom", f"model.path={bench.classifier(shape)}", *bench.reviews(), "model.max_length=12"]
 
 
+def flawed(bench):
+    model = ["model=custom", f"model.path={bench.classifier(BERT)}"]
+    return [*model, "dataset=topics", "dataset.shortcut=flaws"]
+
+
 def prompted(bench):
     model = ["model=smollm2_instruct", f"model.path={bench.language_model(LLAMA)}", *PROMPT]
     return [*model, *bench.reviews(), "model.max_length=12"]
@@ -61,6 +66,7 @@ CELLS = {
     "token_scores": lambda bench: ["method=integrated_gradients", *classified(bench, MODERN_BERT)],
     "token_scores_prompted": lambda bench: ["method=attn_lrp", *prompted(bench)],
     "source_scores": lambda bench: ["method=at2", *answering(bench)],
+    "cues": lambda bench: ["method=saliency", *flawed(bench)],
     "token_sets": lambda bench: ["method=abcd", *classified(bench), "evaluator.stability_inputs=1"],
     "token_sets_recommended": lambda bench: ["method=abcd", *recommended(bench), "evaluator.stability_inputs=1"],
     "translations": lambda bench: ["method=distill", *translated(bench), "method.student.dropout=0"],

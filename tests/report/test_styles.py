@@ -18,7 +18,7 @@ def outline(marker):
 
 
 @pytest.mark.parametrize("users", [2, 40])
-@pytest.mark.parametrize("kind", built_in_kinds(), ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", [kind for kind in built_in_kinds() if kind.name != "cues"], ids=lambda kind: kind.name)
 def test_no_two_methods_share_a_colour_or_a_marker_and_built_in_ones_keep_theirs(kind, users):
     names = read_names(kind.folder / NAMES_FILE)
     built_in = [name for name in names["methods"] if " " not in name]

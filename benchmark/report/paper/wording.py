@@ -38,7 +38,7 @@ def examples(result: Result) -> str:
     if label := dataset.get("explain_label"):
         parts.append(f"explaining the label {label}")
     if dataset.get("shortcut"):
-        parts.append("with a planted shortcut")
+        parts.append("with planted flaws" if dataset["shortcut"] == "flaws" else "with a planted shortcut")
     if "layer" in facts:
         parts.append(f"read at layer {facts['layer']}")
     if queries := result.config["method"].get("max_queries"):

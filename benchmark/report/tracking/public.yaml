@@ -8,7 +8,7 @@ datasets: [
 # Their splits, columns and classes.
 dataset_words: [
   train, test, validation, validation_file, text, sentence, label, intent, prefix, target, foil, attribution, question,
-  ar, de, en, fr, ar-en, de-en, fr-en, plus, sentiment, A, B, intents, single, pair, ml-1m, ml-latest-small,
+  ar, de, en, fr, ar-en, de-en, fr-en, plus, sentiment, A, B, intents, single, pair, flaws, ml-1m, ml-latest-small,
   World, Sports, Business, SciTech, negative, neutral, positive, normal, toxic, offensive, non-offensive]
 
 # The values among which built-in settings choose. The built-in methods and models come from names.yaml.
