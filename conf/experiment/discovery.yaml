@@ -6,6 +6,8 @@ defaults:
 
 description: Which method leads to flaws planted in a copy of the model? Five concept and five token methods, on a CPU
 fit_seeds: 3
+method:
+  kind: cues  # also for a user's method that names its kind
 dataset:
   shortcut: flaws
 hydra:

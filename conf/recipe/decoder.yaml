@@ -2,7 +2,7 @@
 max_length: ${pick:${.tuning},${by_scale:96,160,2048},{none:null,auto:null}}  # null: an untuned model keeps its own limit
 tuning: ${unless_prompted:full}
 training:
-  steps: ${pick:${..tuning},${by_scale:6,120,30000},{soft_prompt:${by_scale:6,400,2000}}}
+  steps: ${pick:${..tuning},${by_scale:6,${if_flawed:750,120},30000},{soft_prompt:${by_scale:6,400,2000}}}
   batch_size: ${pick:${..tuning},${by_scale:8,8,2},{soft_prompt:${by_scale:4,4,2}}}
   lr: ${pick:${..tuning},${by_scale:3e-5,3e-5,2e-6},{soft_prompt:${by_scale:5e-2,5e-2,5e-3}}}
   schedule: ${pick:${..tuning},${by_scale:linear,linear,cosine},{soft_prompt:linear}}

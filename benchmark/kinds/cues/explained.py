@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.errors import UserError, require
+from benchmark.errors import InapplicableError, UserError, require
 from benchmark.evaluator.bootstrap import mean_where_defined
 from benchmark.evaluator.explained import Explained
 from benchmark.evaluator.metric import Metric
@@ -87,6 +87,8 @@ class ExplainedCues(Explained):
     def _as_cues(self) -> Cues:
         """Return the explanation as cues, cut to what counts."""
         found, name = self.explanation, type(self.explainer).__name__
+        if "own_subject" in self.subject.provenance:
+            raise InapplicableError(f"{name} explains a model of its own, on which the flaws were not checked.")
         if isinstance(found, TokenScores):
             return from_token_scores(SeenRows.of(self.subject), found, self.subject.inputs()[0].texts)
         if isinstance(found, Concepts):
