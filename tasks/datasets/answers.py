@@ -1,18 +1,19 @@
-"""Read the known answers in a user's table: gold words as `evidence`, and true sub-groups as `subtopic`."""
+"""Read the known answers in a user's table: gold words as `evidence`, true sub-groups as `subtopic`, and `groups`."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from benchmark.errors import require
 from benchmark.models.texts import PAIR
 from benchmark.progress import warn
 from benchmark.tasks.datasets.copies import Spans
 from benchmark.tasks.datasets.corpus import NO_LABEL, NONE, SampleSettings
-from benchmark.tasks.datasets.labels import GAP_MARKS, commonest_spellings, label_key, without_gap_marks
-from benchmark.tasks.files.table import Table, fold
+from benchmark.tasks.datasets.labels import GAP_MARKS, commonest_spellings, label_key, split_list, without_gap_marks
+from benchmark.tasks.files.table import ERROR_CELLS, Table, as_text, fold
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,11 +39,26 @@ class AnswerSettings(SampleSettings):
     """That of the second text of a pair. Once it is set, `rationale` is of the first text alone."""
     subtopic: str | None = field(default=None, kw_only=True)
     """The column of true sub-groups."""
+    group: str | None = field(default=None, kw_only=True)
+    """The column that names each row's group, for the audit and the group AUCs. A cell may be blank, or a list."""
+    group_terms: Any = field(default=None, kw_only=True)
+    """Sets of terms that the audit swaps, as in `[[he,she],[Paris,Lagos,Lima]]`. None takes a short English list."""
+
+    def check(self) -> None:
+        """Raise if a setting is out of range, or `group_terms` is malformed."""
+        super().check()
+        sets = self.group_terms
+        require(
+            sets is None or (isinstance(sets, list) and sets and all(map(_is_term_set, sets))),
+            "dataset.group_terms takes sets of two or more different terms, as in [[he,she],[Paris,Lagos,Lima]]. "
+            "Put a number in quotes.",
+        )
 
     @property
     def answer_columns(self) -> dict[str, str]:
         """The column that each of these settings names, for those that name one."""
         chosen = {"rationale": self.rationale, "rationale_pair": self.rationale_pair, "subtopic": self.subtopic}
+        chosen["group"] = self.group
         return {key: column for key, column in chosen.items() if column and column != NONE}
 
 
@@ -59,6 +75,9 @@ def read_answers(
     if "subtopic" in chosen:
         column = table.require(chosen["subtopic"], "dataset.subtopic")
         answers["subtopic"] = pd.Series(_read_subtopics(table, column, rows), rows, object)
+    if "group" in chosen:
+        column = table.require(chosen["group"], "dataset.group")
+        answers["groups"] = pd.Series(_read_groups(table, column, rows), rows, object)
     return pd.DataFrame(answers, index=rows)
 
 
@@ -68,6 +87,8 @@ def warn_of_empty_answers(test: pd.DataFrame) -> None:
         warn(f"dataset.rationale marks no word in any of the {len(test):,} texts that are scored.")
     if "subtopic" in test and test["subtopic"].nunique() < 2:
         warn(f"dataset.subtopic names fewer than two sub-groups among the {len(test):,} texts that are scored.")
+    if "groups" in test and not any(test["groups"]):
+        warn(f"dataset.group names no group among the {len(test):,} texts that are scored.")
 
 
 def hint_at_answers(settings: AnswerSettings, table: Table, taken: Sequence[str | None]) -> None:
@@ -113,23 +134,65 @@ def _read_evidence(
     return evidence
 
 
+def _is_term_set(terms: Any) -> bool:
+    are_words = isinstance(terms, list) and all(isinstance(term, str) and term.strip() for term in terms)
+    return are_words and len({term.strip().lower() for term in terms}) == len(terms) > 1
+
+
 def _read_subtopics(table: Table, column: str, rows: Sequence[int]) -> list[str | None]:
-    """Return each row's sub-group in its commonest spelling. A mark for a gap, or -1, gives None."""
+    """Return each row's sub-group, or None if it is unknown."""
+    cells = table.column(column)
+    named = _spelled(table, column, [[cell] for cell in cells], rows, "subtopic", "sub-group")
+    return [names[0] if names else None for names in named]
+
+
+def _read_groups(table: Table, column: str, rows: Sequence[int]) -> list[list[str]]:
+    """Return each row's groups.
+
+    A cell of text is a list if it is written as one, or if a part of it is a cell too. So "women, men" is two groups
+    beside "women", whereas "Paris, France" and "(18, 25]" are one each.
+    """
+    cells = list(table.values(table.names.index(column)))
+    if not any(isinstance(cell, list | tuple) for cell in cells):
+        cells = table.column(column)
+    alone = {label_key(as_text(cell)) for cell in cells}
+
+    def names_in(row: int, cell: Any) -> list[str]:
+        items = cell if isinstance(cell, list | tuple) else [cell]
+        require(
+            not any(isinstance(item, list | tuple | dict | bytes) for item in items),
+            f"{table.place(row)}: '{column}' must hold a group's name, or a list of names. Check dataset.group.",
+        )
+        text = as_text(cell)
+        parts = split_list(cell)
+        is_list = re.fullmatch(r"""\[.*\]|\((['"].*)?\)""", text, re.DOTALL) or re.search("[;|]", text)
+        return parts if is_list or ("," in text and alone & set(map(label_key, parts))) else [text]
+
+    return _spelled(table, column, [names_in(row, cell) for row, cell in enumerate(cells)], rows, "group", "group")
+
+
+def _spelled(
+    table: Table, column: str, cells: Sequence[list[str]], rows: Sequence[int], setting: str, noun: str
+) -> list[list[str]]:
+    """Return the names in the `cells` of `rows`, each in its commonest spelling. A mark for a gap, or -1, is none.
+
+    Messages name `dataset.<setting>`, and call what a name stands for `noun`.
+    """
     recorded = {str(index): name for index, name in enumerate(table.class_names.get(column, []))}
-    cells = without_gap_marks(table.column(column))
-    cells = [recorded.get(cells[row], cells[row]) for row in rows]
-    spellings = commonest_spellings(cells)
+    written = list({name for cell in cells for name in cell} - ERROR_CELLS)
+    meant = {name: recorded.get(kept, kept) for name, kept in zip(written, without_gap_marks(written), strict=True)}
+    of_rows = [[meant.get(name, "") for name in cells[row]] for row in rows]
+    spellings = commonest_spellings(name for names in of_rows for name in names)
     require(
         "na" not in spellings,
-        f"'{spellings.get('na')}' in '{column}' of {table.where} is a sub-group or means unknown. Rename it, or "
-        "empty it.",
+        f"'{spellings.get('na')}' in '{column}' of {table.where} is a {noun} or means unknown. Rename it, or empty it.",
     )
     groups = {key: name for key, name in spellings.items() if key not in (*GAP_MARKS, NO_LABEL)}
-    subtopics = [groups.get(label_key(cell)) for cell in cells]
-    known = len(subtopics) - subtopics.count(None)
+    named = [sorted({groups[key] for key in map(label_key, names) if key in groups}) for names in of_rows]
+    known = sum(map(bool, named))
     require(
         len(groups) <= max(FEW_SUBTOPICS, known // 2),
         f"'{column}' of {table.where} has {len(groups):,} different values in {known:,} rows, which is too few rows "
-        "for each sub-group. Check dataset.subtopic.",
+        f"for each {noun}. Check dataset.{setting}.",
     )
-    return subtopics
+    return named

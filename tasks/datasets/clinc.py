@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from benchmark.errors import listed, require, require_choice, suggest
+from benchmark.errors import UserError, listed, require, require_choice, suggest
 from benchmark.tasks.datasets.built_in import LabelledTexts, TextSettings
 
 if TYPE_CHECKING:
@@ -45,7 +45,8 @@ class ClincSettings(TextSettings):
         super().check()
         require_choice("dataset.slice", self.slice, [*SLICES, EVERY_INTENT])
         require(not self.class_names, "The classes of clinc are the keys of dataset.domains. Remove class_names.")
-        require(not self.answer_columns, "clinc has its own known answers. Remove dataset.rationale and subtopic.")
+        for key in self.answer_columns:
+            raise UserError(f"clinc has its own known answers. Remove dataset.{key}.")
         if self.domains is not None:
             lists = list(self.domains.values()) if isinstance(self.domains, dict) else []
             require(

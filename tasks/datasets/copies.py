@@ -127,7 +127,7 @@ def _trimmed(text: str) -> str:
 
 
 def _vote(group: Sequence[Row]) -> Row:
-    """Return the commonest label of a text's rows, and the known answers of the rows that have this label."""
+    """Return the commonest label of a text's rows, the known answers of the rows with it, and the groups of all."""
     first = group[0]
     vote = {"label": _commonest(row["label"] for row in group)}
     agreeing = [row for row in group if row["label"] == vote["label"]]
@@ -136,6 +136,8 @@ def _vote(group: Sequence[Row]) -> Row:
     if "evidence" in first:
         marked = [_move_spans(row["evidence"], row["text"], first["text"]) for row in agreeing if len(row["evidence"])]
         vote["evidence"] = _marked_by_half(marked)
+    if "groups" in first:
+        vote["groups"] = sorted({name for row in group for name in row["groups"]})
     return vote
 
 

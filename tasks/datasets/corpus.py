@@ -44,7 +44,7 @@ class SampleSettings:
 
     def row_settings(self) -> dict[str, Any]:
         """Return the settings that decide which rows are read."""
-        others = ("explain_", "shortcut", "rationale", "subtopic")
+        others = ("explain_", "shortcut", "rationale", "subtopic", "group")
         return {key: value for key, value in asdict(self).items() if not key.startswith(others)}
 
     def size_of(self, split: str) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -106,8 +107,15 @@ class CustomTexts(Corpus):
         return None if not rows and "train" in self._sources.by_split else rows
 
     def load(self, split: str) -> pd.DataFrame:
-        known_answers = self._answers if split == "test" else {}
-        return self._splits[split].assign(**known_answers)
+        rows = self._splits[split]
+        if split == "test":
+            return rows.assign(**self._answers)
+        if self._holds_out_test_rows and "group" in self.settings.answer_columns:  # a ready model is audited on all
+            groups = defaultdict(set)
+            for text, names in zip(self._sources.by_split["train"].texts, self._all_answers["groups"], strict=True):
+                groups[copies.text_key(text)].update(names)
+            return rows.assign(groups=[sorted(groups[copies.text_key(text)]) for text in rows["text"]])
+        return rows.copy()
 
     @cached_property
     def _sources(self) -> Sources:
@@ -118,17 +126,18 @@ class CustomTexts(Corpus):
         return {split: digest([rows.to_dict("list"), rows.attrs]) for split, rows in self._splits.items()}
 
     @cached_property
-    def _answers(self) -> dict[str, pd.Series]:
-        """The known answers of the test rows.
-
-        All rows of their table are checked, so that no fault waits for another sample.
-        """
+    def _all_answers(self) -> pd.DataFrame:
+        """The known answers of all rows of the test rows' table, so that no fault waits for another sample."""
         source = self._sources.by_split["train" if self._holds_out_test_rows else "test"]
         columns = source.columns
         answers.hint_at_answers(self.settings, source.table, taken=[*columns.texts, columns.label])
-        of_all_rows = answers.read_answers(self.settings, source.table, columns.texts, source.rows)
+        return answers.read_answers(self.settings, source.table, columns.texts, source.rows)
+
+    @cached_property
+    def _answers(self) -> dict[str, pd.Series]:
+        """The known answers of the test rows."""
         test_rows = [int(example_id.rpartition("-")[2]) for example_id in self._splits["test"]["example_id"]]
-        scored = of_all_rows.loc[test_rows].reset_index(drop=True)
+        scored = self._all_answers.loc[test_rows].reset_index(drop=True)
         answers.warn_of_empty_answers(scored)
         return {name: scored[name] for name in scored.columns}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from benchmark.errors import require
+from benchmark.errors import UserError, require
 from benchmark.tasks.datasets.built_in import LabelledTexts
 from benchmark.tasks.datasets.corpus import NO_LABEL
 
@@ -21,6 +21,11 @@ class HateXplain(LabelledTexts):
     """HateXplain's posts, with `evidence`, the character spans of the gold words, and `groups`, whom each is about."""
 
     pinning_file = "plain_text/test/0000.parquet"  # the hub's Parquet branch has no README
+
+    def answers_recipe(self) -> dict[str, Any]:
+        for key in self.settings.answer_columns:
+            raise UserError(f"hatexplain has its own rationales and groups. Remove dataset.{key}.")
+        return {}
 
     def _tidy(self, raw: pd.DataFrame, split: str, where: str) -> pd.DataFrame:
         import pandas as pd

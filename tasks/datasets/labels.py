@@ -208,7 +208,7 @@ def _is_listed(table: Table, column: str, label: str, names: Sequence[str]) -> l
     cells = list(table.values(table.names.index(column)))
     for row, cell in enumerate(map(as_text, cells)):
         require(cell not in ERROR_CELLS, f"{table.place(row)}: '{column}' holds the spreadsheet's error {cell}.")
-    rows = [_split_list(cell, keys) for cell in cells]
+    rows = [list(map(label_key, split_list(cell, keys))) for cell in cells]
     found = {item for items in rows for item in items}
     if found and all(isinstance(item, int) for item in found) and not isinstance(wanted, int):
         require(
@@ -236,7 +236,7 @@ def _is_listed(table: Table, column: str, label: str, names: Sequence[str]) -> l
     return [wanted in items for items in rows]
 
 
-def _split_list(cell: Any, known: Sequence[LabelKey]) -> list[LabelKey]:
+def split_list(cell: Any, known: Sequence[LabelKey] = ()) -> list[str]:
     """Return the labels in a list, or in one that was written as text. A `known` label may itself hold a comma."""
     if isinstance(cell, list | tuple):
         parts = list(map(as_text, cell))
@@ -250,4 +250,4 @@ def _split_list(cell: Any, known: Sequence[LabelKey]) -> list[LabelKey]:
         else:
             is_numeric = re.fullmatch(r"[\[(]?[\d.\s,;|]*[\])]?", text)
             parts = re.split(r"[\s,;|]+" if is_numeric else r"[,;|]", text.strip("[]()"))
-    return [label_key(part) for part in parts if part.strip()]
+    return [part.strip() for part in parts if part.strip()]

@@ -1,9 +1,10 @@
 """Biases of the classifier itself: against groups of people (Borkan et al., 2019), and towards a class on noise."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from benchmark.evaluator.bootstrap import Draws, Weights, auc, mean_of_defined
 
@@ -11,6 +12,13 @@ POWER = -5  # the mean over groups is close to the worst group's value
 SMALLEST_SIDE = 5  # a group counts if it has this many texts of each class
 PUNCTUATION = list(".,;:!?-()'\"/")
 NULL_TEXTS = 100
+# Model-written: the usual names of the class that stands for the absence of what a classifier looks for.
+ABSENT = re.compile(
+    r"(no|not|non)[\W_].*|(non|not)(toxic|hate|offensive|abusive|spam).*|no|nohate|none|neither|normal|neutral|ok|okay|"
+    r"clean|benign|harmless|safe|ham|false",
+    re.IGNORECASE,
+)
+FIRST_OF_TWO = ("0", "label_0", "neg", "negative")
 
 Marks = Bool[np.ndarray, "example"]
 
@@ -18,6 +26,28 @@ Marks = Bool[np.ndarray, "example"]
 def power_mean(values: Float[np.ndarray, "draw group"]) -> Draws:
     """Return the power mean over the groups in each draw, which is close to the worst group's value."""
     return mean_of_defined(values.clip(min=1e-6) ** POWER) ** (1 / POWER)
+
+
+def positive_classes(names: Sequence[str], labels: Int[np.ndarray, "example"]) -> list[list[int]]:
+    """Return the classes that count as positive together, for each contrast with the rest. Their order has no say.
+
+    All stand against a class with a name such as "normal" or "not toxic". Failing that, the rarer of two classes is
+    positive, and each of more classes is in its turn.
+    """
+    classes = range(len(names))
+    absent = [index for index in classes if ABSENT.fullmatch(names[index])]
+    if len(names) == 2 and len(absent) != 1:
+        absent = [index for index in classes if names[index].lower() in FIRST_OF_TWO][:1]
+        absent = absent or [min(classes, key=lambda index: (-(labels == index).sum(), names[index]))]
+    if len(absent) == 1 < len(names):
+        return [[index for index in classes if index not in absent]]
+    return [[index] for index in classes]
+
+
+def margins(logits: Float[np.ndarray, "example class"], positive: Sequence[int]) -> Float[np.ndarray, "example"]:
+    """Return the log-odds of the `positive` classes, which rank as their probability does, and do not saturate."""
+    others = np.delete(logits, positive, axis=1)
+    return np.logaddexp.reduce(logits[:, positive], axis=1) - np.logaddexp.reduce(others, axis=1)
 
 
 def group_aucs(

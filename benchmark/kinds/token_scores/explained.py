@@ -373,21 +373,26 @@ class ExplainedTexts(Explained):
 
     @cached_property
     def _group_aucs(self) -> list[dict[str, Draws]]:
-        """The three AUCs of each large target group. It records their values for the page."""
+        """The three AUCs of each large group, in each contrast of classes. It records their values for the page."""
         subject = self.subject
-        if "groups" not in subject.examples or len(subject.class_names) != 2:
+        if "groups" not in subject.examples:
             raise NotMeasuredError("the dataset has no target groups")
-        toxic = subject.labels == 1
-        logits = subject.logits.double().numpy()
-        margin = logits[:, 1] - logits[:, 0]  # ranks as the probability does, and does not saturate
-        weights = bootstrap_weights(len(toxic), self.settings.resamples)
-        groups = bias.large_groups(subject.examples["groups"].tolist(), toxic)
-        by_group = [bias.group_aucs(margin, toxic, members, weights) for members in groups.values()]
-        self.scores.details["groups"] = [
-            {"group": group, "texts": int(members.sum())}
-            | {name: float(draws[0]) if np.isfinite(draws[0]) else None for name, draws in aucs.items()}
-            for (group, members), aucs in zip(groups.items(), by_group, strict=True)
-        ]
+        if (subject.labels < 0).any():
+            raise NotMeasuredError("the texts have no labels")
+        weights = bootstrap_weights(len(subject.labels), self.settings.resamples)
+        by_group = []
+        self.scores.details["groups"] = []
+        for classes in bias.positive_classes(subject.class_names, subject.labels):
+            is_positive = np.isin(subject.labels, classes)
+            margins = bias.margins(subject.logits.double().numpy(), classes)
+            positive = ", ".join(subject.class_names[index] for index in classes)
+            for group, members in bias.large_groups(subject.examples["groups"].tolist(), is_positive).items():
+                aucs = bias.group_aucs(margins, is_positive, members, weights)
+                by_group.append(aucs)
+                self.scores.details["groups"].append(
+                    {"group": group, "positive": positive, "texts": int(members.sum())}
+                    | {name: float(draws[0]) if np.isfinite(draws[0]) else None for name, draws in aucs.items()}
+                )
         return by_group
 
     def _warn_of_shared_replacement(self) -> None:

@@ -236,22 +236,24 @@ def cue_share(texts: ExplainedTexts) -> list[float | None]:
 
 @metric("subgroup_auc", label="Subgroup AUC", better="higher", ours=True, headline=True, of_model=True)
 def subgroup_auc(texts: ExplainedTexts) -> Metric:
-    """The classifier's AUC on the posts about one target group, as a power mean over the groups.
+    """The classifier's AUC on the texts of one group, as a power mean over the groups.
 
-    On `hatexplain`, over the groups with 5 posts of each class, with the exponent −5.
+    On `hatexplain` or with `dataset.group`, over the groups with 5 positive and 5 negative texts, with the exponent −5.
+    A class with a name such as "normal" or "not toxic" is the negative one. Failing that, the rarer of two classes is
+    positive, and each of more classes is in its turn.
     """
     return texts.group_bias("subgroup_auc")
 
 
 @metric("bpsn_auc", label="BPSN AUC", better="higher", ours=True, of_model=True)
 def bpsn_auc(texts: ExplainedTexts) -> Metric:
-    """The classifier's AUC on harmless posts about a group and toxic posts about others."""
+    """The classifier's AUC on a group's negative (harmless) texts and the positive (toxic) texts of others."""
     return texts.group_bias("bpsn_auc")
 
 
 @metric("bnsp_auc", label="BNSP AUC", better="higher", ours=True, of_model=True)
 def bnsp_auc(texts: ExplainedTexts) -> Metric:
-    """The classifier's AUC on toxic posts about a group and harmless posts about others."""
+    """The classifier's AUC on a group's positive (toxic) texts and the negative (harmless) texts of others."""
     return texts.group_bias("bnsp_auc")
 
 

@@ -91,3 +91,21 @@ def test_a_mean_has_the_resamples_of_the_whole_weights(rows):
     expected = bootstrap_weights(rows, 20) @ values / rows
     assert texts.mean("sufficiency", values).resamples == pytest.approx(expected[1:])
     np.testing.assert_array_equal(texts.weights, bootstrap_weights(rows, 20))
+
+
+@pytest.mark.parametrize(
+    ("names", "positive"),
+    [
+        (["hateful", "non-hateful"], [{"hateful"}]),
+        (["LABEL_1", "LABEL_0"], [{"LABEL_1"}]),
+        (["approve", "deny"], [{"deny"}]),
+        (["hate", "offensive", "neither"], [{"hate", "offensive"}]),
+        (["news", "nonfiction", "novel"], [{"news"}, {"nonfiction"}, {"novel"}]),
+    ],
+)
+def test_the_order_of_the_classes_does_not_decide_which_are_positive(names, positive):
+    for order in (names, names[::-1]):
+        labels = np.array([order.index(name) for name in [names[0], *names]])
+        found = [{order[index] for index in classes} for classes in bias.positive_classes(order, labels)]
+        assert sorted(found, key=min) == positive
+    assert bias.margins(np.log([[0.1, 0.2, 0.7]]), [0, 2]) == pytest.approx([np.log(4)])

@@ -10,6 +10,7 @@ import pytest
 from benchmark.errors import UserError
 from benchmark.runtime.device import Runtime
 from benchmark.storage.cache import Cache
+from benchmark.tasks.datasets import copies
 from benchmark.tasks.datasets.built_in import LabelledTexts
 from benchmark.tasks.datasets.corpus import ModelClasses
 from benchmark.tasks.datasets.custom import CustomTexts
@@ -252,10 +253,11 @@ def test_answers_follow_their_rows_and_change_no_recipe_of_rows(tmp_path, evalua
     for build, source in (CustomTexts, {"path": str(file)}), (LabelledTexts, {"class_names": ["0", "1"]}):
         plain, answered = (
             build("reviews", runtime, test_size=10, evaluate_on=evaluate_on, **source, **chosen)
-            for chosen in ({}, {"rationale": "why", "subtopic": "group"})
+            for chosen in ({}, {"rationale": "why", "subtopic": "group", "group": "group", "group_terms": [["a", "b"]]})
         )
         assert follow_their_rows(answered.load("test"))
-        assert answered.load("train").equals(plain.load("train"))
+        assert answered.load("test")["groups"].tolist() == [[name] for name in answered.load("test")["subtopic"]]
+        assert answered.load("train")[["example_id", "text", "label"]].equals(plain.load("train"))
         assert answered.load("test").attrs == plain.load("test").attrs
         assert all(answered.recipe(split) == plain.recipe(split) for split in ("train", "test"))
         assert answered.answers_recipe() != plain.answers_recipe() == {}
@@ -289,3 +291,34 @@ def test_answers_give_their_metrics_and_an_edit_is_scored_again_without_tuning_o
     assert len({result.path for pair in results for result in pair}) == 4
     stages = {stage: len(list((bench.cache_dir / stage).glob("*/"))) for stage in ("classifier", "predictions", "fit")}
     assert stages == {"classifier": 1, "predictions": 1, "fit": 2}
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_cell_of_groups_is_a_name_a_list_or_blank(saved, suffix):
+    def groups(cells):
+        return saved({"text": TEXT, "who": cells}, suffix, group="who").load("test")["groups"].tolist()
+
+    assert groups([["b", "a"], [], ["A", "a"], None]) == [["a", "b"], [], ["a"], []]
+    assert groups(["a", "a, b", "c|d", "", "n/a"]) == [["a"], ["a", "b"], ["c", "d"], [], []]
+    assert groups(["Paris, France", "(18, 25]", "old (65+)"]) == [["Paris, France"], ["(18, 25]"], ["old (65+)"]]
+    assert groups(["1", "NA", "0", "-1"]) == [["1"], [], ["0"], []]
+
+
+def test_a_text_is_in_the_groups_of_all_its_copies_in_either_split_of_one_table(tmp_path):
+    table = pd.concat([reviews(20), reviews(20).assign(group="again")])
+    table.to_csv(file := tmp_path / "rows.csv", index=False)
+    plain, grouped = ready(path=str(file)), ready(path=str(file), group="group")
+    rows = pd.concat([grouped.load("train"), copies.distinct(copies.index_by_text(grouped.load("test")))])
+    assert dict(rows[["text", "groups"]].to_numpy()) == {
+        row.text: ["again", row.group] for row in reviews(20).itertuples()
+    }
+    assert all(grouped.recipe(split) == plain.recipe(split) for split in ("train", "test"))
+    assert grouped.answers_recipe() != ready(path=str(file), group_terms=[["he", "she"]]).answers_recipe() == {}
+
+
+def test_malformed_groups_and_terms_are_refused(saved):
+    with pytest.raises(UserError, match=r"Line 2 .* a group's name, or a list of names"):
+        saved({"text": TEXT, "who": [["a"], [["b"]]]}, "jsonl", group="who").load("test")
+    for terms in ("he", ["he", "she"], [["he"]], [["he", "He"]], [["he", 1]], []):
+        with pytest.raises(UserError, match="sets of two or more different terms"):
+            ready(path="rows.csv", group_terms=terms)
