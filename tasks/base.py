@@ -108,6 +108,8 @@ class Classified(Subject):
     """A classifier, read at one layer. Its examples have `text`, `label` and `prediction`, by class name."""
 
     class_names: list[str]
+    tables: dict[str, pd.DataFrame]
+    """The `train` and `test` rows, in the order of their activations."""
 
     @property
     @abstractmethod

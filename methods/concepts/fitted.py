@@ -11,6 +11,7 @@ import pandas as pd
 from benchmark.errors import UserError, require
 from benchmark.kinds.concepts import new_texts
 from benchmark.kinds.concepts.explanation import Codes
+from benchmark.kinds.concepts.fidelity import with_codes
 from benchmark.kinds.concepts.stored import StoredConcepts
 from benchmark.methods.concepts.base import ConceptMethod
 from benchmark.models.activations import Hidden, Logits
@@ -44,7 +45,8 @@ class FittedConcepts:
 
         Its columns are the distinctive `words`, the most typical `texts`, the shares of the predicted `classes`, the
         `rate` of texts on which it is active, as on the result's page, and the share that have it `shown`, which `find`
-        lists.
+        lists. `flips` is the share of its texts whose prediction changes when it is removed. If no test text shows a
+        concept, its `split` is `train`, and its words, texts and flips are those of the training texts.
 
         Args:
             words: The most words to list for a concept.
@@ -52,12 +54,15 @@ class FittedConcepts:
         """
         stored = self._stored
         concepts = list(stored.cards)
+        removals = [stored.cards[concept].get("removal") for concept in concepts]
         columns = {
             "words": [list(found)[:words] for found in stored.words(concepts)],
             "texts": [stored.texts(concept, texts) for concept in concepts],
             "classes": [stored.classes(concept) for concept in concepts],
             "rate": [stored.cards[concept].get("activation_rate", np.nan) for concept in concepts],
             "shown": stored.shown[:, concepts].mean(axis=0),
+            "flips": [removal["flipped"] / removal["texts"] if removal else np.nan for removal in removals],
+            "split": list(map(stored.split_of, concepts)),
         }
         return pd.DataFrame(columns, pd.Index(concepts, name="concept")).sort_index()
 
@@ -143,8 +148,7 @@ class FittedConcepts:
             changed = codes.clone()
             changed[:, removed] = 0
             changed[:, list(added)] += codes.new_tensor(list(added.values()))
-            shift = self.method.decode(changed) - self.method.decode(codes)
-            return hidden + shift * self.method.decoder_scale(hidden, codes)
+            return with_codes(self.method, hidden, codes, changed)
 
         return self.classifier.predict_edited(checked_texts(texts), self.layer, edit, BATCH_TOKENS)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
@@ -25,6 +25,7 @@ from benchmark.kinds.concepts.fidelity import (
     probabilities,
     segments,
     shapley_shares,
+    without_concept,
 )
 from benchmark.kinds.concepts.neighbours import Neighbourhoods
 from benchmark.models.activations import Activations
@@ -35,6 +36,7 @@ from benchmark.tasks.datasets.corpus import NO_LABEL
 ALIVE = 1e-6  # a concept whose mean absolute activation on the train split is no larger is dead
 SEGMENT_PERCENTS = (25, 50, 75, 100)  # of each class's concepts, which are removed together
 STRONGEST_TEXTS = 100  # that a result keeps of each concept
+TRAINING_TEXTS, TRAINING_CHARACTERS = 25, 2500  # that it keeps of one that no test text shows
 TEXTS_ON_MAP = 2000
 ByConcept = Float[np.ndarray, "draw concept"]
 Effects = dict[str, Float[np.ndarray, "example set"]]
@@ -260,22 +262,47 @@ class ExplainedConcepts(Explained):
         return coalition_racc(self.bottleneck, whole, self.settings.shapley_examples)
 
     def _concept_details(self, concept: int, by_concept: dict[str, Any]) -> dict[str, Any]:
-        """Return what a concept's card on the page shows: its values, and the rows of its strongest texts."""
+        """Return what a concept's card on the page shows: its values, its strongest rows, and what its removal does.
+
+        The last two are of the training texts if no test text shows the concept.
+        """
         card = {"index": concept} | {name: values[concept] for name, values in by_concept.items()}
-        # Strengths, not codes: they are oriented for signed methods, and break the ties of one-hot ones.
-        strengths = self.explanation.strengths[:, concept].cpu().numpy()
-        shown = coherence.upper_group(self.codes[:, concept].cpu().numpy())
-        order = np.argsort(-strengths, kind="stable")
-        if not shown[order[0]] and self.codes[:, concept].min() < 0:
-            shown = ~shown
-        card["strongest"] = order[shown[order]][:STRONGEST_TEXTS].tolist()
+        data, explanation = self.subject.test, self.explanation
+        rows = showing(explanation, concept)
+        card["strongest"] = rows[:STRONGEST_TEXTS].tolist()
+        if not len(rows):
+            data, explanation = self.subject.train, self._train_explanation
+            rows = showing(explanation, concept)
+            texts = self.subject.tables["train"]["text"].iloc[rows[:TRAINING_TEXTS]]
+            card["training_texts"] = [text[:TRAINING_CHARACTERS] for text in texts]
+        if len(rows) and explanation.decode is not None and hasattr(self.explainer, "decoder_scale"):
+            before, after = without_concept(data, data.rows[rows], explanation.codes, concept, self.explainer)
+            new_classes = after[after != before]
+            commonest = self.subject.class_names[int(new_classes.bincount().argmax())] if len(new_classes) else None
+            card["removal"] = {"texts": len(rows), "flipped": len(new_classes), "mostly_to": commonest}
         return {name: None if isinstance(value, float) and np.isnan(value) else value for name, value in card.items()}
+
+    @cached_property
+    def _train_explanation(self) -> Concepts:
+        """The training texts' concepts. They are computed again here, so that the metrics run without their memory."""
+        return self.explainer.explain(self.subject.train.hidden, self.subject.train.predicted)
 
     def _for_all_concepts(self, of_alive: np.ndarray | float) -> np.ndarray:
         """Spread the living concepts' values over all concepts, with NaN for the dead ones."""
         values = np.full(len(self.alive), np.nan)
         values[self.alive] = of_alive
         return values
+
+
+def showing(explanation: Concepts, concept: int) -> Int[np.ndarray, "shown"]:
+    """Return the rows of the texts that show a concept, the strongest first."""
+    codes = explanation.codes[:, concept].cpu().numpy()
+    # Strengths, not codes: they are oriented for signed methods, and break the ties of one-hot ones.
+    order = np.argsort(-explanation.strengths[:, concept].cpu().numpy(), kind="stable")
+    shown = coherence.upper_group(codes)
+    if not shown[order[0]] and codes.min() < 0:
+        shown = ~shown
+    return order[shown[order]]
 
 
 def check_count(explainer: Any, count: int) -> None:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -41,6 +42,29 @@ def probabilities(data: Activations, rows: Indices, vectors_for: Callable[[slice
             result[chunk] = data.logits(vectors_for(chunk), rows[chunk]).softmax(dim=1)
     require(result.isfinite().all(), "The tail's output is not finite: the method decodes to NaN or infinity.")
     return result
+
+
+def without_concept(
+    data: Activations, rows: Indices, codes: Codes, concept: int, method: Any
+) -> tuple[Indices, Indices]:
+    """Return the classes of the texts `rows`, before and after a concept's part is taken out of their own vectors.
+
+    Unlike an ablation of the bottleneck, this keeps all that the concepts do not rebuild. `codes` are of all texts.
+    """
+    before, after = [], []
+    with frozen_weights(data.hidden.device):
+        for chunk in rows.split(VECTORS_PER_CALL):
+            hidden, own = data.hidden[chunk], codes[chunk]
+            changed = own.clone()
+            changed[:, concept] = 0
+            before.append(data.tail(hidden, chunk).argmax(dim=1))
+            after.append(data.tail(with_codes(method, hidden, own, changed), chunk).argmax(dim=1))
+    return torch.cat(before), torch.cat(after)
+
+
+def with_codes(method: Any, hidden: Hidden, codes: Codes, changed: Codes) -> Hidden:
+    """Return the vectors, moved as far as a `ConceptMethod` decodes the change in their `codes`."""
+    return hidden + (method.decode(changed) - method.decode(codes)) * method.decoder_scale(hidden, codes)
 
 
 def total_variation(first: Probabilities, second: Probabilities) -> Float[Tensor, "batch"]:

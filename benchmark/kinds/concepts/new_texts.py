@@ -7,7 +7,7 @@ import torch
 
 from benchmark.models.excerpts import excerpt_of
 from benchmark.models.removal import Inputs
-from benchmark.models.texts import PAIR
+from benchmark.models.terms import deleted
 from benchmark.models.words import words_of
 from benchmark.report.coloured import Explanation
 from benchmark.results.record import Result
@@ -34,7 +34,7 @@ def explain(
             text, classifier.tokenizer, limit, classifier.tokenizer.truncation_side, by_length=True
         )
         spans = words.spans if places is None else places.searchsorted(words.spans)
-        copies = [part, *(_delete_word(part, start, end) for start, end in spans)]
+        copies = [part, *(deleted(part, [(start, end)]) for start, end in spans)]
         hidden = classifier.hidden(copies, layer) if copies[-1].strip() else _hidden_with_blank(inputs, row, layer)
         codes = method.encode(hidden)
         graded, codes = method.graded(hidden, codes).cpu(), codes.cpu()
@@ -61,11 +61,3 @@ def _hidden_with_blank(inputs: Inputs, row: int, layer: int) -> torch.Tensor:
     batch = inputs.texts.batch([row], classifier.device)
     blank = batch._replace(ids=batch.ids.masked_fill(batch.content, inputs.engine.path_start("pad")))
     return torch.cat([intact, classifier.run(blank, layer).hidden.to(intact)])
-
-
-def _delete_word(text: str, start: int, end: int) -> str:
-    """Delete a word with one space beside it, but none of those that join a pair."""
-    before, after = text[:start], text[end:]
-    if before.endswith(" ") and not before.endswith(PAIR):
-        return before[:-1] + after
-    return before + (after if after.startswith(PAIR) else after.removeprefix(" "))

@@ -51,6 +51,7 @@ def _cards(stored: StoredConcepts, concepts: list[int]) -> list[dict[str, Any]]:
             "keywords": list(words),
             "weights": [score / max(words.values()) for score in words.values()],
             "shown_by": int(stored.shown[:, concept].sum()),
+            "split": stored.split_of(concept),
             "shares": list(stored.classes(concept).items()),
             "quotes": list(dict.fromkeys(map(_excerpt, stored.texts(concept, TEXTS_PER_CARD)))),
         }

@@ -25,7 +25,7 @@ class ConceptScorer(Scorer):
     """Embeds the test texts and finds their neighbours once, for the metrics of meaning."""
 
     settings: ConceptSettings
-    version = 4
+    version = 5
     extras = ("shapley",)
 
     def check_settings(self) -> None:

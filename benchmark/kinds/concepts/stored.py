@@ -1,4 +1,4 @@
-"""Describes a finished result's concepts by its test texts: their keywords, examples, classes and errors."""
+"""Describes a finished result's concepts by their keywords, examples, classes and errors."""
 
 import html
 import re
@@ -76,14 +76,23 @@ class StoredConcepts:
         shown = self.shown[:, concept]
         return float(self.codes[shown, concept].mean()) if shown.any() else 0.0
 
+    def split_of(self, concept: int) -> str:
+        """Return where a concept's words and texts come from: `test`, or `train` if no test text shows it."""
+        return "train" if self.cards[concept].get("training_texts") else "test"
+
     def words(self, concepts: Sequence[int]) -> list[dict[str, float]]:
         """Return each concept's distinctive words with their weights, the strongest first."""
-        found = keywords(self.examples["text"].tolist(), [self.cards[concept]["strongest"] for concept in concepts])
-        return [{word.replace("_", " "): weight for word, weight in words.items()} for words in found]
+        texts, groups = self.examples["text"].tolist(), []
+        for concept in concepts:
+            training = self.cards[concept].get("training_texts", [])
+            groups.append(self.cards[concept]["strongest"] or range(len(texts), len(texts) + len(training)))
+            texts += training
+        return [{word.replace("_", " "): weight for word, weight in words.items()} for words in keywords(texts, groups)]
 
     def texts(self, concept: int, count: int) -> list[str]:
         """Return up to `count` of a concept's strongest texts, without near-copies of one another."""
-        texts = self.examples["text"].iloc[self.cards[concept]["strongest"]]
+        card = self.cards[concept]
+        texts = pd.Series(card.get("training_texts") or self.examples["text"].iloc[card["strongest"]])
         return texts[~texts.map(text_key).duplicated()].head(count).tolist()
 
     def classes(self, concept: int) -> dict[str, float]:

@@ -33,6 +33,7 @@ def score(explainer, train, test, labels, extras=(), is_control=False, **columns
     names = [f"class {label}" for label in range(test.classes)]
     examples = pd.DataFrame({"label": [names[label] for label in labels], **columns})
     subject = SimpleNamespace(train=train, test=test, class_names=names, examples=examples)
+    subject.tables = {"train": pd.DataFrame({"text": [f"text {row}" for row in range(len(train))]})}
     meanings = F.normalize(test.hidden.double(), dim=1).numpy()
     explanation = explainer.explain(test.hidden, test.predicted)
     settings = ConceptSettings(resamples=200)
@@ -63,6 +64,15 @@ def test_the_ablation_metrics_by_hand():
         [card[name] for name in ("delta_f_cond", "tvd_cond", "delta_acc_cond")] for card in scores.details["concepts"]
     ]
     np.testing.assert_allclose(cards, [[1 / 3, 0.40589, -1 / 3], [2 / 3, 0.45580, 0]], atol=1e-5)
+
+
+def test_a_concept_that_no_test_text_shows_keeps_its_training_texts_and_is_removed_with_the_residual_kept():
+    explainer = Identity([0.0, 1.0])
+    explainer.decode, explainer.decoder_scale = (lambda codes: codes), (lambda hidden, codes: 1)
+    train, test = activations([[1, 0], [9, 7], [1, 8], [2, 0], [-1, 7.5]]), activations([[1, 0], [2, 0]])
+    [card] = score(explainer, train, test, labels=[0, 0]).details["concepts"]
+    assert (card["strongest"], card["training_texts"]) == ([], ["text 2", "text 4", "text 1"])
+    assert card["removal"] == {"texts": 3, "flipped": 1, "mostly_to": "class 0"}
 
 
 def test_racc_by_hand_with_one_concept_kept():

@@ -79,6 +79,8 @@ def test_a_concept_is_described_by_the_texts_that_are_found_for_it(result_of, na
         assert sorted(anew.index) == sorted(found.index)
         assert anew.index[0] == found.index[0]
         assert all(word.split()[0] in " ".join(found["text"]).lower() for word in row["words"])
+        without = concepts.predict(found["text"], remove=concept).argmax(dim=1).numpy()
+        assert row["flips"] == (np.array(result.provenance["class_names"])[without] != found["prediction"]).mean()
         assert row["classes"] == pytest.approx(found["prediction"].value_counts(normalize=True).to_dict())
 
 
