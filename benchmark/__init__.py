@@ -23,6 +23,8 @@ if TYPE_CHECKING:
         load_results,
         run,
     )
+    from benchmark.auditing.api import audit
+    from benchmark.auditing.stored import load_audit
     from benchmark.citing import cite
     from benchmark.errors import UserError
     from benchmark.evaluator.metric import Metric
@@ -32,12 +34,14 @@ __all__ = [
     "Metric",
     "Result",
     "UserError",
+    "audit",
     "cite",
     "compare",
     "evaluate",
     "explain",
     "export_scores",
     "extend",
+    "load_audit",
     "load_classifier",
     "load_concepts",
     "load_explainer",
@@ -46,6 +50,7 @@ __all__ = [
 ]
 # The module of each name that is not in `api`.
 _HOMES = {"Metric": "evaluator.metric", "Result": "results.record", "UserError": "errors", "cite": "citing"}
+_HOMES |= {"audit": "auditing.api", "load_audit": "auditing.stored"}
 
 # In a checkout, conf/, tasks/ and methods/ lie beside this package; in a wheel they lie inside it.
 if not (Path(__file__).parent / "conf").is_dir():

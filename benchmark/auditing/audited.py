@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
+
+from benchmark.models.terms import Terms
+from benchmark.tasks.datasets.corpus import stratified_order
 
 Probabilities = Float[np.ndarray, "text class"]
 
@@ -30,3 +34,21 @@ class Audited:
     def held_out(self) -> pd.DataFrame:
         """The rows that the model was not trained on, as far as is known. They keep their index in `rows`."""
         return self.rows[self.rows["is_held_out"]]
+
+    @cached_property
+    def terms(self) -> Terms:
+        """The words and phrases of all rows."""
+        return Terms(self.rows["text"].tolist())
+
+    @cached_property
+    def confirming(self) -> Int[np.ndarray, "row"]:
+        """Half of the held-out rows, in a random order. They confirm what the other rows have proposed."""
+        held_out = self.held_out
+        strata = 2 * held_out["prediction"] + (held_out["prediction"] == held_out["label"])
+        order = held_out.index.to_numpy()[stratified_order(strata.to_numpy(), 0)]
+        return order[len(order) // 2 :]
+
+    @cached_property
+    def is_proposing(self) -> Bool[np.ndarray, "row"]:
+        """Marks all other rows."""
+        return ~self.rows.index.isin(self.confirming)

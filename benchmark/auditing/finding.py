@@ -1,5 +1,6 @@
 """A confirmed finding about a model, and the exact tests that confirm one."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from benchmark.evaluator.inference import ALPHA
 from benchmark.models.terms import Span
 
 EXAMPLES = 3  # of a finding
+FIRST_OF_TOPIC = 3
 
 
 class Share(NamedTuple):
@@ -72,3 +74,15 @@ class Finding:
     counts_others: bool = False
     remark: str = ""
     """A further sentence."""
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    """Return the most important findings first, but no topic's fourth before another's third."""
+    ranked = sorted(findings, key=lambda finding: -finding.importance)
+    earlier = [sum(other.topic == finding.topic for other in ranked[:at]) for at, finding in enumerate(ranked)]
+    return [ranked[at] for at in sorted(range(len(ranked)), key=lambda at: earlier[at] >= FIRST_OF_TOPIC)]
+
+
+def quoted(*words: str) -> str:
+    """Return words for a sentence, each in quotation marks."""
+    return ", ".join(f"“{word}”" for word in words)

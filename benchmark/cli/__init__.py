@@ -14,6 +14,7 @@ from benchmark.progress import holding_warnings, say, stage
 from benchmark.version import __version__
 
 COMMANDS = {
+    "audit": "benchmark.cli.audit",
     "list": "benchmark.cli.listing",
     "plan": "benchmark.cli.plan",
     "decide": "benchmark.cli.decide",
@@ -32,6 +33,7 @@ glassbench: compare NLP interpretability methods, with intervals and controls.
   python -m benchmark -m +method=classifsae,ica seed=0,1   a sweep over every combination
   python -m benchmark +method=occlusion +model=custom model.path=./ckpt +dataset=custom dataset.path=./texts.csv
   python -m benchmark -m +method=classifsae hydra/sweeper=optuna objective=racc 'method.lr=interval(1e-4,1e-2)'
+  python -m benchmark audit <overrides>                    what is wrong with a classifier: cues, errors, groups, labels
   python -m benchmark list                                 methods, models, datasets, experiments
   python -m benchmark plan <overrides>                     cells, GPU-hours, memory, disk and SLURM's jobs; runs nothing
   python -m benchmark decide <overrides>                   a sweep that stops explaining once every verdict is decided

@@ -41,6 +41,7 @@ NAME_KEYS = {
     "dataset.text",
     "dataset.text_pair",
     "dataset.label",
+    "dataset.group",
     "dataset.sheet",
     "dataset.source",
     "dataset.target",

@@ -19,7 +19,7 @@ _LETTERS = rf"[^\W{UNSPACED}]+"
 WORD = regex.compile(rf"(?=[{UNSPACED}])\X|[@#]?{_LETTERS}(?:['\u2019./-]{_LETTERS})*|[^\w\s\x1c-\x1f{UNSPACED}]+")
 LONGEST_PHRASE = 3  # words
 FEWEST_TEXTS = 3  # that hold a term
-SPELLINGS = 20  # texts in which a term's spelling is looked up
+SPELLINGS = 7  # texts in which a term's spelling is looked up
 
 
 def occurrences(text: str) -> Iterator[tuple[str, Span]]:
@@ -92,6 +92,7 @@ class Terms:
         marker = MultiLabelBinarizer(classes=self.names, sparse_output=True)
         self.holds = csc_array(marker.fit_transform([terms & common for terms in of_texts]))
         self.counts: Int[np.ndarray, "term"] = self.holds.sum(axis=0)
+        self._spellings: dict[str, str] = {}
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -110,9 +111,11 @@ class Terms:
 
     def spelling(self, term: str) -> str:
         """Return a term as the texts most often write it."""
-        texts = [self.texts[row] for row in self.rows(term)[:SPELLINGS]]
-        found = Counter(text[start:end] for text in texts for name, (start, end) in occurrences(text) if name == term)
-        return found.most_common(1)[0][0]
+        if term not in self._spellings:
+            texts = [self.texts[row] for row in self.rows(term)[:SPELLINGS]]
+            found = Counter(text[slice(*span)] for text in texts for name, span in occurrences(text) if name == term)
+            self._spellings[term] = found.most_common(1)[0][0]
+        return self._spellings[term]
 
     def association(self, classes: Int[np.ndarray, "text"], count: int) -> Float[np.ndarray, "term class"]:
         """Return by how many standard errors each term is commoner in each of `count` classes than by chance.

@@ -12,7 +12,9 @@ from benchmark.report.names import proper_name
 
 
 def _source(name: str) -> str:
-    """Read a shared template, or one named `<kind>/<file>` from that kind's folder."""
+    """Read a shared template, one named `<kind>/<file>` from that kind's folder, or one named by its whole path."""
+    if Path(name).is_absolute():
+        return Path(name).read_text("utf-8")
     kind, _, file = name.rpartition("/")
     folder = kinds()[kind].folder if kind else Path(__file__).with_name("templates")
     return (folder / file).read_text("utf-8")
@@ -30,7 +32,7 @@ _environment.filters["item"] = getitem
 
 
 def render(template: str, **values: Any) -> str:
-    """Fill a template with `values`: one of `templates/`, or as `<kind>/<file>` one of that kind's folder.
+    """Fill a template with `values`: one of `templates/`, as `<kind>/<file>` one of that kind's folder, or a path.
 
     Every template can also use the module `formatting` and the function `proper_name`.
     """

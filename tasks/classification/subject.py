@@ -125,6 +125,11 @@ class ClassifierSubject(Classified):
     def test(self) -> Activations:
         return self._layer.test
 
+    @property
+    def training_logits(self) -> Logits:
+        """Those of each training row, from the pass that reads the activations."""
+        return self._layer.stored["train"].logits
+
     @cached_property
     def fit_fingerprint(self) -> str:
         """What a fit can depend on. It leaves out the known answers, and for a method of texts all test rows."""

@@ -121,7 +121,7 @@ def sentence_embeddings(texts: list[str], encoder: Checkpoint, runtime: Runtime,
         embedded.update(zip(rows.tolist(), np.asarray(vectors), strict=True))
         advance(len(rows))
 
-    with progress("Embedding the test texts", len(texts)) as advance:
+    with progress("Embedding texts", len(texts)) as advance:
         in_token_batches([len(ids) for ids in tokens], runtime.batch_tokens, process)
     vectors = np.stack([embedded[row] for row in range(len(texts))])
     if len(texts) == len(pieces):
