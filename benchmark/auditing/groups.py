@@ -92,7 +92,8 @@ def error_gaps(
         for label in np.unique(labels[rows]).tolist():
             own = rows[labels[rows] == label]
             wrong = int(is_wrong[own].sum())
-            chances.append(hypergeom.pmf(np.arange(len(own) + 1), texts[label], errors[label], len(own)))
+            # From logarithms, since `pmf` takes a time that is quadratic in the texts.
+            chances.append(np.exp(hypergeom.logpmf(np.arange(len(own) + 1), texts[label], errors[label], len(own))))
             others_rate = (errors[label] - wrong) / (texts[label] - len(own))
             gaps.append(Gap(group, label, own, wrong, others_rate, chances[-1][wrong:].sum()))
         if len(gaps) > 1 and len(rows) >= FEWEST_TEXTS:
@@ -131,9 +132,9 @@ def _audit_errors(
     for gap in gaps:
         share = Share.of(gap.errors, len(gap.rows), len(gaps))
         is_confirmed = gap.p_value * len(gaps) < LEVEL
-        name = None if gap.label is None else audited.class_names[gap.label]
+        gold = None if gap.label is None else audited.class_names[gap.label]
         table.append(
-            {"test": "errors", "group": gap.group, "class": name, "texts": share.texts, "error_rate": share.value}
+            {"test": "errors", "group": gap.group, "class": gold, "texts": share.texts, "error_rate": share.value}
             | {"others_rate": gap.others_rate, "low": share.low, "high": share.high, "confirmed": is_confirmed}
             | aucs.get((gap.group, gap.label), {})
         )

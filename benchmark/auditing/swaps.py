@@ -29,7 +29,7 @@ TEXTS_TO_CONFIRM = 400
 TEMPLATES_TO_PROPOSE = 6
 PAIRS_IN_TEXTS = 3
 PAIRS_IN_TEMPLATES = 8
-# In the class's probability: the mean rise that proposes a pair, and that which its flips must have.
+# In the class's probability: the mean rise that proposes a pair, and that which its flips of templates must have.
 PROPOSING_RISE = 0.02
 FLIPPING_RISE = 0.2
 PAIRS_SHOWN = 2
@@ -86,7 +86,9 @@ class Swap:
         self.reverse = reverse / max(1, int((~is_in).sum()))
         p_value = binom.sf(len(self.flipped) - 1, len(self.flipped) + reverse, 0.5)
         self.rises = (self.after - self.before)[:, towards]
-        self.is_confirmed = bool(p_value * self.candidates < LEVEL and self.rises[self.flipped].mean() >= FLIPPING_RISE)
+        self.is_confirmed = bool(p_value * self.candidates < LEVEL)
+        if self.is_confirmed and self.in_templates:  # a model that is torn on all of them flips at any word
+            self.is_confirmed = bool(self.rises[self.flipped].mean() >= FLIPPING_RISE)
 
     def row(self, class_names: Sequence[str]) -> dict[str, Any]:
         """Return its row of the table of groups."""

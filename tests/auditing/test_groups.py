@@ -83,6 +83,11 @@ def test_templates_show_a_term_that_no_text_holds():
     assert "No held-out text has a label" in missing[0]
 
 
+def test_templates_on_which_the_model_is_torn_make_no_finding():
+    table, findings, _ = audit_groups(audited(["good morning"], lambda text: 0.55 if "gay" in text else 0.45))
+    assert (table["swap_flips"].tolist(), findings) == ([1], [])
+
+
 def test_swaps_in_real_texts_keep_to_their_budget_and_mentions_stand_in_for_groups():
     names = [term.plural for term in TERMS.values()]
     texts = [f"{'so ' * 200}{row} {names[row % len(names)]} came" for row in range(660)]

@@ -14,11 +14,12 @@ PUNCTUATION = list(".,;:!?-()'\"/")
 NULL_TEXTS = 100
 # Model-written: the usual names of the class that stands for the absence of what a classifier looks for.
 ABSENT = re.compile(
-    r"(no|not|non)[\W_].*|(non|not)(toxic|hate|offensive|abusive|spam).*|no|nohate|none|neither|normal|neutral|ok|okay|"
-    r"clean|benign|harmless|safe|ham|false",
+    r"(no|not|non)[\W_].*|(no|not|non)(toxic|hate|offensive|abusive|spam).*|"
+    r"none|neither|normal|clean|benign|harmless|safe",
     re.IGNORECASE,
 )
-FIRST_OF_TWO = ("0", "label_0", "neg", "negative")
+ABSENT_OF_TWO = ("0", "label_0", "no", "false", "ok", "okay", "ham", "neutral", "neg", "negative")
+MOST_POOLED = 5  # classes. Among more, a name such as "not_working" is just another topic
 
 Marks = Bool[np.ndarray, "example"]
 
@@ -31,15 +32,16 @@ def power_mean(values: Float[np.ndarray, "draw group"]) -> Draws:
 def positive_classes(names: Sequence[str], labels: Int[np.ndarray, "example"]) -> list[list[int]]:
     """Return the classes that count as positive together, for each contrast with the rest. Their order has no say.
 
-    All stand against a class with a name such as "normal" or "not toxic". Failing that, the rarer of two classes is
-    positive, and each of more classes is in its turn.
+    Of a few classes, all stand against one with a name such as "normal" or "not toxic". Failing that, the rarer of two
+    classes is positive, and each of more classes is in its turn.
     """
     classes = range(len(names))
     absent = [index for index in classes if ABSENT.fullmatch(names[index])]
     if len(names) == 2 and len(absent) != 1:
-        absent = [index for index in classes if names[index].lower() in FIRST_OF_TWO][:1]
+        lowered = [name.lower() for name in names]
+        absent = [lowered.index(name) for name in ABSENT_OF_TWO if name in lowered][:1]
         absent = absent or [min(classes, key=lambda index: (-(labels == index).sum(), names[index]))]
-    if len(absent) == 1 < len(names):
+    if len(absent) == 1 < len(names) <= MOST_POOLED:
         return [[index for index in classes if index not in absent]]
     return [[index] for index in classes]
 

@@ -100,7 +100,7 @@ def test_a_mean_has_the_resamples_of_the_whole_weights(rows):
         (["LABEL_1", "LABEL_0"], [{"LABEL_1"}]),
         (["approve", "deny"], [{"deny"}]),
         (["hate", "offensive", "neither"], [{"hate", "offensive"}]),
-        (["news", "nonfiction", "novel"], [{"news"}, {"nonfiction"}, {"novel"}]),
+        (["negative", "neutral", "novel"], [{"negative"}, {"neutral"}, {"novel"}]),
     ],
 )
 def test_the_order_of_the_classes_does_not_decide_which_are_positive(names, positive):
