@@ -6,8 +6,11 @@ import datasets
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
+import benchmark
 from benchmark.errors import UserError
+from benchmark.report.tracking.privacy import redacted
 from benchmark.runtime.device import Runtime
 from benchmark.storage.cache import Cache
 from benchmark.tasks.datasets import copies
@@ -322,3 +325,17 @@ def test_malformed_groups_and_terms_are_refused(saved):
     for terms in ("he", ["he", "she"], [["he"]], [["he", "He"]], [["he", 1]], []):
         with pytest.raises(UserError, match="sets of two or more different terms"):
             ready(path="rows.csv", group_terms=terms)
+
+
+def test_groups_give_the_aucs_of_bias_and_stay_private(bench, tmp_path):
+    table = Topics("topics", None, train_size=200, test_size=100).load("train")
+    table["label"] = np.where(table["label"] < 2, "hateful", "non-hateful")
+    table.assign(zebras=[f"zebra {row % 2}" for row in range(200)]).to_csv(file := tmp_path / "rows.csv")
+    data = "dataset=custom", f"dataset.path={file}", "dataset.test_share=0.4", "dataset.group=zebras"
+    result = bench.run("method=occlusion", "method.extras=[]", *data, "dataset.group_terms=[[zebra,yak]]")
+    rows = result.examples[(result.examples["groups"].str[0] == "zebra 0") != (result.examples["label"] == "hateful")]
+    hateful = benchmark.load_classifier(result).predict(rows["text"].tolist()).double().softmax(dim=1)[:, 0]
+    first = result.details["groups"][0]
+    assert (first["group"], first["positive"]) == ("zebra 0", "hateful")
+    assert first["bpsn_auc"] == pytest.approx(roc_auc_score(rows["label"] == "hateful", hateful), abs=0.01)
+    assert "zebra" not in repr(vars(redacted(result))).lower()
