@@ -21,14 +21,14 @@ nav:
   - index.md
   - tutorial.ipynb
   - choosing.md
-  - Your work: [running.md, gpu.md, own.md, language-models.md, extending.md, sweeps.md, wandb.md]
-  - Reading results: [reports.md, pages.md, paper.md, format.md]
-  - The families: [concepts.md, attribution.md, sources.md, causal.md, translation.md, forecast.md]
+  - Your model: [own.md, language-models.md, audit.md, sources.md, reports.md, extending.md]
+  - Running: [running.md, sweeps.md, gpu.md]
+  - The benchmarks: [concepts.md, attribution.md, discovery.md, causal.md, translation.md, forecast.md]
   - Measurements: [results.md, performance.md]
   - Reference:
-      - glossary.md
       - models.md
       - data.md
+      - format.md
       - reference/catalogue.md
       - reference/methods.md
       - reference/metrics.md
