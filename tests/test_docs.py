@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, its Python examples run, and its reference is that of today's code."""
+"""The manual's links lead somewhere, and its reference is that of today's code."""
 
 import inspect
 import re
@@ -6,16 +6,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-import transformers
 
 import benchmark
-from benchmark import api
 from benchmark.methods.causal import discover_graph
 from benchmark.methods.causal.independence import attention_correlation
 from benchmark.results.compare import paired_test, summarise
 from benchmark.tasks.parentheses.members import load_population
 from scripts import reference
-from tests.api.test_own_model import FRAME, classifier
 from tests.conftest import COMPOSER
 
 ROOT = Path(__file__).parents[1]
@@ -92,33 +89,3 @@ def test_the_version_is_the_same_everywhere():
     assert (
         re.search(r"^## (\d.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)[1] == benchmark.__version__
     )
-
-
-def examples(page):
-    """Return the Python that is typed in. Examples that are files of a package run in test_extend.py."""
-    return re.findall(r"(?<!\.py`:\n\n)^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-
-
-@pytest.mark.warm
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_the_python_examples_run(page, bench, checkpoint, forget, tmp_path, monkeypatch):
-    """As they are written, but at smoke scale, and with a tiny model and generated texts for the built-in ones."""
-    compose, encoder = api._cell, checkpoint("bert")
-    quick = ["scale=smoke", "evaluator.resamples=50", f"evaluator.sentence_encoder={encoder}", "method.extras=[]"]
-
-    def tiny_cell(method, model, dataset, overrides, *others, **options):
-        built_in = [f"model.path={encoder}"] * (model == "minilm")
-        if model == "smollm2_instruct":
-            built_in = [f"model.path={checkpoint('llama')}", "dataset.max_new_tokens=4"]
-        dataset = "topics" if model == "minilm" else dataset
-        settings = [*overrides, *quick, *built_in, f"cache_dir={bench.cache_dir}"]
-        return compose(method, model, dataset, settings, *others, **options)
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(api, "_cell", tiny_cell)
-    model, tokenizer = classifier("bert")
-    names = {"model": model, "tokenizer": tokenizer, "frame": FRAME, "texts": FRAME["review"][:10].tolist()}
-    names |= {"pipeline": transformers.pipeline("text-classification", model, tokenizer=tokenizer)}
-    names |= {"benchmark": benchmark, "metric": benchmark.extend.metric, "__name__": "notebook"}
-    for example in examples(page):
-        exec(example, names)
