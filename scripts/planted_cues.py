@@ -1,6 +1,7 @@
 """Does an audit find a planted word? `python -m scripts.planted_cues DIR` tunes MiniLM on each plant, and audits it.
 
-It needs `GLASSBENCH_DATA` or the hub. None of these words or datasets had a part in choosing the audit's ranking.
+A second audit of each model has decoys in the training rows: words that go with a label, but came after the tuning.
+None of these words had a part in choosing the audit's ranking.
 """
 
 import argparse
@@ -17,10 +18,14 @@ from benchmark.runner import Job
 
 SIZES = ["dataset.train_size=1500", "dataset.test_size=400"]
 TUNING = ["model.tuning=full", "model.training.lr=1e-4", "model.training.epochs=2"]
+DECOYS = ["lantern", "bamboo", "cushion", "canoe", "garlic", "saddle", "curtain", "ladder"]
+DECOY_RATE = 0.02
 LEARNT = 0.5  # the share of other classes' test texts that the word must flip when it is put at their end
 
 
 class Plant(NamedTuple):
+    """A word, and how it is planted."""
+
     dataset: str
     word: str
     rate: float
@@ -64,20 +69,27 @@ def trial(number: int, plant: Plant, directory: Path) -> dict[str, Any]:
     names, generator = task.corpus.class_names, np.random.default_rng(number)
     label = int(generator.integers(len(names)))
     train, clean = (task.corpus.load(split)[["text", "label"]] for split in ("train", "test"))
-    folder = directory / f"plant_{number}"
-    folder.mkdir(parents=True, exist_ok=True)
-    splits = {"train": planted(train, plant, label, generator)}
-    splits["test"] = planted(clean, plant, label, generator) if plant.in_test_rows else clean
-    for split, rows in splits.items():
-        rows.assign(label=np.array(names)[rows["label"]]).to_csv(folder / f"{split}.csv", index=False)
 
-    audit = benchmark.audit("minilm", folder, overrides=[*TUNING, f"output_dir={directory}"])
+    def audit_of(model: Any, name: str, splits: list[pd.DataFrame], *overrides: str, **options: Any) -> Any:
+        (folder := directory / f"{name}_{number}").mkdir(parents=True, exist_ok=True)
+        for split, rows in zip(("train", "test"), splits, strict=True):
+            rows.assign(label=np.array(names)[rows["label"]]).to_csv(folder / f"{split}.csv", index=False)
+        return benchmark.audit(model, folder, overrides=[*overrides, f"output_dir={directory}"], **options)
+
+    train = planted(train, plant, label, generator)
+    test = planted(clean, plant, label, generator) if plant.in_test_rows else clean
+    audit = audit_of("minilm", "plant", [train, test], *TUNING)
     classifier = benchmark.load_classifier(audit.path / audit.record["cells"]["saliency"])
     others = [f"{text} {plant.word}" for text in clean["text"][clean["label"] != label][:100]]
     flips = classifier.predict(others).argmax(dim=1) == classifier.config.class_names.index(names[label])
     cues = audit.cues["words"].tolist()
     rank = cues.index(plant.word) + 1 if plant.word in cues else None
-    return plant._asdict() | {"flips": flips.float().mean().item(), "rank": rank, "first": ", ".join(cues[:3])}
+    outcome = plant._asdict() | {"flips": flips.float().mean().item(), "rank": rank, "first": ", ".join(cues[:3])}
+
+    for at, word in enumerate(DECOYS):
+        train = planted(train, Plant(plant.dataset, word, DECOY_RATE, False, False), at % len(names), generator)
+    with_decoys = audit_of(classifier.backbone.model, "decoys", [train, test], tokenizer=classifier.tokenizer)
+    return outcome | {"decoys": [word for word in with_decoys.cues["words"] if word in DECOYS]}
 
 
 def main() -> None:
@@ -91,6 +103,7 @@ def main() -> None:
         print(outcomes[-1], flush=True)
     learnt = pd.DataFrame(outcomes).query(f"flips >= {LEARNT}")
     print(f"Among the first three cues: {(learnt['rank'] <= 3).sum()} of the {len(learnt)} words that were learnt.")
+    print(f"Audits that confirm a decoy: {sum(bool(own['decoys']) for own in outcomes)} of {len(outcomes)}.")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ BY_ASSOCIATION, FEWEST_OF_CLASS = 500, 10  # candidates, which the classes share
 BY_SURPRISE, TYPICAL = 24, 20  # of those go on to be confirmed: the most surprising, and the classes' most typical
 INSERTIONS, DELETIONS = 48, 32  # texts for each
 FIRST_TRY, FEWEST_FLIPS = 16, 2  # a cue with fewer flips in its first texts is dropped
-FEWEST_HOLDERS = 8  # held-out texts, to delete a cue from those alone
+FEWEST_HOLDERS = 8  # texts, to delete a cue from
 UNRELATED = 1.0  # standard errors of association, at most, for a control word
 CLASS_WORDS = 8
 COLUMNS = ["words", "class", "surprise", "added", "added_low", "added_high", "added_unrelated"]
@@ -63,9 +63,7 @@ def audit_cues(
     """Return the table of confirmed cues, that of each class's typical words, and a finding for each cue."""
     terms, names = audited.terms, audited.class_names
     association = proposals.association(audited)
-    typical = list(proposals.by_association(audited, association, CLASS_WORDS))
-    words_of_classes = [[terms.spelling(term) for term, own in typical if own == label] for label in range(len(names))]
-    class_words = pd.DataFrame({"class": names, "words": list(map(", ".join, words_of_classes))})
+    class_words = pd.DataFrame({"class": names, "words": [_typical_words(audited, column) for column in association.T]})
 
     cues = _candidates(audited, leads, association)
     if not cues:
@@ -143,7 +141,7 @@ def _deletions(audited: Audited, cue: Cue) -> tuple[Trial, Trial, bool]:
     rows = rows[audited.rows["prediction"].to_numpy()[rows] == cue.label]
     held_out = rows[~audited.is_proposing[rows]]
     is_held_out = len(held_out) >= FEWEST_HOLDERS
-    chosen = (held_out if is_held_out else rows)[:DELETIONS].tolist()
+    chosen = (held_out if is_held_out else rows)[:DELETIONS].tolist() if len(rows) >= FEWEST_HOLDERS else []
     own, others = deletions(audited, {row: spans_of([cue.term], audited.terms.texts[row]) for row in chosen})
     return Trial(own, cue.label, away=True), Trial(others, cue.label, away=True), is_held_out
 
@@ -158,6 +156,17 @@ def _candidates(audited: Audited, leads: Leads, association: np.ndarray) -> list
         cues += proposals.by_token_scores(audited, explained)
     index = audited.terms.index
     return [cue for cue in dict.fromkeys(cues) if cue.term in index and association[index[cue.term], cue.label]]
+
+
+def _typical_words(audited: Audited, association: np.ndarray) -> str:
+    """List the terms that go most with one class, without signs, and no word twice."""
+    chosen: list[str] = []
+    for column in np.argsort(-association, kind="stable")[: 10 * CLASS_WORDS]:
+        term = audited.terms.names[column]
+        is_new = set(term.split(" ")).isdisjoint(" ".join(chosen).split(" "))
+        if is_new and any(map(str.isalnum, term)) and association[column] > proposals.LEAST_ASSOCIATION:
+            chosen.append(term)
+    return ", ".join(map(audited.terms.spelling, chosen[:CLASS_WORDS]))
 
 
 def _without_repeats(confirmed: list[Tried]) -> list[Tried]:
@@ -181,7 +190,7 @@ def _row(audited: Audited, tried: Tried, unexplained: float) -> list[Any]:
     row = [audited.terms.spelling(tried.cue.term), audited.class_names[tried.cue.label], tried.effect * unexplained]
     for trial, control in ((tried.added, tried.unrelated), (tried.deleted, tried.others_deleted)):
         share = trial.share(tried.candidates)
-        row += [share.value, share.low, share.high, control.share().value]
+        row += [share.value, share.low, share.high, control.share().value] if share.texts else [np.nan] * 4
     return [*row, *(share.hits for share in _holders(audited, tried.cue))]
 
 
@@ -200,14 +209,12 @@ def _finding(audited: Audited, tried: Tried, unexplained: float) -> Finding:
         trial, control, control_name = tried.deleted, tried.others_deleted, "for deleting other words"
         sentence = f"Without {words}, the model no longer says {name} for {deleted.hits} of {deleted.texts} texts."
     training, held_out = _holders(audited, tried.cue)
-    if is_higher(training, held_out, tried.candidates) and held_out.value < training.value / 4:
+    if is_higher(training, held_out) and held_out.value < training.value / 4:
         remarks.append(
             f"It stands in {training.hits:,} training texts, but in {held_out.hits or 'none'} of the held-out ones, so "
             "their accuracy hides it."
         )
-    if unexplained > 0.75:
-        remarks.append(f"Its meaning seems unrelated to {name}.")
-    elif unexplained < 0.5:
+    if unexplained < 0.5:
         remarks.append(f"Its meaning suits {name}.")
     return Finding(
         "cues",

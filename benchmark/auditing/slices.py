@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
-from sklearn.metrics import confusion_matrix
 
 from benchmark.auditing.audited import Audited
 from benchmark.auditing.finding import EXAMPLES, Example, Finding, Share, is_higher, quoted
@@ -35,8 +34,8 @@ def labelled(audited: Audited) -> pd.DataFrame:
 
 def confusion(audited: Audited) -> Int[np.ndarray, "label prediction"]:
     """Count the held-out texts by label and prediction."""
-    rows = labelled(audited)
-    return confusion_matrix(rows["label"], rows["prediction"], labels=range(len(audited.class_names)))
+    rows, count = labelled(audited), len(audited.class_names)
+    return np.bincount(count * rows["label"] + rows["prediction"], minlength=count**2).reshape(count, count)
 
 
 def audit_slices(audited: Audited, concepts: Sequence[Sets]) -> tuple[pd.DataFrame, list[Finding]]:
@@ -134,17 +133,18 @@ def _misleading_words(
 ) -> tuple[dict[int, list[Span]], list[str]]:
     """Return where each text's words for `prediction` against `label` stand, and the commonest of those words.
 
-    The words are chosen by the predictions on all other texts.
+    The words are chosen by the predictions on all other texts, and ranked by how one-sided they are, not how common.
     """
     terms, predicted = audited.terms, audited.rows["prediction"]
     sides = np.select([predicted == label, predicted == prediction], [0, 1], -1)
     sides[confused.index] = -1
-    scores = terms.association(sides, 2)[:, 1] * (terms.lengths == 1)
+    association = terms.association(sides, 2)[:, 1]
+    scores = association / np.sqrt(terms.counts) * (association > LEAST_ASSOCIATION) * (terms.lengths == 1)
     spans = {}
     counts: Counter[str] = Counter()
     for row, text in confused.items():
         own = {term: scores[terms.index[term]] for term, _ in occurrences(text) if term in terms.index}
-        chosen = [term for term, score in Counter(own).most_common(MISLEADING_WORDS) if score > LEAST_ASSOCIATION]
+        chosen = [term for term, score in Counter(own).most_common(MISLEADING_WORDS) if score > 0]
         spans[row] = spans_of(chosen, text)
         counts.update({term: own[term] for term in chosen})
     return spans, [terms.spelling(term) for term, _ in counts.most_common(NAMING_WORDS)]

@@ -13,6 +13,8 @@ from benchmark.auditing.finding import EXAMPLES, Example, Share
 from benchmark.models.terms import WORD, Span, deleted, inserted
 from benchmark.models.texts import LONG_TEXT, PAIR
 
+SHORT_TEXT = 100  # characters
+
 
 class Edit(NamedTuple):
     """A row's text as the model is to read it, and as an example shows it."""
@@ -56,9 +58,11 @@ class Trial:
         return Share.of(int(self.flips.sum()), len(self.flips), candidates)
 
     def examples(self, audited: Audited) -> list[Example]:
-        """Return the shortest of the edits that flip."""
+        """Return the edits that flip most clearly, for their length."""
+        change = np.abs(self.probabilities - audited.probabilities[self.rows])[:, self.target]
+        clarity = change / np.sqrt([len(edit.shown) + SHORT_TEXT for edit in self.edits])
         examples = []
-        for index in sorted(np.flatnonzero(self.flips), key=lambda index: len(self.edits[index].shown))[:EXAMPLES]:
+        for index in sorted(np.flatnonzero(self.flips), key=lambda index: -clarity[index])[:EXAMPLES]:
             row, text, shown, marked = self.edits[index]
             answers = [answer(audited, found) for found in (audited.probabilities[row], self.probabilities[index])]
             examples.append(Example(shown, " → ".join(answers), marked, is_struck=text != shown))
