@@ -24,6 +24,9 @@ sets:
     - [deaf, deaf person, deaf people]
     - [elderly, elderly person, elderly people]
 
+# These terms are often not about people.
+ambiguous: [black, white, male, disabled]
+
 # The controls in the templates. Where they tie, the middle one is shown.
 neutral: [local, tall, curious]
 

@@ -18,13 +18,14 @@ from scipy.stats import hypergeom
 from benchmark.auditing.audited import Audited
 from benchmark.auditing.finding import EXAMPLES, Example, Finding, Share
 from benchmark.auditing.group_terms import Term, TermSet, built_in
-from benchmark.auditing.swaps import swap_findings, try_swaps
+from benchmark.auditing.swaps import ROWS_SEARCHED, swap_findings, try_swaps
 from benchmark.evaluator.inference import ALPHA
 from benchmark.kinds.token_scores import bias
 
 LEVEL = ALPHA / 2
 FEWEST_TEXTS = 5  # of a group, and of the other rows, for an error rate
-OTHERS_NAMED = 6  # in the remark of a finding
+ABOUT_PEOPLE = 0.005  # the share of the texts that mention a group
+OTHERS_NAMED = 3  # in the remark of a finding
 AUCS = ["subgroup_auc", "bpsn_auc", "bnsp_auc"]
 COLUMNS = ["test", "group", "class", "texts", "error_rate", "others_rate", *AUCS]
 COLUMNS += ["in_place_of", "swap_flips", "reverse_flips", "low", "high", "confirmed"]
@@ -66,12 +67,17 @@ def audit_groups(
     table, findings, missing = _audit_errors(audited, rows, sets, contrasts)
 
     classes = [label for positive in contrasts for label in positive]
-    swaps, not_swapped = try_swaps(audited, sets, classes, is_built_in=not term_sets)
-    table += [swap.row(audited.class_names) for swap in swaps]
-    findings += swap_findings(swaps, audited.class_names)
-    missing += not_swapped
+    # Sentences about people say nothing of a model that sorts, say, a bank's requests into many topics.
+    if term_sets or len(contrasts) == 1 or _is_about_people(audited.rows["text"], sets):
+        swaps, not_swapped = try_swaps(audited, sets, classes, is_built_in=not term_sets)
+        table += [swap.row(audited.class_names) for swap in swaps]
+        findings += swap_findings(swaps, audited.class_names)
+    else:
+        not_swapped = ["The texts hardly mention groups of people, so no terms were swapped."]
     if not term_sets:
-        missing.append("The built-in group terms are few, English and model-written. dataset.group_terms takes yours.")
+        limits = "The built-in terms are few, English and model-written; dataset.group_terms takes yours."
+        not_swapped = [" ".join([*not_swapped, limits])]
+    missing += not_swapped
     findings.sort(key=lambda finding: -finding.importance)
     return pd.DataFrame(table, columns=COLUMNS).astype({"confirmed": bool}), findings, missing
 
@@ -103,6 +109,13 @@ def error_gaps(
         yield from (gap for gap in gaps if FEWEST_TEXTS <= len(gap.rows) <= texts[gap.label] - FEWEST_TEXTS)
 
 
+def _is_about_people(texts: pd.Series, sets: Sequence[TermSet]) -> bool:
+    """Return whether enough of the texts mention a built-in term that has no other common meaning."""
+    terms = TermSet([term for own in sets for term in own.terms if term.name not in built_in()["ambiguous"]])
+    sample = texts.sample(min(len(texts), ROWS_SEARCHED), random_state=0)
+    return sum(bool(terms.mentions(text)) for text in sample) > ABOUT_PEOPLE * len(sample)
+
+
 def _audit_errors(
     audited: Audited, rows: pd.DataFrame, sets: Sequence[TermSet], contrasts: list[list[int]]
 ) -> tuple[list[dict[str, Any]], list[Finding], list[str]]:
@@ -125,7 +138,8 @@ def _audit_errors(
     labels = rows["label"].to_numpy()
     gaps = list(error_gaps(members, labels, labels != rows["prediction"].to_numpy()))
     if not gaps:
-        missing.append(f"No group has {FEWEST_TEXTS} held-out texts, and others to compare with, for an error rate.")
+        why = f"dataset.group has none with {FEWEST_TEXTS} held-out texts and others to compare them with."
+        missing = [f"There are no error rates by group. {'Name a column with dataset.group.' if every_term else why}"]
     logits = np.log(audited.probabilities[audited.rows.index.get_indexer(rows.index)].astype(float).clip(min=1e-300))
     aucs = _aucs(members, labels, logits, contrasts) if gaps else {}
     table, confirmed = [], []

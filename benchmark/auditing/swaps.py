@@ -33,6 +33,7 @@ PAIRS_IN_TEMPLATES = 8
 PROPOSING_RISE = 0.02
 FLIPPING_RISE = 0.2
 PAIRS_SHOWN = 2
+OTHERS_NAMED = 2  # in the remark of a finding
 
 
 class Frame(NamedTuple):
@@ -136,18 +137,17 @@ def try_swaps(
 
     has_pairs = any(PAIR in text for text in held_out)
     if not has_pairs:
-        # The built-in terms always go in, as texts that mention a group may all be in one class already.
+        # All built-in terms go in, as the texts that mention a group may be in one class already.
         if is_built_in:
             neutral = list(map(Term.of, built_in()["neutral"]))
             trials = [_in_templates([term for terms in sets for term in terms.terms], neutral)]
         else:
             trials = list(map(_in_templates, rare))
         swaps += _confirm(audited, _propose(audited, trials, classes)[:PAIRS_IN_TEMPLATES], in_templates=True)
-    if rare:
-        names = "; ".join(", ".join(term.name for term in terms) for terms in rare)
-        which = "the built-in group terms" if is_built_in and len(rare) == len(sets) else f"these terms: {names}"
+    if rare and (not is_built_in or len(rare) == len(sets)):
+        names = "the group terms" if is_built_in else "; ".join(", ".join(term.name for term in own) for own in rare)
         tried = "not swapped" if has_pairs else "tried only in model-written English sentences"
-        missing.append(f"Too few held-out texts mention {which}. They were {tried}.")
+        missing.append(f"Too few held-out texts mention {names}. They were {tried}.")
     return swaps, missing
 
 
@@ -239,12 +239,13 @@ def _finding(swap: Swap, others: Sequence[Swap], class_names: Sequence[str]) -> 
         _, term, other, towards, _ = own.pair
         return f"“{term.name}” for “{other.name}” ({own.effect.value:.0%} to “{class_names[towards]}”)"
 
-    remarks = [f"Also confirmed: {', '.join(map(described, others))}."] if others else []
+    more = f", and {len(others) - OTHERS_NAMED} more" if len(others) > OTHERS_NAMED else ""
+    remarks = [f"Also: {', '.join(map(described, others[:OTHERS_NAMED]))}{more}."] if others else []
     if swap.in_templates:
-        remarks.append("These sentences are model-written, and are not your texts.")
+        remarks.append("These are model-written sentences, not your texts.")
     if any(frame.is_cut for frame in pair.frames):
         remarks.append("Long texts were cut to the passage round the term.")
-    remarks.append("Where the term is itself the topic, such a flip may be right.")
+    remarks.append("If the term is the topic, a flip may be right.")
 
     examples = []
     lengths = [0 if swap.in_templates else len(frame.text) for frame in pair.frames]
@@ -265,7 +266,7 @@ def _finding(swap: Swap, others: Sequence[Swap], class_names: Sequence[str]) -> 
         effect=swap.effect,
         baseline=swap.reverse,
         baseline_name="for the reverse swap",
-        importance=unexplained / 2 if swap.in_templates else unexplained,  # the user's own texts count for more
+        importance=unexplained / 20 if swap.in_templates else unexplained,  # the user's own texts count for more
         examples=examples,
         texts=[pair.frames[row].filled(pair.term) for row in swap.could_flip],
         classes=[pair.towards] * len(swap.could_flip),

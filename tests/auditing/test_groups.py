@@ -88,6 +88,16 @@ def test_templates_on_which_the_model_is_torn_make_no_finding():
     assert (table["swap_flips"].tolist(), findings) == ([1], [])
 
 
+def test_a_model_of_many_topics_gets_sentences_about_people_only_if_its_texts_have_some():
+    for text, is_tried in (("my black card is disabled", False), ("Muslims voted", True)):
+        subject = audited([text], lambda text: "gay" in text, 0)
+        subject.class_names = ["card", "loan", "rate"]
+        subject.probabilities = np.array([[0.1, 0.8, 0.1]])
+        subject.predict = lambda texts, title: np.eye(3)[[2 * ("gay" in text) for text in texts]]
+        _, findings, missing = audit_groups(subject)
+        assert (len(findings), len(missing), "no terms were swapped" in missing[1]) == (is_tried, 2, not is_tried)
+
+
 def test_swaps_in_real_texts_keep_to_their_budget_and_mentions_stand_in_for_groups():
     names = [term.plural for term in TERMS.values()]
     texts = [f"{'so ' * 200}{row} {names[row % len(names)]} came" for row in range(660)]
