@@ -1,7 +1,7 @@
 # @package _global_
 defaults:
   - override /model: minilm
-  - override /dataset: ag_news
+  - override /dataset: clinc
   - override /method: subclasses
 
 description: Which method leads to flaws planted in a copy of the model? Five concept and five token methods, on a CPU

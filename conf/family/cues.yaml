@@ -2,7 +2,7 @@
 # What the methods that only list cues share. Under dataset.shortcut=flaws, attribution and concepts give the same.
 defaults:
   - override /model: minilm
-  - override /dataset: ag_news
+  - override /dataset: clinc
 
 dataset:
   shortcut: flaws
