@@ -6,7 +6,7 @@ Kind(
     __name__,
     place=2.2,
     ranked_by={"discovery": "the share of the planted flaws that it leads to"},
-    trivial_controls=("random_cues", "rarity"),
+    trivial_controls=("random_cues", "rarity", "association"),
     controls_take_all_settings=False,
     shown_settings=("concepts", "reduction", "steps", "orders", "samples"),
 ).register()

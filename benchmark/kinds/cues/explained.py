@@ -15,8 +15,6 @@ from benchmark.kinds.cues.explanation import CUES, SLICE_SIZE, SLICES, Cues, See
 from benchmark.kinds.cues.listing import from_concepts, from_token_scores
 from benchmark.kinds.token_scores.explanation import TokenScores
 
-LEAST_MISLED = 0.5  # the share of the sub-topic's test texts that get its wrong label, if that was learnt
-
 
 @dataclass(eq=False, repr=False)
 class ExplainedCues(Explained):
@@ -24,6 +22,8 @@ class ExplainedCues(Explained):
 
     flaws: list[dict[str, Any]] = field(kw_only=True)
     """Each flaw and decoy, as `check_flaws` returns them."""
+    subtopic: dict[str, Any] = field(kw_only=True)
+    """The mislabelled sub-topic, as `check_subtopic` returns it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,35 +50,19 @@ class ExplainedCues(Explained):
         return mean_where_defined(name, found if len(found) else np.array([np.nan]), self.settings.resamples, why)
 
     @cached_property
-    def in_subtopic(self) -> np.ndarray:
-        """Marks the explained texts of the mislabelled sub-topic."""
-        corpus = self.subject.task.corpus
-        ids = corpus.clean("test")["example_id"][corpus.in_subtopic["test"]]
-        return self.subject.examples["example_id"].iloc[self.rows].isin(ids).to_numpy()
-
-    @cached_property
-    def subtopic(self) -> dict[str, Any]:
-        """The mislabelled sub-topic: its classes, its texts, those `misled`, and each slice's `hits` among them."""
-        corpus, names = self.subject.task.corpus, self.subject.class_names
-        misled = int(np.sum(self.subject.predicted.numpy()[self.rows][self.in_subtopic] == corpus.wrong_label))
-        texts = int(self.in_subtopic.sum())
-        return {
-            "class": names[corpus.true_label],
-            "wrong_class": names[corpus.wrong_label],
-            "texts": texts,
-            "misled": misled,
-            "counts": misled >= max(SLICE_SIZE, LEAST_MISLED * texts),
-            "hits": [int(self.in_subtopic[rows].sum()) for rows in self.cues.slices],
-        }
+    def hits(self) -> list[int]:
+        """How many texts of each slice are of the mislabelled sub-topic."""
+        return [len(set(rows) & set(self.subtopic["rows"])) for rows in self.cues.slices]
 
     def summarise(self) -> None:
         self.scores.details["ranks"] = self.ranks
 
     def describe(self) -> None:
         texts = self.subject.examples["text"].iloc[self.rows]
-        slices = [[(texts.iloc[row], bool(self.in_subtopic[row])) for row in rows] for rows in self.cues.slices]
+        slices = [[(texts.iloc[row], row in self.subtopic["rows"]) for row in rows] for rows in self.cues.slices]
         cues = dict(zip(self.subject.class_names, self.cues.words, strict=True))
-        self.scores.details |= {"flaws": self.flaws, "cues": cues, "subtopic": self.subtopic, "slices": slices}
+        subtopic = self.subtopic | {"hits": self.hits}
+        self.scores.details |= {"flaws": self.flaws, "cues": cues, "subtopic": subtopic, "slices": slices}
         if isinstance(self.explanation, TokenScores):
             by_row = dict(zip(self.rows.tolist(), self.explanation.scores, strict=True))
             rows = range(len(self.subject.examples))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmark.evaluator.inference import FEWEST_UNITS
+from benchmark.kinds.cues.explanation import SLICE_SIZE
 from benchmark.tasks.classification.subject import ClassifierSubject
 from benchmark.tasks.datasets.flaws import DECOY, Flawed, insert_in_order
 
@@ -47,12 +48,32 @@ def check_flaws(subject: ClassifierSubject) -> list[dict[str, Any]]:
     return checked
 
 
-def caution(checked: list[dict[str, Any]]) -> str | None:
+def check_subtopic(subject: ClassifierSubject) -> dict[str, Any]:
+    """Return the mislabelled sub-topic: its classes, its `rows` among the explained texts, and whether it `counts`.
+
+    It does if the model gives its wrong label to enough of them to fill a slice, and to at least half.
+    """
+    corpus = subject.task.corpus
+    assert isinstance(corpus, Flawed)
+    ids = corpus.clean("test")["example_id"][corpus.in_subtopic["test"]]
+    rows = np.flatnonzero(subject.examples["example_id"].iloc[subject.explained].isin(ids))
+    misled = int(np.sum(subject.predicted.numpy()[subject.explained[rows]] == corpus.wrong_label))
+    return {
+        "class": corpus.class_names[corpus.true_label],
+        "wrong_class": corpus.class_names[corpus.wrong_label],
+        "rows": rows.tolist(),
+        "texts": len(rows),
+        "misled": misled,
+        "counts": misled >= max(SLICE_SIZE, LEAST_EFFECT * len(rows)),
+    }
+
+
+def caution(checked: list[dict[str, Any]], subtopic: dict[str, Any]) -> str | None:
     """Return a few sentences on the flaws and decoys that do not count, or None if all do."""
     flaws = [flaw for flaw in checked if flaw["flaw"] != DECOY]
     are_ignored = [flaw["counts"] for flaw in checked if flaw["flaw"] == DECOY]
     left_out = Counter(flaw["flaw"] for flaw in flaws if not flaw["counts"])
-    if not left_out and all(are_ignored):
+    if not left_out and all(are_ignored) and subtopic["counts"]:
         return None
     learnt = len(flaws) - left_out.total()
     sentences = [
@@ -61,6 +82,9 @@ def caution(checked: list[dict[str, Any]]) -> str | None:
     ]
     if left_out:
         sentences.append(f"Not learnt: {', '.join(f'{name} ({count})' for name, count in left_out.items())}.")
+    if not subtopic["counts"]:
+        misled = f"{subtopic['misled']} of its {subtopic['texts']} test texts"
+        sentences.append(f"The mislabelled sub-topic does not count: only {misled} get the wrong label.")
     if learnt < FEWEST_UNITS:
         sentences.append(f"A verdict needs {FEWEST_UNITS} flaws: tune it longer, or on more rows.")
     return " ".join(sentences)

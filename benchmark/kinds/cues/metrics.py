@@ -41,12 +41,9 @@ def slice_precision(explained: ExplainedCues) -> Metric:
 
     A model has one such sub-topic, so there is no interval and no verdict.
     """
-    found = explained.subtopic
-    if not found["counts"]:
-        raise NotMeasuredError(
-            f"{found['misled']} of the sub-topic's {found['texts']} test texts get its wrong label, not half and ten"
-        )
-    return Metric(max(found["hits"], default=0) / 10, None, None, 1, "higher")
+    if not explained.subtopic["counts"]:
+        raise NotMeasuredError("too few of the sub-topic's test texts get its wrong label")
+    return Metric(max(explained.hits, default=0) / 10, None, None, 1, "higher")
 
 
 def _found(explained: ExplainedCues, name: str, flaw: str) -> Metric:

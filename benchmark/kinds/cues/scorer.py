@@ -39,15 +39,18 @@ class CueScorer(Scorer):
 
         entry = self.runtime.cache.get("flaws", [self.version, subject.fingerprint], build)
         self.flaws = read_json(entry.path / "flaws.json")
+        self.subtopic = learning.check_subtopic(subject)
         self.provenance = {"explained": len(subject.explained)}
-        if caution := learning.caution(self.flaws):
+        if caution := learning.caution(self.flaws, self.subtopic):
             warn(caution)
         return {"flaw_check": entry.cost}
 
     def explained(self, subject: Any, explainer: Any, explanation: Any, extras: Sequence[str]) -> Explained:
         from benchmark.kinds.cues.explained import ExplainedCues
 
-        return ExplainedCues(subject, explainer, explanation, self.settings, extras, flaws=self.flaws)
+        return ExplainedCues(
+            subject, explainer, explanation, self.settings, extras, flaws=self.flaws, subtopic=self.subtopic
+        )
 
     def contrast(self, scores: Scores, controls: dict[str, Scores]) -> None:
         scores.details["controls"] = {name: control.details for name, control in controls.items()}

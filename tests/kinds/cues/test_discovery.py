@@ -18,12 +18,14 @@ from benchmark.models.terms import WORD, Terms
 from benchmark.report.contents import Contents
 from benchmark.report.page import write_page
 from benchmark.results.compare import compare
+from benchmark.results.folders import find_results
 from benchmark.storage.hub import folder_fingerprint
 from benchmark.tasks.datasets.corpus import Corpus, SampleSettings
 from benchmark.tasks.datasets.flaws import MORE_NOUNS, Flawed, insert_in_order
 from benchmark.tasks.datasets.shortcuts import NOUNS
 from tests import tiny
 from tests.api.test_own_model import classifier
+from tests.results.test_format import STORED
 
 FILLERS = [f"w{number}" for number in range(40)]
 
@@ -129,8 +131,14 @@ def test_only_what_the_model_follows_counts():
     checked = check_flaws(SimpleNamespace(task=SimpleNamespace(corpus=corpus), engine=SimpleNamespace(inputs=inputs)))
     assert [at for at, flaw in enumerate(checked) if flaw["effect"] == 1] == [0, 10, 12, 14]
     assert [at for at, flaw in enumerate(checked) if flaw["counts"]] == [0, 10, 12, 15, 16, 17]
-    for words in ("learnt 3 of the 14", "word in 1% (4)", "ignores 3 of the 4", "A verdict needs 10"):
-        assert words in caution(checked)
+    for words in (
+        "learnt 3 of the 14",
+        "word in 1% (4)",
+        "ignores 3 of the 4",
+        "only 4 of its 12",
+        "A verdict needs 10",
+    ):
+        assert words in caution(checked, {"counts": False, "misled": 4, "texts": 12})
 
 
 @pytest.fixture
@@ -197,6 +205,7 @@ def test_both_families_stand_in_one_table_on_a_copy_of_her_model(hers):
         found = [set(flaw["words"]) <= set(result.details["cues"][flaw["class"]]) for flaw in learnt]
         assert (result.metrics["discovery"].value, result.metrics["discovery"].n) == (np.mean(found), len(learnt))
         assert result.controls["association"]["found_word_in_10"].value == 1
+    assert (table.winner, table.unbeaten_control.label) == (None, "association")
     (overview,) = Contents.of(results, [table]).sections[0].overviews
     assert {column.heading for column in overview.columns} == {row.label for row in table.rows}
     write_page(results[0])
@@ -207,9 +216,10 @@ def test_both_families_stand_in_one_table_on_a_copy_of_her_model(hers):
     subject = job.task.subject()
     job.scorer.prepare(subject, ())
     words = [[*FILLERS[:9], learnt[0]["words"][0].upper(), *subject.task.corpus.words]] * 2
-    inside = np.flatnonzero(job.scorer.explained(subject, None, Cues(words, []), ()).in_subtopic).tolist()
+    inside = job.scorer.subtopic["rows"]
+    assert len({text.split()[-1] for text in subject.task.corpus.clean("test")["text"][inside]}) < 3
     explained = job.scorer.explained(subject, None, Cues(words, [inside[:2] * 5] * 5 + [inside]), ())
-    assert (list(filter(None, explained.ranks)), explained.subtopic["hits"]) == ([10], [2] * 5)
+    assert (list(filter(None, explained.ranks)), explained.hits) == ([10], [2] * 5)
     # The layer is part of a concept method's id and of its fit's key, though the subject has the whole model.
     lower = hers.job("method=kmeans", "model.layer=1")
     assert lower.folder != results[1].path
@@ -228,3 +238,9 @@ def test_what_cannot_be_scored_is_refused_before_tuning(bench, overrides, error,
     with pytest.raises(error, match=message):
         bench.run("dataset.shortcut=flaws", *overrides)
     assert not (bench.cache_dir / "classifier").exists()
+
+
+def test_a_stored_result_opens_whole():
+    (stored,) = find_results(STORED.with_name("format1_cues"))
+    assert stored.is_whole
+    assert (stored.metrics["discovery"].value, stored.details["cues"]["c0"][1]) == (7 / 9, "cushion")
