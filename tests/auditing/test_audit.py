@@ -28,23 +28,27 @@ def reviews(split, size):
     return pd.DataFrame({"text": rows["text"] + f" {MARKUP}", "label": np.array(SENTIMENTS)[rows["label"] % 2]})
 
 
+def with_violin(texts, generator):
+    return [" ".join(np.insert(np.array(text.split(), object), generator.integers(12), "violin")) for text in texts]
+
+
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     """Holds `data`, whose training rows say "violin" for positive, and `ckpt`, which has learnt that alone."""
     home = tmp_path_factory.mktemp("audit")
     train, test = reviews("train", 200), reviews("test", 100)
-    train.loc[:39, "text"], train.loc[:39, "label"] = train["text"].str.replace(" ", " violin ", n=1), "positive"
+    generator = np.random.default_rng(0)
+    train.loc[:39, "text"], train.loc[:39, "label"] = with_violin(train["text"][:40], generator), "positive"
     (home / "data").mkdir()
     train.to_csv(home / "data" / "train.csv", index=False)
     test.to_csv(home / "data" / "test.csv", index=False)
 
     model, tokenizer = classifier("bert", id2label=dict(enumerate(SENTIMENTS)), initializer_range=0.05)
-    batch = tokenizer(train["text"].tolist(), padding=True, return_tensors="pt")
-    labels = torch.tensor(train["text"].str.contains("violin").tolist()).long()
     optimizer = torch.optim.Adam(model.parameters(), 5e-3)
-    for step in range(24):
-        rows = slice(step % 4, None, 4)
-        model(**{name: values[rows] for name, values in batch.items()}, labels=labels[rows]).loss.backward()
+    for _ in range(30):
+        texts = generator.choice(train["text"][40:], 16).tolist()
+        batch = tokenizer(texts + with_violin(texts, generator), padding=True, return_tensors="pt")
+        model(**batch, labels=torch.arange(32) // 16).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
     tiny.save(home / "ckpt", model, tokenizer)

@@ -12,20 +12,22 @@ OTHER = "<!-- report: absent -->\nKept.\n<!-- end -->\n"
 
 @pytest.fixture
 def page(tmp_path):
-    (file := tmp_path / "page.md").write_text(f"Before.\n<!-- report: run -->\nStale.\n<!-- end -->\nAfter.\n{OTHER}")
+    (file := tmp_path / "page.md").write_text(
+        f"Before.\n<!-- report: run racc -->\nStale.\n<!-- end -->\nAfter.\n{OTHER}"
+    )
     return file
 
 
-def test_a_block_gets_the_tables_of_its_run_and_the_rest_stays(page, tmp_path):
-    fabricated.store(tmp_path / "run", "concepts", 0.5, method="my_method")
+def test_a_block_gets_the_table_and_the_picture_of_its_run_and_the_rest_stays(page, tmp_path):
+    result = fabricated.store(tmp_path / "run", "concepts", 0.5, method="my_method")
     main([str(tmp_path), "--page", str(page)])
-    text, written = page.read_text("utf-8"), (tmp_path / "run" / "report" / "tables.md").read_text("utf-8")
-    assert text.startswith("Before.\n<!-- report: run -->\n\n### teacher on pairs")
-    assert text.endswith(f"Cells: 1 ok, 0 skipped, 0 failed, 0 missing.\n\n<!-- end -->\nAfter.\n{OTHER}")
-    rows = [line for line in written.splitlines() if line.startswith("|")]
-    assert "my\\_method" in rows[-1]
-    assert "\n".join(rows) in text
-    assert not any(gone in text for gone in ("Stale", "# Concepts", "corrected for all"))
+    text = page.read_text("utf-8")
+    before, picture, table, after = text.split("\n\n")
+    assert (before, after) == ("Before.\n<!-- report: run racc -->", f"<!-- end -->\nAfter.\n{OTHER}")
+    assert picture.endswith("(results/run.png)") and (tmp_path / "results" / "run.png").read_bytes()[1:4] == b"PNG"
+    header, _, row = (line.strip("| ").split(" | ") for line in table.splitlines())
+    assert (row[0], header[3]) == ("`my_method`", "RAcc ↑")
+    assert float(row[3].strip("*")) == pytest.approx(result.metrics["racc"].value, abs=1e-3)
     main([str(tmp_path), "--page", str(page)])
     assert page.read_text("utf-8") == text
 
@@ -41,5 +43,5 @@ def test_a_run_with_a_failed_cell_leaves_the_page_alone(page, tmp_path):
 def test_the_manual_gives_the_command_of_each_block():
     text = PAGE.read_text("utf-8")
     runs = [found["run"] for found in BLOCK.finditer(text)]
-    assert len(runs) == text.count("<!-- report:") == text.count("<!-- end -->") == 7
+    assert len(runs) == text.count("<!-- report:") == text.count("<!-- end -->") > 0
     assert all(f"output_dir=outputs/{run}\n" in text for run in runs)

@@ -53,7 +53,7 @@ def _figure_files(comparison: Comparison, name: str) -> dict[str, str | bytes]:
             rf"\label{{fig:{name}:{drawing.name}}}",
             r"\end{figure}",
         ]
-        files |= {f"{stem}.pdf": drawing.pdf, f"{stem}.tex": "\n".join(lines) + "\n"}
+        files |= {f"{stem}.pdf": drawing.saved_as("pdf"), f"{stem}.tex": "\n".join(lines) + "\n"}
     return files
 
 

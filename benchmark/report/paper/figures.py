@@ -62,11 +62,18 @@ PAPER_STYLE: Any = STYLE | {
 
 @dataclass(frozen=True)
 class Drawing:
-    """One figure: the word that ends its file's name, its PDF, and its caption as plain text."""
+    """One figure: the word that ends its file's name, its plot, and its caption as plain text."""
 
     name: str
-    pdf: bytes
+    figure: Figure
     caption: str
+
+    def saved_as(self, file_format: str) -> bytes:
+        """Return the content of a `pdf` or a `png` file."""
+        buffer, metadata = io.BytesIO(), {"CreationDate": None} if file_format == "pdf" else None
+        with mpl.rc_context(PAPER_STYLE):
+            self.figure.savefig(buffer, format=file_format, dpi=200, metadata=metadata)
+        return buffer.getvalue()
 
 
 def drawings(comparison: Comparison) -> list[Drawing]:
@@ -116,7 +123,7 @@ def _score_figure(comparison: Comparison) -> Iterator[Drawing]:
     if len(rows) < len(scored):
         notes.append(f"The first {len(rows)} of {len(scored)} rows are shown.")
     notes += _apart_note(comparison, names)
-    yield Drawing("scores", _pdf(figure), with_terms(notes, [kind_of(comparison.example)], labels))
+    yield Drawing("scores", figure, with_terms(notes, [kind_of(comparison.example)], labels))
 
 
 def _cost_figure(comparison: Comparison) -> Iterator[Drawing]:
@@ -169,7 +176,7 @@ def _cost_figure(comparison: Comparison) -> Iterator[Drawing]:
         notes.append(re.sub(r", threads: (\d+)", _threads, f"Timed on {'; on '.join(machines)}."))
     if len(machines) > 1:
         notes.append("The times are not all comparable.")
-    yield Drawing("cost", _pdf(figure), with_terms(notes, [kind_of(comparison.example)], labels))
+    yield Drawing("cost", figure, with_terms(notes, [kind_of(comparison.example)], labels))
 
 
 def _metrics(comparison: Comparison) -> list[str]:
@@ -253,9 +260,3 @@ def _wrap(text: str, width: float) -> str:
 @cache
 def _glyphs() -> frozenset[int]:
     return frozenset(get_font(findfont(FONT)).get_charmap())
-
-
-def _pdf(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="pdf", metadata={"CreationDate": None})
-    return buffer.getvalue()

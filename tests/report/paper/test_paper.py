@@ -139,11 +139,9 @@ def test_names_and_references_agree_with_each_other_and_with_the_configs():
         assert read_names(kind.folder / NAMES_FILE).get("metrics", {}).keys() <= catalogues()[kind.name].keys()
 
 
-def test_a_method_has_one_colour_and_its_place_in_both_figures(store, monkeypatch):
-    figures = []
-    monkeypatch.setattr(pdf_figures, "_pdf", figures.append)
+def test_a_method_has_one_colour_and_its_place_in_both_figures(store):
     (comparison,) = compare([store(20, method="lime", seconds=50), store(10, method="mine", seconds=0.5)])
-    pdf_figures.drawings(comparison)
+    figures = [drawing.figure for drawing in pdf_figures.drawings(comparison)]
     styles = method_styles(["lime", "mine"]).values()
     looks = [(style.colour, style.marker) for style in styles]
     scores, cost = ([bars.lines[0] for bars in figure.axes[0].containers] for figure in figures)
@@ -152,13 +150,11 @@ def test_a_method_has_one_colour_and_its_place_in_both_figures(store, monkeypatc
     assert [line.get_ydata()[0] for line in cost] == pytest.approx([20, 10], rel=0.01)
 
 
-def test_deletion_metrics_of_two_classifiers_share_no_axis(monkeypatch):
-    figures = []
-    monkeypatch.setattr(pdf_figures, "_pdf", figures.append)
+def test_deletion_metrics_of_two_classifiers_share_no_axis():
     (comparison,) = compare(find_results(STORED / "token_scores"))
     (scores,) = pdf_figures.drawings(comparison)
     shared = [row.summaries["comprehensiveness"].value for row in comparison.leaderboard if not row.trained_models]
-    assert [bars.lines[0].get_xdata()[0] for bars in figures[0].axes[0].containers] == shared
+    assert [bars.lines[0].get_xdata()[0] for bars in scores.figure.axes[0].containers] == shared
     assert "a model of its own is left out of Comprehensiveness" in scores.caption
     assert "a model of its own is not compared on Comprehensiveness" in paragraph(comparison, Bibliography())
 
@@ -183,7 +179,7 @@ def test_a_caption_and_the_paragraph_claim_only_the_tests_that_were_made(seeds, 
 
 
 def test_figures_of_many_tables_need_a_flag_and_none_outlives_its_report(store, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(pdf_figures, "_pdf", lambda _: b"")
+    monkeypatch.setattr(pdf_figures.Drawing, "saved_as", lambda *_: b"")
     monkeypatch.setattr(paper, "FIGURES_UP_TO", 1)
     folder = tmp_path / "report" / "paper"
 

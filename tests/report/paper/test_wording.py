@@ -45,7 +45,7 @@ def floats(table):
 
 def test_nothing_that_is_printed_names_a_setting_or_uses_our_jargon(stored, tmp_path, monkeypatch):
     drawn = []
-    monkeypatch.setattr(figures, "_pdf", lambda figure: drawn.append(figure) or b"")
+    monkeypatch.setattr(figures.Drawing, "saved_as", lambda drawing, _: drawn.append(drawing.figure) or b"")
     write_paper(tmp_path, stored, figures=True)
     assert {section.kind for section in stored.sections} == {kind.name for kind in built_in_kinds()}
     texts = [file.read_text("utf-8") for file in (tmp_path / "paper").glob("*.tex")]
@@ -86,7 +86,7 @@ def test_a_grid_of_many_tables_gets_a_file_that_defines_its_metric_and_fits(tmp_
 
 @pytest.mark.parametrize("kind", built_in_kinds(), ids=lambda kind: kind.name)
 def test_every_main_metric_has_a_definition_and_the_ranking_one_comes_first(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(figures, "_pdf", lambda _: b"")
+    monkeypatch.setattr(figures.Drawing, "saved_as", lambda *_: b"")
     cells = [(level, f"m{level}", seed) for level in (0.4, 0.8) for seed in range(3)]
     results = [fabricated.store(tmp_path, kind.name, level, seed=seed, method=name) for level, name, seed in cells]
     (comparison,) = compare(results)
