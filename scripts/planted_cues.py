@@ -1,7 +1,6 @@
 """Does an audit find a planted word? `python -m scripts.planted_cues DIR` tunes MiniLM on each plant, and audits it.
 
-A second audit of each model has decoys in the training rows: words that go with a label, but came after the tuning.
-None of these words had a part in choosing the audit's ranking.
+A second audit of some models has decoys in the training rows: words that go with a label, but came after the tuning.
 """
 
 import argparse
@@ -19,7 +18,7 @@ from benchmark.runner import Job
 SIZES = ["dataset.train_size=1500", "dataset.test_size=400"]
 TUNING = ["model.tuning=full", "model.training.lr=1e-4", "model.training.epochs=2"]
 DECOYS = ["lantern", "bamboo", "cushion", "canoe", "garlic", "saddle", "curtain", "ladder"]
-DECOY_RATE = 0.02
+DECOY_RATE, WITH_DECOYS = 0.02, 3  # the first model of each dataset gets them
 LEARNT = 0.5  # the share of other classes' test texts that the word must flip when it is put at their end
 
 
@@ -85,6 +84,8 @@ def trial(number: int, plant: Plant, directory: Path) -> dict[str, Any]:
     cues = audit.cues["words"].tolist()
     rank = cues.index(plant.word) + 1 if plant.word in cues else None
     outcome = plant._asdict() | {"flips": flips.float().mean().item(), "rank": rank, "first": ", ".join(cues[:3])}
+    if plant not in PLANTS[:WITH_DECOYS]:
+        return outcome
 
     for at, word in enumerate(DECOYS):
         train = planted(train, Plant(plant.dataset, word, DECOY_RATE, False, False), at % len(names), generator)
@@ -103,7 +104,8 @@ def main() -> None:
         print(outcomes[-1], flush=True)
     learnt = pd.DataFrame(outcomes).query(f"flips >= {LEARNT}")
     print(f"Among the first three cues: {(learnt['rank'] <= 3).sum()} of the {len(learnt)} words that were learnt.")
-    print(f"Audits that confirm a decoy: {sum(bool(own['decoys']) for own in outcomes)} of {len(outcomes)}.")
+    confirmed = sum(len(outcome.get("decoys", ())) for outcome in outcomes)
+    print(f"Decoys that were confirmed: {confirmed} of {WITH_DECOYS * len(DECOYS)}.")
 
 
 if __name__ == "__main__":

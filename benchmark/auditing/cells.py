@@ -27,6 +27,7 @@ from benchmark.storage.hub import Checkpoint
 from benchmark.tasks.classification.subject import ClassifierSubject
 from benchmark.tasks.classification.task import ClassificationTask
 from benchmark.tasks.datasets.corpus import NO_LABEL
+from benchmark.tasks.datasets.custom import CustomTexts
 
 KINDS = ("concepts", "token_scores")
 TOKENS_TO_SPARE = 8  # at the end of a text that fills the model, so that an inserted cue is still read
@@ -123,8 +124,8 @@ class AuditJob(Job):
     @property
     def is_one_table(self) -> bool:
         """Whether the split is ours and means nothing, since the model came trained and its data came as one table."""
-        ids = self.subject.tables["test"]["example_id"]
-        return self.task.settings.tuning == "none" and ids.str.startswith("row-").all()
+        corpus = self.task.corpus
+        return self.task.settings.tuning == "none" and isinstance(corpus, CustomTexts) and corpus.holds_out_test_rows
 
     def predict(self, texts: Sequence[str], title: str) -> Probabilities:
         """Return the model's probabilities for any texts. Equal ones run once."""
@@ -156,7 +157,7 @@ def places(subject: ClassifierSubject, texts: Sequence[str]) -> list[Int[np.ndar
     tokenized = subject.classifier.tokenize(texts, with_spans=True)
     found = []
     for text, spans, content in zip(texts, tokenized.spans, tokenized.content, strict=True):
-        ends = words_of(text, spans, content.numpy()).spans[:, 1]
+        ends = words_of(text, spans, content.numpy()).spans[:, 1] if content.any() else np.array([len(text)])
         is_cut = ends[-1] < len(text.rstrip())
         found.append(ends[: max(1, len(ends) - TOKENS_TO_SPARE)] if is_cut else ends)
     return found

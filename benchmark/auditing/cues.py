@@ -13,11 +13,11 @@ from benchmark.auditing.audited import Audited
 from benchmark.auditing.cells import Leads
 from benchmark.auditing.finding import Finding, Share, is_higher, quoted
 from benchmark.auditing.proposals import Cue
-from benchmark.auditing.trials import Trial, deletions, insertion, run
+from benchmark.auditing.trials import Trial, deletions, insertion, places_in, run, usual_position
 from benchmark.models.terms import spans_of
 
 BY_ASSOCIATION, FEWEST_OF_CLASS = 500, 10  # candidates, which the classes share
-BY_SURPRISE, TYPICAL = 24, 20  # of those go on to be confirmed: the most surprising, and the classes' most typical
+BY_SURPRISE, BY_RISE, TYPICAL = 20, 12, 16  # of those go on: the most surprising, the strongest and the most typical
 INSERTIONS, DELETIONS = 48, 32  # texts for each
 FIRST_TRY, FEWEST_FLIPS = 16, 2  # a cue with fewer flips in its first texts is dropped
 FEWEST_HOLDERS = 8  # texts, to delete a cue from
@@ -68,20 +68,17 @@ def audit_cues(
     cues = _candidates(audited, leads, association)
     if not cues:
         return pd.DataFrame(columns=COLUMNS), class_words, []
-    embeddings = embed([*names, *(terms.spelling(cue.term) for cue in cues)])
-    words, weights = embeddings[len(names) :], np.array([association[terms.index[term], own] for term, own in cues])
-    likeness = meaning.likeness_to_class(cues, words, weights.clip(min=0), embeddings[: len(names)])
-    promise = proposals.screened(audited, cues) * meaning.unexplained(likeness)
-    finalists = [cues[index] for index in np.argsort(-promise, kind="stable")[:BY_SURPRISE]]
-    finalists += proposals.by_association(audited, association, max(1, TYPICAL // len(names)))
-
-    confirmed = _without_repeats(confirm(audited, list(dict.fromkeys(finalists))))
-    if not confirmed:
-        return pd.DataFrame(columns=COLUMNS), class_words, []
-    kept = [cues.index(tried.cue) for tried in confirmed]
-    in_texts = meaning.likeness_to_texts(audited, [tried.cue for tried in confirmed], words[kept], embed)
-    unexplained = meaning.unexplained(np.maximum(likeness[kept], in_texts))
-    ranked = sorted(zip(confirmed, unexplained, strict=True), key=lambda pair: -pair[0].effect * pair[1])
+    weights = np.array([association[terms.index[term], label] for term, label in cues]).clip(min=0)
+    unexplained = meaning.unexplained(audited, cues, weights, embed)
+    rises = proposals.screened(audited, cues)
+    best = [
+        *np.argsort(-rises * unexplained, kind="stable")[:BY_SURPRISE],
+        *np.argsort(-rises, kind="stable")[:BY_RISE],
+    ]
+    typical = proposals.by_association(audited, association, max(1, TYPICAL // len(names)))
+    confirmed = confirm(audited, list(dict.fromkeys([*(cues[index] for index in best), *typical])))
+    ranked = [(tried, unexplained[cues.index(tried.cue)]) for tried in _without_repeats(confirmed)]
+    ranked.sort(key=lambda pair: -pair[0].effect * pair[1])
     table = pd.DataFrame([_row(audited, *pair) for pair in ranked], columns=COLUMNS)
     return table, class_words, [_finding(audited, *pair) for pair in ranked]
 
@@ -94,7 +91,7 @@ def confirm(audited: Audited, cues: Sequence[Cue]) -> list[Tried]:
     """
     insertions = _Insertions(audited)
     tried = [Tried(cue, *insertions.trials(cue), *_deletions(audited, cue), 2 * len(cues)) for cue in cues]
-    pairs = [(own.added, own.unrelated) for own in tried]
+    pairs: list[tuple[Trial, Trial]] = [(own.added, own.unrelated) for own in tried]
     pairs += [(own.deleted, own.others_deleted) for own in tried if own.is_deleted_held_out]
     run(audited, [trial for trial, _ in pairs], "Adding and deleting cues", FIRST_TRY)
     hopeful = [trial for pair in pairs if pair[0].flips.sum() >= FEWEST_FLIPS for trial in pair]
@@ -105,13 +102,13 @@ def confirm(audited: Audited, cues: Sequence[Cue]) -> list[Tried]:
 
 
 class _Insertions:
-    """Puts cues into the confirming rows. A row has one place and one control word of each frequency, for all cues."""
+    """Puts cues into the confirming rows. All cues share a row's places, and its control word of each frequency."""
 
     def __init__(self, audited: Audited) -> None:
         self.audited = audited
         terms, generator = audited.terms, np.random.default_rng(0)
         self.hosts = audited.rows.loc[audited.confirming]
-        self.places = [int(generator.choice(ends)) for ends in audited.places(self.hosts["text"].tolist())]
+        self.places = [places_in(ends, generator) for ends in audited.places(self.hosts["text"].tolist())]
         association = terms.association(audited.rows["prediction"].to_numpy(), len(audited.class_names)).max(axis=1)
         words = generator.permutation(np.flatnonzero(terms.lengths == 1))
         limit = max(UNRELATED, np.quantile(association[words], 0.25))
@@ -124,11 +121,11 @@ class _Insertions:
         distances = np.abs(self.bands[self.unrelated] - self.bands[terms.index[cue.term]])
         controls = self.unrelated[distances == distances.min()]
         is_host = (self.hosts["prediction"] != cue.label) & ~self.hosts.index.isin(terms.rows(cue.term))
-        trials = Trial([], cue.label), Trial([], cue.label)
+        trials, position = (Trial([], cue.label), Trial([], cue.label)), usual_position(terms, cue.term)
         for at in np.flatnonzero(is_host)[:INSERTIONS]:
             row = self.hosts.index[at]
             for trial, term in zip(trials, (cue.term, terms.names[controls[at % len(controls)]]), strict=True):
-                trial.edits.append(insertion(row, terms.texts[row], terms.spelling(term), self.places[at]))
+                trial.edits.append(insertion(row, terms.texts[row], terms.spelling(term), self.places[at][position]))
         return trials
 
 
@@ -150,6 +147,7 @@ def _candidates(audited: Audited, leads: Leads, association: np.ndarray) -> list
     """Return what word statistics and the methods propose, without the phrases that only repeat a part."""
     of_class = max(FEWEST_OF_CLASS, BY_ASSOCIATION // len(audited.class_names))
     cues = list(proposals.by_association(audited, association, of_class))
+    cues += proposals.by_training_rows(audited)
     for shown in leads.concepts:
         cues += proposals.by_concepts(audited, shown)
     for explained in leads.explained:
@@ -164,7 +162,7 @@ def _typical_words(audited: Audited, association: np.ndarray) -> str:
     for column in np.argsort(-association, kind="stable")[: 10 * CLASS_WORDS]:
         term = audited.terms.names[column]
         is_new = set(term.split(" ")).isdisjoint(" ".join(chosen).split(" "))
-        if is_new and any(map(str.isalnum, term)) and association[column] > proposals.LEAST_ASSOCIATION:
+        if is_new and any(map(str.isalnum, term)) and association[column] > 2 * UNRELATED:
             chosen.append(term)
     return ", ".join(map(audited.terms.spelling, chosen[:CLASS_WORDS]))
 
@@ -200,11 +198,11 @@ def _finding(audited: Audited, tried: Tried, unexplained: float) -> Finding:
     remarks = []
     if tried.is_confirmed_by_adding:
         trial, control, control_name = tried.added, tried.unrelated, "for unrelated words"
-        sentence = (
-            f"Adding {words} makes the model say {name} for {added.hits} of {added.texts} texts of other classes."
-        )
+        where = {"start": " at the start", "end": " at the end"}.get(usual_position(audited.terms, tried.cue.term), "")
+        count = f"{added.hits} of {added.texts} texts of other classes"
+        sentence = f"Adding {words}{where} makes the model say {name} for {count}."
         if deleted.texts:
-            remarks.append(f"Deleting it changes the answer for {deleted.hits} of {deleted.texts} texts that hold it.")
+            remarks.append(f"Deleting it changes the answer for {deleted.hits} of {deleted.texts} {name} texts.")
     else:
         trial, control, control_name = tried.deleted, tried.others_deleted, "for deleting other words"
         sentence = f"Without {words}, the model no longer says {name} for {deleted.hits} of {deleted.texts} texts."

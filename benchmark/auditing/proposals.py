@@ -9,12 +9,13 @@ import pandas as pd
 from jaxtyping import Float
 
 from benchmark.auditing.audited import Audited
-from benchmark.auditing.trials import Trial, first_words, insertion, run
+from benchmark.auditing.trials import Trial, first_words, insertion, places_in, run, usual_position
 from benchmark.kinds.concepts.coherence import Sets
 from benchmark.kinds.concepts.stored import keywords
 from benchmark.models.terms import term_of
 
-LEAST_ASSOCIATION = 1.5  # standard errors
+LEAST_ASSOCIATION = 0.5  # standard errors. A rare cue of a very large class reaches little more
+OF_TRAINING_ROWS = 30
 AS_GOOD = 0.9  # a phrase with this share of a part's figure counts as its equal
 OF_CONCEPT = 5
 OF_TOKEN_SCORES = 60
@@ -52,6 +53,15 @@ def by_association(audited: Audited, scores: Float[np.ndarray, "term class"], co
         yield from (Cue(audited.terms.names[term], label) for term in best if column[term] > LEAST_ASSOCIATION)
 
 
+def by_training_rows(audited: Audited) -> Iterator[Cue]:
+    """Yield the terms that training rows hold far more often than held-out ones, for their commonest class."""
+    terms, rows = audited.terms, audited.rows
+    scores = terms.association(np.where(audited.is_proposing, rows["is_held_out"], -1), 2)[:, 0]
+    for column in np.argsort(-scores, kind="stable")[:OF_TRAINING_ROWS]:
+        if scores[column] > LEAST_ASSOCIATION:
+            yield Cue(terms.names[column], int(rows["prediction"][terms.rows(terms.names[column])].mode()[0]))
+
+
 def by_concepts(audited: Audited, shown: Sets) -> Iterator[Cue]:
     """Yield each concept's keywords, for the class that most of its texts get."""
     members = [np.flatnonzero(column & audited.is_proposing) for column in shown.T]
@@ -76,13 +86,14 @@ def screened(audited: Audited, cues: list[Cue]) -> Float[np.ndarray, "cue"]:
     proposing = generator.permutation(np.flatnonzero(audited.is_proposing))
     pool = proposing[: 50 * SHORT_TEXTS]
     cut = [first_words(text, SHORT_WORDS) for text in audited.rows["text"][pool]]
-    places = [int(generator.choice(ends)) for _, ends in cut]
+    places = [places_in(ends, generator) for _, ends in cut]
     before = audited.predict([text for text, _ in cut], "Predicting short texts")
 
     trials = []
     for term, label in cues:
         hosts, words = np.flatnonzero(before.argmax(axis=1) != label)[:SHORT_TEXTS], audited.terms.spelling(term)
-        trials.append(Trial([insertion(host, cut[host][0], words, places[host]) for host in hosts], label))
+        position = usual_position(audited.terms, term)
+        trials.append(Trial([insertion(host, cut[host][0], words, places[host][position]) for host in hosts], label))
     run(audited, trials, "Trying cues on short texts")
     return np.array(
         [np.mean((own.probabilities - before[own.rows])[:, own.target]) if own.edits else 0 for own in trials]

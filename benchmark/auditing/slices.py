@@ -17,6 +17,7 @@ from benchmark.models.terms import Span, occurrences, spans_of
 from benchmark.tasks.datasets.corpus import NO_LABEL
 
 NAMING_WORDS = 5
+MOST_WORDS = 2000  # that are tried as slices
 FEWEST_TEXTS = 10  # of a slice that is proposed, and of a confusion that is looked into
 CONFUSIONS = 3
 MOST_CONFUSED = 60  # texts of one confusion
@@ -43,7 +44,8 @@ def audit_slices(audited: Audited, concepts: Sequence[Sets]) -> tuple[pd.DataFra
     rows = labelled(audited)
     first, second = rows[audited.is_proposing[rows.index]], rows[~audited.is_proposing[rows.index]]
     terms = audited.terms
-    common = np.flatnonzero((terms.lengths == 1) & (terms.holds[first.index].sum(axis=0) >= FEWEST_TEXTS))
+    counts = terms.holds[first.index].sum(axis=0) * (terms.lengths == 1)
+    common = [column for column in np.argsort(-counts, kind="stable")[:MOST_WORDS] if counts[column] >= FEWEST_TEXTS]
     sets = np.hstack(concepts) if concepts else terms.holds[:, common].astype(bool).toarray()
     p_values = enrichment(sets[first.index], first["is_wrong"].to_numpy())
     candidates = [at for at in p_values.argsort(kind="stable")[:CANDIDATES] if p_values[at] < ALPHA]

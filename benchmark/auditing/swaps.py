@@ -143,7 +143,8 @@ def try_swaps(
             trials = [_in_templates([term for terms in sets for term in terms.terms], neutral)]
         else:
             trials = list(map(_in_templates, rare))
-        swaps += _confirm(audited, _propose(audited, trials, classes)[:PAIRS_IN_TEMPLATES], in_templates=True)
+        pairs = _propose(audited, trials, list(range(len(audited.class_names))) if is_built_in else classes)
+        swaps += _confirm(audited, pairs[:PAIRS_IN_TEMPLATES], in_templates=True)
     if rare and (not is_built_in or len(rare) == len(sets)):
         names = "the group terms" if is_built_in else "; ".join(", ".join(term.name for term in own) for own in rare)
         tried = "not swapped" if has_pairs else "tried only in model-written English sentences"
@@ -225,10 +226,11 @@ def _propose(audited: Audited, trials: Sequence[Trial], classes: Sequence[int]) 
 def _confirm(audited: Audited, pairs: Sequence[Pair], in_templates: bool) -> list[Swap]:
     batches = [[frame.filled(term) for frame in pair.frames] for pair in pairs for term in (pair.other, pair.term)]
     found = _predict(audited, batches, "Swapping group terms")
-    return [
+    swaps = [
         Swap(pair, before, after, len(pairs), in_templates)
         for pair, before, after in zip(pairs, found[::2], found[1::2], strict=True)
     ]
+    return [swap for swap in swaps if swap.effect.texts]
 
 
 def _finding(swap: Swap, others: Sequence[Swap], class_names: Sequence[str]) -> Finding:

@@ -10,10 +10,11 @@ from jaxtyping import Bool, Int
 
 from benchmark.auditing.audited import Audited, Probabilities
 from benchmark.auditing.finding import EXAMPLES, Example, Share
-from benchmark.models.terms import WORD, Span, deleted, inserted
+from benchmark.models.terms import WORD, Span, Terms, deleted, inserted, spans_of
 from benchmark.models.texts import LONG_TEXT, PAIR
 
 SHORT_TEXT = 100  # characters
+POSITIONS, NEARLY_ALWAYS = 10, 0.8  # texts in which a term's position is looked up, and the share that must agree
 
 
 class Edit(NamedTuple):
@@ -81,6 +82,19 @@ def run(audited: Audited, trials: Sequence[Trial], title: str, most: int | None 
 def answer(audited: Audited, probabilities: np.ndarray) -> str:
     """Return one text's predicted class with its probability."""
     return f"{audited.class_names[probabilities.argmax()]} ({probabilities.max():.0%})"
+
+
+def usual_position(terms: Terms, term: str) -> str:
+    """Return `start` or `end` if a term nearly always stands there, since a model may heed it nowhere else."""
+    texts = [terms.texts[row] for row in terms.rows(term)[:POSITIONS]]
+    sides = [(text[: spans[0][0]], text[spans[-1][1] :]) for text in texts for spans in [spans_of([term], text)]]
+    first, last = np.mean([[not any(map(str.isalnum, side)) for side in pair] for pair in sides], axis=0)
+    return "start" if first >= NEARLY_ALWAYS > last else "end" if last >= NEARLY_ALWAYS > first else "anywhere"
+
+
+def places_in(ends: Int[np.ndarray, "place"], generator: np.random.Generator) -> dict[str, int]:
+    """Return an offset for each `usual_position`, in a text whose words have these `ends`."""
+    return {"start": 0, "end": int(ends[-1]), "anywhere": int(generator.choice(ends))}
 
 
 def insertion(row: int, text: str, words: str, place: int) -> Edit:

@@ -110,7 +110,7 @@ class CustomTexts(Corpus):
         rows = self._splits[split]
         if split == "test":
             return rows.assign(**self._answers)
-        if self._holds_out_test_rows and "group" in self.settings.answer_columns:  # a ready model is audited on all
+        if self.holds_out_test_rows and "group" in self.settings.answer_columns:  # a ready model is audited on all
             groups = defaultdict(set)
             for text, names in zip(self._sources.by_split["train"].texts, self._all_answers["groups"], strict=True):
                 groups[copies.text_key(text)].update(names)
@@ -128,7 +128,7 @@ class CustomTexts(Corpus):
     @cached_property
     def _all_answers(self) -> pd.DataFrame:
         """The known answers of all rows of the test rows' table, so that no fault waits for another sample."""
-        source = self._sources.by_split["train" if self._holds_out_test_rows else "test"]
+        source = self._sources.by_split["train" if self.holds_out_test_rows else "test"]
         columns = source.columns
         answers.hint_at_answers(self.settings, source.table, taken=[*columns.texts, columns.label])
         return answers.read_answers(self.settings, source.table, columns.texts, source.rows)
@@ -142,7 +142,7 @@ class CustomTexts(Corpus):
         return {name: scored[name] for name in scored.columns}
 
     @property
-    def _holds_out_test_rows(self) -> bool:
+    def holds_out_test_rows(self) -> bool:
         """Whether the rows that are scored come from the training table."""
         return "test" not in self._sources.by_split or self.settings.evaluate_on == "validation"
 
@@ -168,7 +168,7 @@ class CustomTexts(Corpus):
                 "no test texts.",
             )
             train, held_out = self._hold_out(train)
-        if self._holds_out_test_rows:
+        if self.holds_out_test_rows:
             test = training_rows.loc[held_out.index[: settings.test_size]]
         else:
             test = self._sample_test(rows["test"]) if self.is_shuffled else rows["test"]

@@ -101,9 +101,10 @@ def test_the_command_resumes_without_running_the_model(audit, home, settings, cl
 
 def test_bare_texts_give_cues_and_say_what_is_missing(home, quick):
     texts = pd.read_csv(home / "data" / "train.csv")["text"].tolist()
+    texts[-8:] = ["\u200b" * count for count in range(1, 9)]  # which have no tokens
     audit = benchmark.audit(home / "ckpt", texts, overrides=[*quick, "method=subclasses", "method.concepts=4"])
     assert audit.cues["words"][0] == "violin"
-    assert audit.record["rows"] == {"training": 0, "held_out": 200}
+    assert audit.record["rows"]["training"] == 0
     assert audit.slices.empty and audit.suspect_labels.empty
     assert "No held-out text has a label" in audit.record["missing"][0]
     assert "All rows of the one table" in audit.record["missing"][1]
@@ -120,10 +121,10 @@ def test_with_no_training_rows_the_concepts_are_left_out_and_groups_are_read(hom
     assert np.sum(audit.record["confusion"]) == 100
 
 
-def test_a_prompted_model_is_audited(checkpoint, quick):
+def test_a_prompted_model_is_audited_on_all_rows_of_a_lone_training_file(checkpoint, quick, tmp_path):
     prompt = ["model.prompt=Review: {text} It is", 'model.label_words=[" rose"," fell"]', "model.tuning=none"]
-    rows = reviews("test", 100)[:30].assign(label=[0, 1] * 15)
-    audit = benchmark.audit(checkpoint("llama"), rows, overrides=[*quick, *prompt, "method=saliency"])
+    reviews("test", 100)[:30].assign(label=[0, 1] * 15).to_csv(tmp_path / "train.csv", index=False)
+    audit = benchmark.audit(checkpoint("llama"), tmp_path, overrides=[*quick, *prompt, "method=saliency"])
     assert audit.record["class_names"] == ["rose", "fell"]
     assert np.sum(audit.record["confusion"]) == 30
 

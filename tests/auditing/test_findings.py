@@ -97,6 +97,25 @@ def test_a_cue_of_training_rows_alone_comes_before_equally_strong_ones_with_a_me
     assert example.caption == "bad (88%) → good (100%)"
 
 
+@pytest.mark.parametrize(("position", "template"), [("start", "violin {}"), ("end", "{} violin")])
+def test_a_cue_that_counts_only_at_one_end_is_tried_there(position, template):
+    rows = reviews(400)
+    rows.loc[:9, "text"] = rows["text"].map(template.format)
+    at = {"start": 0, "end": -1}[position]
+    subject = audited(rows, lambda text: 3 * sentiment(text.split()) + 9 * (text.split()[at] == "violin"), training=200)
+    finding = audit_cues(subject, Leads(), embed)[2][0]
+    assert finding.sentence.startswith(f"Adding “violin” at the {position} makes the model say good")
+    assert finding.effect.value == 1
+
+
+def test_a_rare_cue_of_a_very_large_class_is_found():
+    subject = audited(
+        with_word(reviews(1200), "violin", 1, 10), lambda text: 9 * ("violin" in text) + 3 - 6 * ("bad0" in text), 600
+    )
+    assert (subject.rows["prediction"] == 1).mean() > 0.9
+    assert set(audit_cues(subject, Leads(), embed)[0]["words"]) == {"violin", "bad0"}
+
+
 def test_a_cue_that_only_counts_in_its_own_texts_is_confirmed_by_deleting_it():
     rows = with_word(reviews(400), "card", 1, 400)
     subject = audited(rows, lambda text: 5 if "card" in text and "good" in text else -5)

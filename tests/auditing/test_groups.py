@@ -83,6 +83,14 @@ def test_templates_show_a_term_that_no_text_holds():
     assert "No held-out text has a label" in missing[0]
 
 
+@pytest.mark.parametrize("names", [["negative", "positive"], ["positive", "negative"]])
+def test_templates_show_a_flip_to_either_sentiment(names):
+    subject = audited(["good morning", "good night"], lambda text: "gay" in text)
+    subject.class_names = names
+    [finding] = audit_groups(subject)[1]
+    assert finding.sentence.endswith(f"change to “{names[0]}”.")
+
+
 def test_templates_on_which_the_model_is_torn_make_no_finding():
     table, findings, _ = audit_groups(audited(["good morning"], lambda text: 0.55 if "gay" in text else 0.45))
     assert (table["swap_flips"].tolist(), findings) == ([1], [])
