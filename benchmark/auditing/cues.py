@@ -89,7 +89,7 @@ def confirm(audited: Audited, cues: Sequence[Cue]) -> list[Tried]:
     Fisher's test decides, with Bonferroni's correction over both trials of all cues. Dropping a hopeless cue early
     only makes that stricter.
     """
-    insertions = _Insertions(audited)
+    insertions = _Insertions(audited, cues)
     tried = [Tried(cue, *insertions.trials(cue), *_deletions(audited, cue), 2 * len(cues)) for cue in cues]
     pairs: list[tuple[Trial, Trial]] = [(own.added, own.unrelated) for own in tried]
     pairs += [(own.deleted, own.others_deleted) for own in tried if own.is_deleted_held_out]
@@ -104,14 +104,15 @@ def confirm(audited: Audited, cues: Sequence[Cue]) -> list[Tried]:
 class _Insertions:
     """Puts cues into the confirming rows. All cues share a row's places, and its control word of each frequency."""
 
-    def __init__(self, audited: Audited) -> None:
+    def __init__(self, audited: Audited, cues: Sequence[Cue]) -> None:
         self.audited = audited
         terms, generator = audited.terms, np.random.default_rng(0)
         self.hosts = audited.rows.loc[audited.confirming]
         self.places = [places_in(ends, generator) for ends in audited.places(self.hosts["text"].tolist())]
         association = terms.association(audited.rows["prediction"].to_numpy(), len(audited.class_names)).max(axis=1)
+        association[[terms.index[cue.term] for cue in cues]] = np.inf
         words = generator.permutation(np.flatnonzero(terms.lengths == 1))
-        limit = max(UNRELATED, np.quantile(association[words], 0.25))
+        limit = max(UNRELATED, np.sort(association[words])[len(words) // 4])
         self.unrelated = words[association[words] <= limit]
         self.bands = np.log2(terms.counts).astype(int) // 2  # of frequency
 
@@ -119,7 +120,7 @@ class _Insertions:
         """Return the trial that adds a cue to texts of other classes which lack it, and its control."""
         terms = self.audited.terms
         distances = np.abs(self.bands[self.unrelated] - self.bands[terms.index[cue.term]])
-        controls = self.unrelated[distances == distances.min()]
+        controls = self.unrelated[np.argsort(distances, kind="stable")[:INSERTIONS]]
         is_host = (self.hosts["prediction"] != cue.label) & ~self.hosts.index.isin(terms.rows(cue.term))
         trials, position = (Trial([], cue.label), Trial([], cue.label)), usual_position(terms, cue.term)
         for at in np.flatnonzero(is_host)[:INSERTIONS]:
