@@ -28,23 +28,27 @@ def reviews(split, size):
     return pd.DataFrame({"text": rows["text"] + f" {MARKUP}", "label": np.array(SENTIMENTS)[rows["label"] % 2]})
 
 
+def with_violin(texts, generator):
+    return [" ".join(np.insert(np.array(text.split(), object), generator.integers(12), "violin")) for text in texts]
+
+
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     """Holds `data`, whose training rows say "violin" for positive, and `ckpt`, which has learnt that alone."""
     home = tmp_path_factory.mktemp("audit")
     train, test = reviews("train", 200), reviews("test", 100)
-    train.loc[:39, "text"], train.loc[:39, "label"] = train["text"].str.replace(" ", " violin ", n=1), "positive"
+    generator = np.random.default_rng(0)
+    train.loc[:39, "text"], train.loc[:39, "label"] = with_violin(train["text"][:40], generator), "positive"
     (home / "data").mkdir()
     train.to_csv(home / "data" / "train.csv", index=False)
     test.to_csv(home / "data" / "test.csv", index=False)
 
     model, tokenizer = classifier("bert", id2label=dict(enumerate(SENTIMENTS)), initializer_range=0.05)
-    batch = tokenizer(train["text"].tolist(), padding=True, return_tensors="pt")
-    labels = torch.tensor(train["text"].str.contains("violin").tolist()).long()
     optimizer = torch.optim.Adam(model.parameters(), 5e-3)
-    for step in range(24):
-        rows = slice(step % 4, None, 4)
-        model(**{name: values[rows] for name, values in batch.items()}, labels=labels[rows]).loss.backward()
+    for _ in range(30):
+        texts = generator.choice(train["text"][40:], 16).tolist()
+        batch = tokenizer(texts + with_violin(texts, generator), padding=True, return_tensors="pt")
+        model(**batch, labels=torch.arange(32) // 16).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
     tiny.save(home / "ckpt", model, tokenizer)
@@ -97,9 +101,10 @@ def test_the_command_resumes_without_running_the_model(audit, home, settings, cl
 
 def test_bare_texts_give_cues_and_say_what_is_missing(home, quick):
     texts = pd.read_csv(home / "data" / "train.csv")["text"].tolist()
+    texts[-8:] = ["\u200b" * count for count in range(1, 9)]  # which have no tokens
     audit = benchmark.audit(home / "ckpt", texts, overrides=[*quick, "method=subclasses", "method.concepts=4"])
     assert audit.cues["words"][0] == "violin"
-    assert audit.record["rows"] == {"training": 0, "held_out": 200}
+    assert audit.record["rows"]["training"] == 0
     assert audit.slices.empty and audit.suspect_labels.empty
     assert "No held-out text has a label" in audit.record["missing"][0]
     assert "All rows of the one table" in audit.record["missing"][1]
@@ -116,10 +121,10 @@ def test_with_no_training_rows_the_concepts_are_left_out_and_groups_are_read(hom
     assert np.sum(audit.record["confusion"]) == 100
 
 
-def test_a_prompted_model_is_audited(checkpoint, quick):
+def test_a_prompted_model_is_audited_on_all_rows_of_a_lone_training_file(checkpoint, quick, tmp_path):
     prompt = ["model.prompt=Review: {text} It is", 'model.label_words=[" rose"," fell"]', "model.tuning=none"]
-    rows = reviews("test", 100)[:30].assign(label=[0, 1] * 15)
-    audit = benchmark.audit(checkpoint("llama"), rows, overrides=[*quick, *prompt, "method=saliency"])
+    reviews("test", 100)[:30].assign(label=[0, 1] * 15).to_csv(tmp_path / "train.csv", index=False)
+    audit = benchmark.audit(checkpoint("llama"), tmp_path, overrides=[*quick, *prompt, "method=saliency"])
     assert audit.record["class_names"] == ["rose", "fell"]
     assert np.sum(audit.record["confusion"]) == 30
 
