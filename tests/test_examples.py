@@ -2,7 +2,7 @@
 
 Only `--exhaustive` runs them whole. Without it, a sweep runs one cell for each method and a preset its first cell.
 Those cells have no controls, extras or pages, and a forecast's models hardly train. A command that stands on several
-pages runs once, and results.md is left out.
+pages runs once, and the results and the API reference are left out.
 """
 
 import re
@@ -130,7 +130,7 @@ def runnable_pages():
     seen = set()
     for page in manual.PAGES:
         if examples := manual.examples(page):
-            marks = [pytest.mark.exhaustive] * (page.name == "results.md")
+            marks = [pytest.mark.exhaustive] * (page.name in ("results.md", "api.md"))
             yield pytest.param(examples, seen & set(examples), id=page.name, marks=marks)
             if not marks:
                 seen |= {example for example in examples if example.kind == "command"}
