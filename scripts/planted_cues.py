@@ -89,7 +89,9 @@ def trial(number: int, plant: Plant, directory: Path) -> dict[str, Any]:
 
     for at, word in enumerate(DECOYS):
         train = planted(train, Plant(plant.dataset, word, DECOY_RATE, False, False), at % len(names), generator)
-    with_decoys = audit_of(classifier.backbone.model, "decoys", [train, test], tokenizer=classifier.tokenizer)
+    model = classifier.backbone.model
+    model.config.id2label = dict(enumerate(classifier.config.class_names))
+    with_decoys = audit_of(model, "decoys", [train, test], tokenizer=classifier.tokenizer)
     return outcome | {"decoys": [word for word in with_decoys.cues["words"] if word in DECOYS]}
 
 

@@ -29,7 +29,7 @@ from benchmark.version import __version__
 
 METHODS = "subclasses,saliency"  # both are cheap, and free for any use
 # An audit wants the methods' explanations, and not their rank. It sends nothing to W&B unless it is asked to.
-CELL_DEFAULTS = ("method.controls=[]", "method.extras=[]", "dataset.explain_size=50", "wandb.mode=disabled")
+CELL_DEFAULTS = ("method.controls=[]", "method.extras=[]", "dataset.explain_size=24", "wandb.mode=disabled")
 FEW_ROWS = 200  # held-out ones; with fewer, only strong effects can be confirmed
 
 

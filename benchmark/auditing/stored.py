@@ -93,7 +93,7 @@ def load_audit(path: str | os.PathLike[str]) -> Audit:
         path: Its folder.
 
     Example:
-        >>> benchmark.load_audit(audit.path).repeat(1)
+        >>> benchmark.load_audit(benchmark.audit("./ckpt", "./data").path).cues
     """
     folder = api._folder(path).absolute()
     require((folder / RECORD).is_file(), f"{folder} has no {RECORD}. Give the folder that holds an audit's page.")
