@@ -90,8 +90,11 @@ def confirm(audited: Audited, cues: Sequence[Cue]) -> list[Tried]:
     only makes that stricter.
     """
     insertions = _Insertions(audited, cues)
-    tried = [Tried(cue, *insertions.trials(cue), *_deletions(audited, cue), 2 * len(cues)) for cue in cues]
-    pairs: list[tuple[Trial, Trial]] = [(own.added, own.unrelated) for own in tried]
+    tried = []
+    for cue in cues:
+        added, unrelated = insertions.trials(cue)
+        tried.append(Tried(cue, added, unrelated, *_deletions(audited, cue), 2 * len(cues)))
+    pairs = [(own.added, own.unrelated) for own in tried]
     pairs += [(own.deleted, own.others_deleted) for own in tried if own.is_deleted_held_out]
     run(audited, [trial for trial, _ in pairs], "Adding and deleting cues", FIRST_TRY)
     hopeful = [trial for pair in pairs if pair[0].flips.sum() >= FEWEST_FLIPS for trial in pair]
