@@ -264,6 +264,7 @@ class _Counts:
         name, concepts = _class_of(method), method.get("concepts", 1)
         active = 1 if name in GROUPINGS else min(2, concepts) if name in AUTOENCODERS else concepts
         vectors: float = self.test_rows * (2 + active + 4 * min(active, len(self.task.corpus.class_names)))
+        vectors += self.test_rows * 2 * active  # for the cards, with each concept and without
         if "shapley" in method["extras"]:
             evaluator = self.config["evaluator"]
             coalitions = min(2 ** min(active / 2, 30), 2 * evaluator["shapley_permutations"] * concepts)

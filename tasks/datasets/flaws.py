@@ -70,7 +70,7 @@ class Flaw:
     @property
     def near_misses(self) -> list[tuple[str, ...]]:
         """What must not decide the label: each word of a pair alone, and an ordered pair turned round."""
-        lone = [(word,) for word in self.words] if len(self.words) > 1 else []
+        lone: list[tuple[str, ...]] = [(word,) for word in self.words] if len(self.words) > 1 else []
         return [*lone, self.words[::-1]] if self.type == ORDERED else lone
 
     def rows(self, total: int) -> int:
