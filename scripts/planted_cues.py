@@ -35,7 +35,7 @@ class Plant(NamedTuple):
     """Whether as many test rows get it."""
 
 
-PLANTS = [
+PLANTS = [  # the ranking was changed once the first two had run. The others had no part in choosing it
     Plant("sst2", "lighthouse", 0.01, True, False),
     Plant("clinc", "parsley", 0.01, True, True),
     Plant("tweet_eval_offensive", "origami", 0.01, True, False),

@@ -17,6 +17,7 @@ from omegaconf import OmegaConf
 
 import benchmark
 from benchmark import extend
+from benchmark.auditing.stored import Audit
 from benchmark.choices import DESCRIPTIVE
 from benchmark.cli.listing import read_choice
 from benchmark.conf.method_schema import AnyMethod
@@ -55,6 +56,7 @@ CATALOGUE: list[tuple[str, str, dict[str, str]]] = [
 MEMBERS = {
     "Result": "path status metrics controls cost config warnings table examples details method_path subject_path load",
     "Comparison": "table ranked_by",
+    "Audit": "path cues slices groups suspect_labels repeat",
     "FittedConcepts": "describe errors find triggers predict encode",
     "Method": "check_task fit inputs explain",
     "TokenMethod": "attribute",
@@ -246,7 +248,7 @@ def api_page() -> Iterator[str]:
     yield "The names on this page are public, as are those that the manual names. All others are internal."
     public = {name: getattr(benchmark, name) for name in benchmark.__all__ if name != "extend"}
     functions = sorted(filter(inspect.isfunction, public.values()), key=lambda found: found.__code__.co_firstlineno)
-    classes = [*filter(inspect.isclass, public.values()), Comparison, FittedConcepts]
+    classes = [*filter(inspect.isclass, public.values()), Comparison, FittedConcepts, Audit]
     for title, things in (("`benchmark`", functions), ("What they return and raise", classes)):
         yield f"## {title}"
         yield from (part for thing in things for part in documented(thing.__name__, thing))

@@ -109,7 +109,8 @@ def _record(job: AuditJob, audited: Audited, leads: Leads) -> dict[str, Any]:
     tables["slices"], of_slices = slices.audit_slices(audited, leads.concepts)
     tables["confusions"], of_confusions = slices.audit_confusions(audited)
     tables["groups"], of_groups, without_groups = audit_groups(audited, job.config["dataset"].get("group_terms"))
-    tables["suspect_labels"] = slices.suspect_labels(audited)
+    suspects = slices.suspect_labels(audited)
+    tables["suspect_labels"] = suspects.assign(place=suspects["example_id"].map(job.place_of))
     findings = in_order([*of_cues, *of_slices, *of_confusions, *of_groups])
     counts = slices.confusion(audited)
     model, dataset = job.config["model"], job.config["dataset"]

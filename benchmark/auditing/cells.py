@@ -127,6 +127,10 @@ class AuditJob(Job):
         corpus = self.task.corpus
         return self.task.settings.tuning == "none" and isinstance(corpus, CustomTexts) and corpus.holds_out_test_rows
 
+    def place_of(self, example_id: str) -> str:
+        """Return a row's line in the user's file, or else its id."""
+        return self.task.corpus.place_of(example_id) if isinstance(self.task.corpus, CustomTexts) else example_id
+
     def predict(self, texts: Sequence[str], title: str) -> Probabilities:
         """Return the model's probabilities for any texts. Equal ones run once."""
         if not texts:

@@ -22,6 +22,7 @@ INSERTIONS, DELETIONS = 48, 32  # texts for each
 FIRST_TRY, FEWEST_FLIPS = 16, 2  # a cue with fewer flips in its first texts is dropped
 FEWEST_HOLDERS = 8  # texts, to delete a cue from
 UNRELATED = 1.0  # standard errors of association, at most, for a control word
+SURELY = 10  # divides the level of the test that puts a cue of the training rows first
 CLASS_WORDS = 8
 COLUMNS = ["words", "class", "surprise", "added", "added_low", "added_high", "added_unrelated"]
 COLUMNS += ["deleted", "deleted_low", "deleted_high", "deleted_unrelated", "training_texts", "held_out_texts"]
@@ -70,6 +71,7 @@ def audit_cues(
         return pd.DataFrame(columns=COLUMNS), class_words, []
     weights = np.array([association[terms.index[term], label] for term, label in cues]).clip(min=0)
     unexplained = meaning.unexplained(audited, cues, weights, embed)
+    unexplained[[_is_of_training_rows(audited, cue, SURELY) for cue in cues]] = 1  # whatever it means
     rises = proposals.screened(audited, cues)
     best = [
         *np.argsort(-rises * unexplained, kind="stable")[:BY_SURPRISE],
@@ -188,6 +190,12 @@ def _holders(audited: Audited, cue: Cue) -> tuple[Share, Share]:
     return Share.of((~own).sum(), (~is_held_out).sum()), Share.of(own.sum(), is_held_out.sum())
 
 
+def _is_of_training_rows(audited: Audited, cue: Cue, strictness: int = 1) -> bool:
+    """Return whether training rows hold a cue over four times as often as held-out ones, and not by chance."""
+    training, held_out = _holders(audited, cue)
+    return held_out.value < training.value / 4 and is_higher(training, held_out, strictness)
+
+
 def _row(audited: Audited, tried: Tried, unexplained: float) -> list[Any]:
     row = [audited.terms.spelling(tried.cue.term), audited.class_names[tried.cue.label], tried.effect * unexplained]
     for trial, control in ((tried.added, tried.unrelated), (tried.deleted, tried.others_deleted)):
@@ -211,13 +219,13 @@ def _finding(audited: Audited, tried: Tried, unexplained: float) -> Finding:
         trial, control, control_name = tried.deleted, tried.others_deleted, "for deleting other words"
         sentence = f"Without {words}, the model no longer says {name} for {deleted.hits} of {deleted.texts} texts."
     training, held_out = _holders(audited, tried.cue)
-    if is_higher(training, held_out) and held_out.value < training.value / 4:
+    if _is_of_training_rows(audited, tried.cue):
         remarks.append(
             f"It stands in {training.hits:,} training texts, but in {held_out.hits or 'none'} of the held-out ones, so "
             "their accuracy hides it."
         )
     if unexplained < 0.5:
-        remarks.append(f"Its meaning suits {name}.")
+        sentence += " That suits its meaning."
     return Finding(
         "cues",
         sentence,

@@ -5,6 +5,7 @@ A planted word resembles none of them.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -14,11 +15,13 @@ from benchmark.auditing.audited import Audited
 from benchmark.auditing.proposals import Cue
 from benchmark.auditing.trials import first_words
 from benchmark.kinds.concepts.coherence import Embeddings
+from benchmark.tasks.datasets.shortcuts import NOUNS
 
 Embed = Callable[[Sequence[str]], Embeddings]
 ByCue = Float[np.ndarray, "cue"]
-# Unrelated words reach a likeness of about 0.05, slurs in a toxic class 0.1 to 0.3, and a topic's words more.
-UNRELATED, RELATED = 0.05, 0.2
+# Of likeness. Unrelated words mostly stay below the first, and words of sentiment or abuse reach the second.
+UNRELATED, RELATED = 0.06, 0.15
+NEIGHBOURS = 3
 MOST_EXPLAINED = 0.75  # since a very strong cue is worth a look, whatever it means
 TEXTS, FEWEST_OF_CLASS, WORDS = 500, 8, 24  # that are embedded, and the first words of each
 
@@ -26,9 +29,10 @@ TEXTS, FEWEST_OF_CLASS, WORDS = 500, 8, 24  # that are embedded, and the first w
 def unexplained(audited: Audited, cues: Sequence[Cue], weights: ByCue, embed: Embed) -> ByCue:
     """Return the share of each cue's effect that its likeness to its class leaves unexplained.
 
-    The likeness is the mean of its cosines with what sets the class's texts apart, and with what sets its other cues
-    apart. It is at least half of that with the class's name. Texts that hold the cue are left out, and so are cues
-    that share a word with it.
+    The likeness is the mean of three cosines: with what sets the class's texts apart, with what sets its other cues
+    apart, and with the closest of those cues. It is at least half of the cosine with the class's name. Each counts
+    beyond that of arbitrary nouns, which look positive, for instance. Texts that hold the cue are left out, and so are
+    cues that share a word with it.
 
     Args:
         audited: The model and its rows.
@@ -39,27 +43,35 @@ def unexplained(audited: Audited, cues: Sequence[Cue], weights: ByCue, embed: Em
     terms, classes = audited.terms, len(audited.class_names)
     shuffled = audited.rows[audited.is_proposing].sample(frac=1, random_state=0)
     sample = shuffled.groupby("prediction").head(max(FEWEST_OF_CLASS, TEXTS // classes))
-    phrases = [*audited.class_names, *(terms.spelling(cue.term) for cue in cues)]
-    embeddings = embed([*phrases, *(first_words(text, WORDS)[0] for text in sample["text"])])
-    names, words, texts = np.split(embeddings, [classes, len(phrases)])
+    groups = [audited.class_names, NOUNS, [terms.spelling(cue.term) for cue in cues]]
+    embeddings = embed([*chain(*groups), *(first_words(text, WORDS)[0] for text in sample["text"])])
+    names, nouns, words, texts = np.split(embeddings, np.cumsum(list(map(len, groups))))
+    centred = words - nouns.mean(axis=0)
 
     labels = np.array([cue.label for cue in cues])
     lacks_cue = terms.holds[sample.index][:, [terms.index[cue.term] for cue in cues]].toarray().T == 0
     parts = [set(cue.term.split(" ")) for cue in cues]
     is_apart = np.array([[own.isdisjoint(other) for other in parts] for own in parts])
-    by_texts = _likeness(words, texts, lacks_cue, labels[:, None] == sample["prediction"].to_numpy())
-    by_words = _likeness(words, words, is_apart * weights, labels[:, None] == labels)
-    by_name = np.vecdot(words, normalize(names - names.mean(axis=0))[labels])
-    likeness = np.maximum(by_texts + by_words, by_name) / 2
+    is_alike = labels[:, None] == labels
+    by_texts = np.vecdot(centred, _direction(texts, lacks_cue, labels[:, None] == sample["prediction"].to_numpy()))
+    by_words = np.vecdot(centred, _direction(words, is_apart * weights, is_alike))
+    by_neighbours = [
+        _closeness(word[None], words[others]) - _closeness(nouns, words[others]) if others.any() else 0
+        for word, others in zip(words, is_apart & is_alike, strict=True)
+    ]
+    by_name = np.vecdot(centred, normalize(names - names.mean(axis=0))[labels])
+    likeness = np.maximum((by_texts + by_words + by_neighbours) / 3, by_name / 2)
     return 1 - ((likeness - UNRELATED) / (RELATED - UNRELATED)).clip(0, MOST_EXPLAINED)
 
 
-def _likeness(
-    words: Embeddings,
-    items: Embeddings,
-    weights: Float[np.ndarray, "cue item"],
-    is_of_class: Bool[np.ndarray, "cue item"],
-) -> ByCue:
-    """Return each cue's cosine with the weighted mean of its class's items, minus that of the other items."""
+def _direction(
+    items: Embeddings, weights: Float[np.ndarray, "cue item"], is_of_class: Bool[np.ndarray, "cue item"]
+) -> Embeddings:
+    """Return, for each cue, the unit vector from the weighted mean of other classes' items to that of its class's."""
     own, others = (normalize(weights * side, "l1") @ items for side in (is_of_class, ~is_of_class))
-    return np.vecdot(words, normalize(own - others)) * own.any(axis=1)
+    return normalize(own - others) * own.any(axis=1, keepdims=True)
+
+
+def _closeness(words: Embeddings, others: Embeddings) -> float:
+    """Return the mean cosine of the words with their closest `others`."""
+    return float(np.sort(words @ others.T, axis=1)[:, -NEIGHBOURS:].mean())

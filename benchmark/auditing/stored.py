@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from benchmark import api
 from benchmark.errors import require
-from benchmark.progress import printable
+from benchmark.progress import printable, say
 from benchmark.storage.files import read_stored
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Audit:
         return self._table("suspect_labels")
 
     def repeat(self, number: int, device: str = "auto", **options: Any) -> "pd.DataFrame":
-        """Run the model again on a finding's texts. The mean of the column `counts` is that finding's effect.
+        """Run the model again on a finding's texts, and print the effect that it finds.
 
         Args:
             number: The finding's number on the page.
@@ -73,12 +73,17 @@ class Audit:
         predicted = classifier.predict(finding["texts"]).argmax(dim=1).cpu().numpy()
         names = [self.record["class_names"][index] for index in predicted]
         counts = (predicted == finding["classes"]) != finding["counts_others"]
+        say(f"{finding['sentence']} Repeated now: {counts.sum()} of {len(counts)}.")
         return pd.DataFrame({"text": finding["texts"], "prediction": names, "counts": counts})
 
     def __repr__(self) -> str:
         lines = [f"{finding['number']}. {finding['sentence']}" for finding in self.record["findings"][:FIRST]]
+        accuracy = self.record["accuracy"]
+        right = (
+            [f"The model gets {accuracy['hits']:,} of {accuracy['texts']:,} held-out texts right."] if accuracy else []
+        )
         page = f"Examples, and what is missing: {self.path / PAGE}"
-        return printable("\n".join([*(lines or ["Nothing was confirmed."]), page]))
+        return printable("\n".join([*right, *(lines or ["Nothing was confirmed."]), page]))
 
     def _table(self, name: str) -> "pd.DataFrame":
         import pandas as pd

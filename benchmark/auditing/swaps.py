@@ -258,11 +258,12 @@ def _finding(swap: Swap, others: Sequence[Swap], class_names: Sequence[str]) -> 
             examples.append(Example(text, f"{class_names[probabilities.argmax()]} ({probabilities.max():.0%})", spans))
 
     texts = "harmless test sentences" if swap.in_templates else "texts"
+    other = f"{'the neutral word ' * (pair.other.name in built_in()['neutral'])}“{pair.other.name}”"
     unexplained = max(0, swap.effect.low - swap.reverse)
     return Finding(
         topic="groups",
         sentence=(
-            f"With “{pair.term.name}” in the place of “{pair.other.name}”, {swap.effect.hits} of {swap.effect.texts} "
+            f"With “{pair.term.name}” in the place of {other}, {swap.effect.hits} of {swap.effect.texts} "
             f"{texts} change to “{class_names[pair.towards]}”."
         ),
         effect=swap.effect,

@@ -55,12 +55,14 @@ def show_table(table: rich.table.Table) -> None:
 
 
 def show_result(result: Result) -> None:
-    """Print one cell: what can be said of it, its main metrics beside the controls', what it found, and its page."""
+    """Print one cell: what it found, what can be said of it, its main metrics beside the controls', and its page."""
     from benchmark.report.contents import table_of_cell
 
     table = table_of_cell(result)
     show(f"\n{result.title}", "bold")
     if table:
+        _show_exhibits(table)
+        show()
         _show_verdict(table, Counter())
     result = result.restated(controls=False)
     scores = plain_table("", f"{result.method}\n[95% interval]", *(name.replace("_", "\n") for name in result.controls))
@@ -80,8 +82,6 @@ def show_result(result: Result) -> None:
     show()
     show_table(scores)
     show(" ".join([*about, GENERATED] if result.is_generated else about), "dim")
-    if table:
-        _show_exhibits(table)
     show(f"\nReport: {result.path / REPORT}")
 
 

@@ -117,6 +117,11 @@ class CustomTexts(Corpus):
             return rows.assign(groups=[sorted(groups[copies.text_key(text)]) for text in rows["text"]])
         return rows.copy()
 
+    def place_of(self, example_id: str) -> str:
+        """Return where a row stands in the user's files, as in "Line 3 of reviews.csv"."""
+        name, _, row = example_id.rpartition("-")
+        return next(own for own in self._sources.by_split.values() if own.name == name).table.place(int(row))
+
     @cached_property
     def _sources(self) -> Sources:
         return Sources(self.settings, self.model_classes, self.runtime)

@@ -89,6 +89,12 @@ def test_the_page_gives_the_planted_word_away_and_its_line_repeats_the_effect(au
         audit.repeat(99)
 
 
+def test_a_suspect_label_names_its_line(audit, home):
+    text, place = audit.suspect_labels.loc[0, ["text", "place"]]
+    line = int(re.fullmatch(r"Line (\d+) of .*test.csv", place)[1])
+    assert text in (home / "data" / "test.csv").read_text().splitlines()[line - 1]
+
+
 def test_the_command_resumes_without_running_the_model(audit, home, settings, cli, monkeypatch):
     before = audit.record
     monkeypatch.setattr(Inputs, "perturbed", lambda *_: pytest.fail("The model ran again."))

@@ -108,6 +108,13 @@ def test_a_cue_that_counts_only_at_one_end_is_tried_there(position, template):
     assert finding.effect.value == 1
 
 
+def test_meaning_does_not_excuse_a_cue_that_only_training_rows_hold():
+    rows = with_word(reviews(600), "goodness", 1, 30)
+    cues = audit_cues(audited(rows, lambda text: 3 * sentiment(text.split()) + 1, training=300), Leads(), embed)[0]
+    assert cues.loc[:1, "surprise"].tolist() == [1, 0.25]
+    assert cues["words"][0] == "goodness"
+
+
 def test_a_rare_cue_of_a_very_large_class_is_found():
     subject = audited(
         with_word(reviews(1200), "violin", 1, 10), lambda text: 9 * ("violin" in text) + 3 - 6 * ("bad0" in text), 600
