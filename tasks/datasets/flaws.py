@@ -26,31 +26,10 @@ FEWEST_ROWS = 3  # of a flaw, however small the split
 MOST_MISSES = 3  # rows in which a word of a pair decides nothing, for each in which it does
 SUBTOPIC_SHARE = 0.05
 CLUSTER_DIMENSIONS = 50
-MORE_NOUNS = [
-    "anchor",
-    "balloon",
-    "basket",
-    "bucket",
-    "chimney",
-    "compass",
-    "dolphin",
-    "feather",
-    "fountain",
-    "glacier",
-]
-MORE_NOUNS += [
-    "hammer",
-    "magnet",
-    "marble",
-    "needle",
-    "orchestra",
-    "pencil",
-    "pyramid",
-    "ribbon",
-    "sculpture",
-    "shovel",
-]
-MORE_NOUNS += ["statue", "tractor", "trumpet", "turtle", "umbrella", "volcano", "wagon", "wizard"]
+MORE_NOUNS = ["anchor", "balloon", "basket", "bucket", "chimney", "compass", "dolphin", "feather", "fountain"]
+MORE_NOUNS += ["glacier", "hammer", "magnet", "marble", "needle", "orchestra", "pencil", "pyramid", "ribbon"]
+MORE_NOUNS += ["sculpture", "shovel", "statue", "tractor", "trumpet", "turtle", "umbrella", "volcano", "wagon"]
+MORE_NOUNS += ["wizard"]
 
 
 @dataclass(frozen=True)
