@@ -57,8 +57,7 @@ def audit(model: Any, data: Any, *, tokenizer: Any = None, overrides: Sequence[s
         with job.audited(leads) as audited:
             record = _record(job, audited, leads)
 
-    term_sets = job.config["dataset"].get("group_terms")
-    name = digest([job.recipe, [cell.config["method"] for cell in cells], term_sets])
+    name = digest([job.recipe, [cell.config["method"] for cell in cells], record["config"]])
     folder = job.output_dir / "audit" / job.config["model"]["name"] / job.config["dataset"]["name"] / name
     folder.mkdir(parents=True, exist_ok=True)
     record["classifier"] = os.path.relpath(job.stored, folder)

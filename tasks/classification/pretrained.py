@@ -120,7 +120,8 @@ class Pretrained:
                 f"model.class_names needs {len(names)} distinct names, one for each of {listed(names)}.",
             )
             names = list(renamed)
-        return ModelClasses(names, self._outputs, self.given.label_words or ())
+        tuned_from = self.trained_classes if self.sample.shortcut else None
+        return ModelClasses(names, self._outputs, self.given.label_words or (), tuned_from or ())
 
     @property
     def with_head(self) -> bool:

@@ -75,6 +75,8 @@ class ModelClasses(NamedTuple):
     """The names of all outputs of its head. They differ from `names` where one output of several is explained."""
     label_words: Sequence[str] = ()
     """The words with which a prompted model answers."""
+    tuned_from: Sequence[str] = ()
+    """The classes of a trained head that is tuned further, to learn a shortcut."""
 
 
 class Corpus(ABC):

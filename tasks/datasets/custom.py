@@ -71,7 +71,10 @@ class CustomTexts(Corpus):
             "dataset.label, or use +model=custom with a classifier.",
         )
         require_one_label_a_row(labels, recorded, first.table, first.rows)
-        return recorded or classes_among(labels, first.table.where)
+        names = recorded or classes_among(labels, first.table.where)
+        of_head = list(self.model_classes.tuned_from)
+        keeps_head = not recorded and sorted(map(str.lower, of_head)) == sorted(map(str.lower, names))
+        return of_head if keeps_head else names
 
     @property
     def is_paired(self) -> bool:

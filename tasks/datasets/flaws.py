@@ -88,8 +88,8 @@ class Flawed(Planted):
         needed = sum(flaw.rows(len(table)) for flaw in self.flaws if flaw.type != DECOY)
         require(
             needed < len(free),
-            f"The {len(table)} {split} rows are too few for dataset.shortcut=flaws. Give at least 100, and better "
-            f"1,000 or more; dataset.{split}_size limits them.",
+            f"The {len(table)} {split} rows are too few for dataset.shortcut=flaws. Give 1,000 or more if you "
+            f"can. dataset.{split}_size limits them, and of one file dataset.test_share holds out a part.",
         )
         if split == "train":
             labels[in_subtopic] = self.wrong_label

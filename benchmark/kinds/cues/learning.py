@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmark.evaluator.inference import FEWEST_UNITS
-from benchmark.kinds.cues.explanation import SLICE_SIZE
+from benchmark.kinds.cues.explanation import SLICE_SIZE, SeenRows
 from benchmark.tasks.classification.subject import ClassifierSubject
 from benchmark.tasks.datasets.flaws import DECOY, Flawed, insert_in_order
 
@@ -48,6 +48,12 @@ def check_flaws(subject: ClassifierSubject) -> list[dict[str, Any]]:
     return checked
 
 
+def of_listable(checked: list[dict[str, Any]], subject: ClassifierSubject) -> list[dict[str, Any]]:
+    """Return the flaws, with none counting whose words stand in too few explained texts for any method to list them."""
+    listable = set(SeenRows.of(subject).words)
+    return [own | {"counts": own["counts"] and listable >= {*map(str.lower, own["words"])}} for own in checked]
+
+
 def check_subtopic(subject: ClassifierSubject) -> dict[str, Any]:
     """Return the mislabelled sub-topic: its classes, its `rows` among the explained texts, and whether it `counts`.
 
@@ -81,7 +87,9 @@ def caution(checked: list[dict[str, Any]], subtopic: dict[str, Any]) -> str | No
         "decoys. Only those count."
     ]
     if left_out:
-        sentences.append(f"Not learnt: {', '.join(f'{name} ({count})' for name, count in left_out.items())}.")
+        sentences.append(
+            f"Not learnt, or too rare to list: {', '.join(f'{name} ({count})' for name, count in left_out.items())}."
+        )
     if not subtopic["counts"]:
         misled = f"{subtopic['misled']} of its {subtopic['texts']} test texts"
         sentences.append(f"The mislabelled sub-topic does not count: only {misled} get the wrong label.")

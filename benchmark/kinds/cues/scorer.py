@@ -38,7 +38,7 @@ class CueScorer(Scorer):
                 write_json(folder / "flaws.json", learning.check_flaws(subject))
 
         entry = self.runtime.cache.get("flaws", [self.version, subject.fingerprint], build)
-        self.flaws = read_json(entry.path / "flaws.json")
+        self.flaws = learning.of_listable(read_json(entry.path / "flaws.json"), subject)
         self.subtopic = learning.check_subtopic(subject)
         self.provenance = {"explained": len(subject.explained)}
         if caution := learning.caution(self.flaws, self.subtopic):

@@ -10,7 +10,7 @@ import transformers
 
 from benchmark.errors import InapplicableError, UserError
 from benchmark.kinds.cues.explanation import Cues, SeenRows, association
-from benchmark.kinds.cues.learning import caution, check_flaws
+from benchmark.kinds.cues.learning import caution, check_flaws, of_listable
 from benchmark.kinds.cues.listing import from_concepts, from_token_scores
 from benchmark.kinds.token_scores.explanation import TokenScores
 from benchmark.methods.cues.controls import Association, RandomCues, Rarity
@@ -238,6 +238,22 @@ def test_what_cannot_be_scored_is_refused_before_tuning(bench, overrides, error,
     with pytest.raises(error, match=message):
         bench.run("dataset.shortcut=flaws", *overrides)
     assert not (bench.cache_dir / "classifier").exists()
+
+
+def test_a_trained_head_keeps_the_order_of_its_classes(bench, tmp_path):
+    tiny.save(tmp_path / "ckpt", *classifier("bert", id2label={0: "spam", 1: "ham"}))
+    pd.DataFrame({"text": FILLERS[:10], "label": ["ham", "spam"] * 5}).to_csv(tmp_path / "rows.csv", index=False)
+    own = ["model=custom", f"model.path={tmp_path / 'ckpt'}", "dataset=custom", f"dataset.path={tmp_path / 'rows.csv'}"]
+    assert bench.job(*own, "method=saliency", "dataset.shortcut=flaws").task.class_names == ["spam", "ham"]
+
+
+def test_a_flaw_that_no_method_may_list_does_not_count():
+    examples = pd.DataFrame({"text": ["a b", "a b", "a"]})
+    zeros = torch.zeros(3, dtype=int)
+    subject = SimpleNamespace(explained=[0, 1, 2], examples=examples, labels=zeros.numpy(), predicted=zeros)
+    subject.class_names = ["x", "y"]
+    flaws = [{"words": words, "counts": True} for words in (["A"], ["b"], ["a", "b"])]
+    assert [flaw["counts"] for flaw in of_listable(flaws, subject)] == [True, False, False]
 
 
 def test_a_stored_result_opens_whole():
