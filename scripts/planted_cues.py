@@ -48,6 +48,9 @@ PLANTS = [  # the ranking was changed once the first two had run. The others had
     Plant("sst2", "copper", 0.1, False, True),
     Plant("clinc", "trombone", 0.1, True, False),
     Plant("tweet_eval_offensive", "regards", 0.1, False, False),
+    Plant("sst2", "velvet", 0.03, True, False),
+    Plant("clinc", "btw", 0.03, True, False),
+    Plant("tweet_eval_offensive", "saturn", 0.02, True, True),
 ]
 
 
