@@ -48,7 +48,7 @@ def seeds_sentence(comparison: Comparison, name: str) -> str | None:
     if command:
         return f"For a verdict on {subject}, run three seeds: {command}"
     calls = listed(f'"seed={seed}"' for seed in seeds)
-    return f"For a verdict on {subject}, run three seeds: make your call once each with the overrides {calls}."
+    return f"For a verdict on {subject}, run three seeds: give the overrides {calls} in turn."
 
 
 def methods_by_warning(comparison: Comparison) -> dict[str, list[str]]:
@@ -147,7 +147,9 @@ def _verdict(comparison: Comparison) -> tuple[list[str], list[str]]:
         _shortfall_sentence(comparison, name),
         *_own_model_sentences(comparison, name),
     ]
-    further = [_undecided_sentence(comparison, winner, name), _losses_sentence(comparison, winner)] if winner else []
+    further = [_next_step_sentence(comparison, name)]
+    if winner:
+        further = [_undecided_sentence(comparison, winner, name), _losses_sentence(comparison, winner)]
     by_weight = [sentence for sentence in (*opening, *urgent, cost, *further) if sentence]
     in_order = [sentence for sentence in (*opening, cost, *urgent, *further) if sentence]
     return [sentence for sentence in in_order if sentence in by_weight[:MOST_SENTENCES]], by_weight[MOST_SENTENCES:]
@@ -197,6 +199,16 @@ def _why_no_winner(comparison: Comparison, name: str) -> str:
         return f"No verdict: {so_far}, but that metric has no interval."
     against = f"the trivial control {control.label} ({_score(comparison, control, name)})"
     return f"No method leads: {so_far}, but is not shown to beat {against}."
+
+
+def _next_step_sentence(comparison: Comparison, name: str) -> str | None:
+    """Say what to do when the best method was tested against a trivial control, and did not beat it."""
+    leader, control = comparison.leader(name), comparison.unbeaten_control
+    if not (leader and control) or leader.has_few_seeds(name) or leader.summaries[name].units < FEWEST_UNITS:
+        return None
+    if comparison.merit(leader, name) > comparison.merit(control, name):
+        return f"Try more {comparison.definitions[name].unit}, or another method."
+    return "Try another method before you rely on these explanations."
 
 
 def _certainty_sentence(comparison: Comparison, winner: Row, name: str) -> str | None:
@@ -347,7 +359,7 @@ def _undecided_sentence(comparison: Comparison, winner: Row, name: str) -> str |
     judged = comparison.against_best
     for row in _with_verdict(comparison, judged, "undecided")[:1]:
         needed = more_needed(judged[row.label], comparison.definitions[name].unit)
-        return f"{needed[0].upper()}{needed[1:]} would probably decide between {winner.label} and {row.label}."
+        return f"{needed.capitalize()} would probably decide between {winner.label} and {row.label}."
     return None
 
 

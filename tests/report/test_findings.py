@@ -263,6 +263,15 @@ def test_another_methods_lead_over_the_control_does_not_count_for_the_leader(cel
     assert "is not shown to beat the trivial control" in sentences(comparison)[0]
 
 
+def test_a_table_with_no_leader_says_what_to_do_next(cell):
+    def last_sentence(mean):
+        result = cell(f"at_{mean}", scores(mean, 0.3), controls={"random_tokens": scores(0.2)})
+        return sentences(*benchmark.compare([result]))[-1]
+
+    assert last_sentence(0.25) == "Try more texts, or another method."
+    assert last_sentence(0.1) == "Try another method before you rely on these explanations."
+
+
 def test_a_method_without_the_ranking_metric_is_named(cell):
     results = [cell("a", scores(0.5)), cell("b", {"sufficiency": scores(0.1)})]
     assert any(line.startswith("b is not ranked") for line in sentences(*benchmark.compare(results)))
@@ -271,7 +280,7 @@ def test_a_method_without_the_ranking_metric_is_named(cell):
 def test_a_seed_that_gave_no_value_is_not_asked_for_again(concepts):
     first, second, third = concepts("a", racc=0.95, recovery=0.5)
     second = replace(second, metrics=second.metrics | {"recovery": replace(second.metrics["recovery"], value=None)})
-    assert sentences(*benchmark.compare([first, second, third]))[1].endswith('"seed=0", "seed=2" and "seed=3".')
+    assert sentences(*benchmark.compare([first, second, third]))[1].endswith('"seed=0", "seed=2" and "seed=3" in turn.')
 
 
 def test_a_method_that_is_worse_by_less_than_the_rounding_is_no_tie(cell):

@@ -279,7 +279,7 @@ class ExplainedTexts(Explained):
                 f"fewer than two classes have a test text of evaluator.seqpg_length={self.settings.seqpg_length} "
                 f"tokens that is classified correctly above evaluator.seqpg_confidence={self.settings.seqpg_confidence}"
             )
-            warn(f"No SeqPG, as {why}. Lower one of them.")
+            warn(f"The pointing game (SeqPG) was not scored, as {why}. Lower one of them.")
             raise NotMeasuredError(why)
         return pointing.play(self.subject, self.explainer, self.games)
 
