@@ -18,6 +18,7 @@ from benchmark.errors import UserError, require
 from benchmark.report.markdown import escape, table
 from benchmark.report.paper.figures import drawings
 from benchmark.report.table import Cell, Table, leaderboard
+from benchmark.results.compare import Comparison
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 BLOCK = re.compile(r"(<!-- report: (?P<run>[\w-]+)(?P<metrics>[\w ]*) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -69,7 +70,7 @@ def fill(page: Path, directory: Path) -> None:
             return found[0]
         sources = leaderboards(folder)
         parts = [side_by_side(sources) if sources[1:] else short_table(sources[0], found["metrics"].split())]
-        largest = max((own.comparison for own in sources if own.comparison), key=lambda own: len(own.rows))
+        largest = max((own.comparison for own in sources if own.comparison), key=_size)
         for drawing in drawings(largest)[-1:]:  # the scores against the seconds, if there are several methods
             pictures[name := f"results/{found['run']}.png"] = drawing.saved_as("png")
             parts.insert(0, f"![The methods' scores for {escape(largest.title.partition(',')[0])}]({name})")
@@ -80,6 +81,11 @@ def fill(page: Path, directory: Path) -> None:
     for name, content in pictures.items():
         (page.parent / name).parent.mkdir(exist_ok=True)
         (page.parent / name).write_bytes(content)
+
+
+def _size(comparison: Comparison) -> tuple[int, int]:
+    """Return the number of a table's rows, and then that of the texts on which they are ranked."""
+    return len(comparison.rows), max((summary.units for summary in comparison.against_best.values()), default=0)
 
 
 def _mean(cell: Cell) -> str:
