@@ -251,7 +251,8 @@ def _wrap(text: str, width: float) -> str:
     text = re.sub(" (?=[↑↓])", "\N{NO-BREAK SPACE}", "".join(letters))
     if ems(text) <= width:
         return text
-    lines = textwrap.wrap(text, int(len(text) * width / ems(text)))
+    wrapped = (textwrap.wrap(text, length) for length in range(int(len(text) * width / ems(text)), 0, -1))
+    lines = next(lines for lines in wrapped if max(map(ems, lines)) <= width)  # capitals are wider than the mean
     if len(lines) > NAME_LINES:
         lines = [*lines[: NAME_LINES - 1], f"…{text[1 - len(lines[0]) :]}"]  # variants differ at their ends
     return "\n".join(lines)

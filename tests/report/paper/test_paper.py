@@ -159,6 +159,10 @@ def test_deletion_metrics_of_two_classifiers_share_no_axis():
     assert "a model of its own is not compared on Comprehensiveness" in paragraph(comparison, Bibliography())
 
 
+def test_a_line_of_capitals_is_no_wider_than_its_axis():
+    assert pdf_figures._wrap("AUROC NESTED, new cell* ↑", 10) == "AUROC NESTED,\nnew cell*\N{NO-BREAK SPACE}↑"
+
+
 def test_a_focus_is_named_as_what_the_rows_are_tested_against(store):
     levels = {"gim": 30, "lime": 20, "occlusion": 15, "saliency": 10}
     (comparison,) = compare([store(level, method=name) for name, level in levels.items()], focus="occlusion")
