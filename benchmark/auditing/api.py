@@ -3,7 +3,8 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from benchmark.config.arguments import configures_hydra, key_of, parse
 from benchmark.config.in_memory import is_built_in
 from benchmark.errors import require
 from benchmark.progress import collecting_warnings, say, stage
+from benchmark.results.record import AUDIT_CELLS
 from benchmark.runner import Cell
 from benchmark.runtime.memory import explaining_lack_of_room
 from benchmark.storage.files import digest, write_json
@@ -49,6 +51,9 @@ def audit(model: Any, data: Any, *, tokenizer: Any = None, overrides: Sequence[s
         >>> benchmark.audit("./ckpt", "./data").cues.head()
     """
     base, cells = _cells(model, data, tokenizer, api._override_list(overrides))
+    audits = Path(base.config["output_dir"]).expanduser().absolute() / "audit"
+    apart = {"output_dir": str(audits / AUDIT_CELLS)}
+    base, *cells = (replace(cell, config=cell.config | apart) for cell in (base, *cells))
     job = AuditJob(base)
     with stage("Auditing"), collecting_warnings(job.warnings), explaining_lack_of_room("batch_tokens"):
         job.check(cells)
@@ -58,7 +63,7 @@ def audit(model: Any, data: Any, *, tokenizer: Any = None, overrides: Sequence[s
             record = _record(job, audited, leads)
 
     name = digest([job.recipe, [cell.config["method"] for cell in cells], record["config"]])
-    folder = job.output_dir / "audit" / job.config["model"]["name"] / job.config["dataset"]["name"] / name
+    folder = audits / job.config["model"]["name"] / job.config["dataset"]["name"] / name
     folder.mkdir(parents=True, exist_ok=True)
     record["classifier"] = os.path.relpath(job.stored, folder)
     record["cells"] = {result.method: os.path.relpath(result.path, folder) for result in leads.results}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from benchmark.errors import UserError, require
 from benchmark.evaluator.metric import Scores
 from benchmark.progress import warn
-from benchmark.results.record import DISTINCT, EXAMPLES, RECORD, REPORT, RESAMPLES, RUNS, Result
+from benchmark.results.record import AUDIT_CELLS, DISTINCT, EXAMPLES, RECORD, REPORT, RESAMPLES, RUNS, Result
 from benchmark.storage.files import flatten
 
 if TYPE_CHECKING:
@@ -18,11 +18,14 @@ PAGE_END = b"</html>"
 
 
 def walk(directory: str | Path) -> Iterator[tuple[Path, list[str]]]:
-    """Yield each folder under `directory` in order, with the names of its files. It skips hidden ones: drafts."""
+    """Yield each folder under `directory` in order, with the names of its files.
+
+    It skips hidden ones, which are drafts, and the cells of audits, which have too few texts and controls to compare.
+    """
     root = Path(directory).expanduser()
     require(root.is_dir(), f"There is no folder {directory}.")
     for folder, subfolders, files in os.walk(root):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith(".") and name != AUDIT_CELLS)
         yield Path(folder), files
 
 

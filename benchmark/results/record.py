@@ -45,6 +45,7 @@ UNLOGGED = "wandb.pending"  # there until W&B has the cell
 # The folders of an output_dir that hold no cells: the commands that ran, and the models that were explained.
 RUNS = "_runs"
 SUBJECTS = "_subjects"
+AUDIT_CELLS = "_cells"
 
 
 class DamagedResultError(UserError):

@@ -15,6 +15,7 @@ from benchmark.auditing import cells
 from benchmark.auditing.page import pieces, write_page
 from benchmark.models.removal import Inputs
 from benchmark.models.texts import PAIR
+from benchmark.results.folders import find_results
 from tests import tiny
 from tests.api.test_own_model import classifier
 from tests.stand_ins import SENTIMENTS
@@ -81,6 +82,8 @@ def test_the_page_gives_the_planted_word_away_and_its_line_repeats_the_effect(au
     assert html.escape(MARKUP) in page and "<script" not in page and "http" not in page
     assert all((audit.path / link).is_file() for link in re.findall(r'href="(\.\./.*?)"', page))
     assert list(audit.record["cells"]) == ["subclasses", "saliency"]
+    assert benchmark.Result.load(audit.path / audit.record["cells"]["saliency"]).status == "ok"
+    assert not find_results(audit.path.parents[3])  # they stay out of her report
 
     statement, line = html.unescape(re.search("<code>(import.*?)</code>", page)[1]).split("; ")
     exec(statement, names := {})
