@@ -206,9 +206,10 @@ def _next_step_sentence(comparison: Comparison, name: str) -> str | None:
     leader, control = comparison.leader(name), comparison.unbeaten_control
     if not (leader and control) or leader.has_few_seeds(name) or leader.summaries[name].units < FEWEST_UNITS:
         return None
-    if comparison.merit(leader, name) > comparison.merit(control, name):
+    lead = comparison.merit(leader, name) - comparison.merit(control, name)
+    if lead > 0:
         return f"Try more {comparison.definitions[name].unit}, or another method."
-    return "Try another method before you rely on these explanations."
+    return "Try another method before you rely on these explanations." if lead < 0 else None  # both may be perfect
 
 
 def _certainty_sentence(comparison: Comparison, winner: Row, name: str) -> str | None:

@@ -270,6 +270,8 @@ def test_a_table_with_no_leader_says_what_to_do_next(cell):
 
     assert last_sentence(0.25) == "Try more texts, or another method."
     assert last_sentence(0.1) == "Try another method before you rely on these explanations."
+    perfect = cell("perfect", np.ones(TEXTS), controls={"random_tokens": np.ones(TEXTS)})
+    assert sentences(*benchmark.compare([perfect]))[-1].startswith("No method leads: none beats")
 
 
 def test_a_method_without_the_ranking_metric_is_named(cell):
