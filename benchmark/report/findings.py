@@ -147,9 +147,10 @@ def _verdict(comparison: Comparison) -> tuple[list[str], list[str]]:
         _shortfall_sentence(comparison, name),
         *_own_model_sentences(comparison, name),
     ]
-    further = [_next_step_sentence(comparison, name)]
     if winner:
         further = [_undecided_sentence(comparison, winner, name), _losses_sentence(comparison, winner)]
+    else:
+        further = [_next_step_sentence(comparison, name)]
     by_weight = [sentence for sentence in (*opening, *urgent, cost, *further) if sentence]
     in_order = [sentence for sentence in (*opening, cost, *urgent, *further) if sentence]
     return [sentence for sentence in in_order if sentence in by_weight[:MOST_SENTENCES]], by_weight[MOST_SENTENCES:]
@@ -360,7 +361,7 @@ def _undecided_sentence(comparison: Comparison, winner: Row, name: str) -> str |
     judged = comparison.against_best
     for row in _with_verdict(comparison, judged, "undecided")[:1]:
         needed = more_needed(judged[row.label], comparison.definitions[name].unit)
-        return f"{needed.capitalize()} would probably decide between {winner.label} and {row.label}."
+        return f"{needed[0].upper()}{needed[1:]} would probably decide between {winner.label} and {row.label}."
     return None
 
 

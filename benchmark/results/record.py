@@ -42,10 +42,10 @@ METHOD = "method"
 REPORT = "report.html"
 UNLOGGED = "wandb.pending"  # there until W&B has the cell
 
+AUDIT_CELLS = "_cells"  # in the folder of the audits
 # The folders of an output_dir that hold no cells: the commands that ran, and the models that were explained.
 RUNS = "_runs"
 SUBJECTS = "_subjects"
-AUDIT_CELLS = "_cells"
 
 
 class DamagedResultError(UserError):
